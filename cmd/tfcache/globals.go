@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/tfcache/tfcache/internal/settings"
+)
+
+// globals holds the flags that every command takes.
+type globals struct {
+	cacheDir, tfPath, link string
+	parallelism            int
+	offline                bool
+	serverText             string
+	logLevel, logFormat    string
+
+	// Set before a command runs.
+	sources *settings.Sources
+	server  *url.URL // nil without --server; its path ends in "/"
+	log     *zap.Logger
+}
+
+func (g *globals) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&g.cacheDir, "cache-dir", "", "the cache `folder` (default: tfcache in the user's cache folder)")
+	flags.StringVar(&g.tfPath, "tf-path", "", "the client `program` (default: tofu, else terraform)")
+	flags.IntVar(&g.parallelism, "parallelism", 0, "how many clients run at once (default: twice the processors, and at least 4)")
+	flags.StringVar(&g.serverText, "server", "", "the `URL` of a tfcache server")
+	flags.BoolVar(&g.offline, "offline", false, "make no request: use only what is cached")
+	flags.Var(settings.Choice(&g.link, "auto", "symlink", "copy"), "link", "how a provider reaches a unit; auto copies where it cannot link")
+	flags.Var(settings.Choice(&g.logLevel, "info", "debug", "warn", "error"), "log-level", "the least level that is logged")
+	flags.Var(settings.Choice(&g.logFormat, "text", "json"), "log-format", "the form of log lines")
+	flags.String(settings.ConfigFlag, "", "an HCL `file` of settings: a path, or a git, https or S3 address")
+}
+
+// complete checks the flags and fills in what depends on the machine.
+func (g *globals) complete() (err error) {
+	if g.log, err = newLogger(g.logLevel, g.logFormat); err != nil {
+		return err
+	}
+	if g.parallelism < 0 {
+		return fmt.Errorf("--parallelism %d is below zero; give 1 or more", g.parallelism)
+	}
+	if g.parallelism == 0 {
+		g.parallelism = max(4, 2*runtime.GOMAXPROCS(0))
+	}
+	if g.server, err = parseServer(g.serverText); err != nil {
+		return err
+	}
+	g.cacheDir, err = cacheFolder(g.cacheDir)
+	return err
+}
+
+func cacheFolder(given string) (string, error) {
+	base, below := os.UserCacheDir, "tfcache"
+	if rest, home := strings.CutPrefix(given, "~/"); home { // no shell expands it in a file or after "="
+		base, below = os.UserHomeDir, rest
+	} else if given != "" {
+		return filepath.Abs(given)
+	}
+	dir, err := base()
+	if err != nil {
+		return "", fmt.Errorf("cannot place the cache: %w; give --cache-dir", err)
+	}
+	return filepath.Join(dir, below), nil
+}
+
+func parseServer(text string) (*url.URL, error) {
+	if text == "" {
+		return nil, nil
+	}
+	server, err := url.Parse(strings.TrimRight(text, "/") + "/")
+	if err != nil || server.Host == "" || server.Scheme != "https" && server.Scheme != "http" || server.User != nil || server.RawQuery != "" {
+		// The text is left out: it may hold a password.
+		return nil, fmt.Errorf("--server takes a URL like https://tfcache.example.com, with no password or query; a token goes in the CLI config or TF_TOKEN_<host>")
+	}
+	return server, nil
+}
+
+func newLogger(levelName, format string) (*zap.Logger, error) {
+	level, err := zapcore.ParseLevel(levelName)
+	config := zap.NewProductionEncoderConfig()
+	config.TimeKey, config.EncodeTime = "time", zapcore.ISO8601TimeEncoder
+	encoder := zapcore.NewJSONEncoder(config)
+	if format == "text" {
+		config.EncodeTime, config.EncodeDuration = zapcore.TimeEncoderOfLayout("15:04:05.000"), zapcore.StringDurationEncoder
+		config.ConsoleSeparator = " "
+		encoder = zapcore.NewConsoleEncoder(config)
+	}
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)), err
+}

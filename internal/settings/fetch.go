@@ -1,0 +1,83 @@
+package settings
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-getter"
+
+	"github.com/tfcache/tfcache/internal/usertext"
+)
+
+const (
+	maxFileSize  = 1 << 20
+	fetchTimeout = 45 * time.Second
+)
+
+var (
+	remoteAddress = regexp.MustCompile(`^([a-z0-9]+::|[a-z][a-z0-9+]+://|git@|github\.com/|gitlab\.com/|bitbucket\.org/)`)
+	// An address can carry a secret before its host or in its query.
+	userInfo = regexp.MustCompile(`://[^/\s]*@`)
+	query    = regexp.MustCompile(`\?[^\s'"]*`)
+)
+
+func redact(text string) string {
+	return query.ReplaceAllString(userInfo.ReplaceAllString(text, "://"), "")
+}
+
+// fetch returns the file at a path or a go-getter address, and a name for it
+// that is safe to log.
+func fetch(ctx context.Context, address string) (name string, text []byte, err error) {
+	name, path := address, address
+	if remoteAddress.MatchString(address) {
+		name = redact(address)
+		dir, err := os.MkdirTemp("", "tfcache-config-")
+		if err != nil {
+			return "", nil, err
+		}
+		defer os.RemoveAll(dir)
+		if path, err = download(ctx, address, filepath.Join(dir, "config")); err != nil {
+			return "", nil, fmt.Errorf("cannot fetch the config file %s: %s", name, redact(err.Error()))
+		}
+	}
+	if info, err := os.Stat(path); err == nil && info.Size() > maxFileSize {
+		return "", nil, fmt.Errorf("the config file %s is over 1 MiB; check that --config names the right file", name)
+	}
+	text, err = usertext.ReadFile(path)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = fmt.Errorf("cannot read the config file %s: %w; check --config", name, failed.Err)
+	}
+	return name, text, err
+}
+
+// download fetches one file, or for "repository//path/to/file" the repository,
+// and returns where the file is.
+func download(ctx context.Context, address, target string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	source, inside := getter.SourceDirSubdir(address)
+	web := &getter.HttpGetter{Netrc: true, XTerraformGetDisabled: true, DoNotCheckHeadFirst: true}
+	client := &getter.Client{
+		Ctx: ctx, Src: source, Dst: target, Mode: getter.ClientModeDir, DisableSymlinks: true,
+		// A client keeps a pointer to itself in its getters, so they cannot be shared.
+		Getters: map[string]getter.Getter{
+			"git": &getter.GitGetter{}, "s3": &getter.S3Getter{}, "gcs": &getter.GCSGetter{}, "http": web, "https": web,
+		},
+	}
+	if inside == "" {
+		if strings.HasPrefix(address, "git") {
+			return "", errors.New("name the file in the repository after a double slash, like repo.git//tfcache-server.hcl")
+		}
+		client.Mode, web.MaxBytes = getter.ClientModeFile, maxFileSize+1
+	} else if !filepath.IsLocal(inside) {
+		return "", fmt.Errorf("%q is outside the repository", inside)
+	}
+	return filepath.Join(target, inside), client.Get()
+}

@@ -1,0 +1,137 @@
+// Package settings gives every flag its two other spellings: the environment
+// variable TFCACHE_<FLAG>, and a key in the HCL file that --config names. The
+// command line beats the environment, which beats the file.
+package settings
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// ConfigFlag is the flag that names the file.
+const ConfigFlag = "config"
+
+// EnvName is a flag's environment variable.
+func EnvName(flag string) string { return "TFCACHE_" + strings.ToUpper(KeyName(flag)) }
+
+// KeyName is a flag's key in the file.
+func KeyName(flag string) string { return strings.ReplaceAll(flag, "-", "_") }
+
+// Sources is where one command's settings come from.
+type Sources struct {
+	typed  map[string][]string // by flag: what the command line gave
+	getenv func(string) string
+	known  []string
+}
+
+// New notes which of the parsed flags were typed. Known lists the flags of all
+// commands, since one file may serve several.
+func New(parsed *pflag.FlagSet, getenv func(string) string, known []string) *Sources {
+	s := &Sources{typed: map[string][]string{}, getenv: getenv, known: known}
+	parsed.Visit(func(flag *pflag.Flag) {
+		s.typed[flag.Name] = []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			s.typed[flag.Name] = slices.Clone(list.GetSlice())
+		}
+	})
+	return s
+}
+
+// Apply sets flags from the sources, reading the file anew. To reload, pass a
+// fresh set, so that a key taken out of the file gives the default again.
+func (s *Sources) Apply(ctx context.Context, flags *pflag.FlagSet) error {
+	file, err := s.readFile(ctx)
+	if err != nil {
+		return err
+	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed && flag.Name != "help" {
+			err = errors.Join(err, s.apply(flag, file))
+		}
+	})
+	return err
+}
+
+// Config is the address that --config gives, or "".
+func (s *Sources) Config() string {
+	if typed, ok := s.typed[ConfigFlag]; ok {
+		return typed[0]
+	}
+	return strings.TrimSpace(s.getenv(EnvName(ConfigFlag)))
+}
+
+func (s *Sources) readFile(ctx context.Context) (map[string]setting, error) {
+	if s.Config() == "" {
+		return nil, nil
+	}
+	name, text, err := fetch(ctx, s.Config())
+	if err != nil {
+		return nil, err
+	}
+	return parse(name, text, s.known)
+}
+
+// setting is a flag's value, and the place to name if it is wrong.
+type setting struct {
+	values []string
+	list   bool // the values are a list's items, to be taken whole
+	place  string
+}
+
+func (s *Sources) apply(flag *pflag.Flag, file map[string]setting) error {
+	list, isList := flag.Value.(pflag.SliceValue)
+	found, ok := file[flag.Name]
+	if text := strings.TrimSpace(s.getenv(EnvName(flag.Name))); text != "" {
+		found, ok = setting{values: []string{text}, place: EnvName(flag.Name)}, true
+		if isList {
+			found.values = strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+		}
+	}
+	if values, typed := s.typed[flag.Name]; typed {
+		found, ok = setting{values, isList, "--" + flag.Name}, true
+	}
+	if !ok {
+		return nil
+	}
+
+	var err error
+	switch {
+	case found.list && !isList:
+		err = errors.New("it takes one value, not a list")
+	case found.list:
+		err = list.Replace(found.values)
+	default:
+		for _, value := range found.values {
+			err = errors.Join(err, set(flag, value))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", found.place, err)
+	}
+	flag.Changed = true
+	return nil
+}
+
+func set(flag *pflag.Flag, value string) error {
+	switch flag.Value.Type() {
+	case "bool":
+		switch strings.ToLower(value) {
+		case "true", "yes", "on", "1":
+			return flag.Value.Set("true")
+		case "false", "no", "off", "0":
+			return flag.Value.Set("false")
+		}
+		return fmt.Errorf("%q is neither true nor false", value)
+	case "int":
+		if flag.Value.Set(value) != nil {
+			return fmt.Errorf("%q is not a whole number", value)
+		}
+		return nil
+	}
+	return flag.Value.Set(value)
+}
