@@ -1,0 +1,137 @@
+package testbed
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/gofrs/flock"
+
+	"github.com/tfcache/tfcache/internal/testbed/tools"
+)
+
+// Client is a real tofu or terraform.
+type Client struct {
+	Name     string // for a subtest: "tofu-1.11.5"
+	Path     string
+	Host     string // the registry of an address with no host
+	OpenTofu bool
+}
+
+// Clients returns the newer OpenTofu, the older OpenTofu and Terraform.
+func Clients(t testing.TB) []Client {
+	t.Helper()
+	client := func(tool tools.Tool, host string) Client {
+		path := Tool(t, tool)
+		return Client{filepath.Base(path) + "-" + tool.Version, path, host, tool != tools.Terraform}
+	}
+	return []Client{
+		client(tools.OpenTofu, "registry.opentofu.org"),
+		client(tools.OldOpenTofu, "registry.opentofu.org"),
+		client(tools.Terraform, "registry.terraform.io"),
+	}
+}
+
+// EachClient runs test as a parallel subtest for each of the [Clients].
+func EachClient(t *testing.T, test func(*testing.T, Client)) {
+	t.Helper()
+	for _, client := range Clients(t) {
+		t.Run(client.Name, func(t *testing.T) {
+			t.Parallel()
+			test(t, client)
+		})
+	}
+}
+
+// Tool returns the path of a pinned program. See [Missing].
+func Tool(t testing.TB, tool tools.Tool) string {
+	t.Helper()
+	path, err := tool.Path(Checkout(t))
+	if err != nil {
+		Missing(t, err)
+	}
+	return path
+}
+
+// Missing ends a test that lacks a tool: a skip, except that with CI=true it fails.
+func Missing(t testing.TB, err error) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(err)
+	}
+	t.Skip(err)
+}
+
+// Checkout returns the top of the checkout.
+func Checkout(t testing.TB) string {
+	t.Helper()
+	dir, err := checkout()
+	Must(t, err)
+	return dir
+}
+
+// Tfcache returns the built binary. It has the race detector if the test does.
+func Tfcache(t testing.TB) string {
+	t.Helper()
+	path, err := tfcache()
+	Must(t, err)
+	return path
+}
+
+var (
+	checkout = sync.OnceValues(tools.Checkout)
+	tfcache  = sync.OnceValues(func() (string, error) {
+		info, _ := debug.ReadBuildInfo()
+		return build("cmd/tfcache", "tfcache", slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
+	})
+)
+
+func searchPath(t testing.TB) []string {
+	t.Helper()
+	return []string{
+		filepath.Dir(Tfcache(t)), filepath.Dir(Tool(t, tools.OpenTofu)), filepath.Dir(Tool(t, tools.Terraform)),
+		filepath.Join(tools.Terragrunt.Dir(Checkout(t)), "bin"),
+	}
+}
+
+// build brings a program in bin/test up to date. With TESTBED_PREBUILT set it
+// takes what is there, for a user who cannot write to the checkout.
+func build(pkg, name string, race bool) (string, error) {
+	top, err := checkout()
+	if err != nil {
+		return "", err
+	}
+	dir, args, cgo := filepath.Join(top, "bin", "test"), []string{"build", "-ldflags=-s -w"}, "CGO_ENABLED=0"
+	if race {
+		dir, args, cgo = filepath.Join(dir, "race"), append(args, "-race"), "CGO_ENABLED=1"
+	}
+	path := filepath.Join(dir, name)
+	if os.Getenv("TESTBED_PREBUILT") != "" {
+		return path, nil
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock := flock.New(filepath.Join(dir, "."+name+".lock")) // packages are tested side by side
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	before, _ := os.Stat(path)
+	command := exec.Command("go", append(args, "-o", path, "./"+pkg)...)
+	command.Dir, command.Env = top, append(os.Environ(), cgo)
+	if output, err := command.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
+	}
+	// The go command touches a program that it finds up to date, which would
+	// make LoadProgram compress it again.
+	if after, err := os.Stat(path); err == nil && before != nil && os.SameFile(before, after) && before.Size() == after.Size() {
+		return path, os.Chtimes(path, before.ModTime(), before.ModTime())
+	}
+	return path, nil
+}

@@ -1,0 +1,131 @@
+// Command fetch installs the pinned tools that it is given the names of, unless
+// they are there already: from conda-forge where micromamba is present, else
+// from the makers' releases, checked against their published checksums.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-getter"
+
+	"github.com/tfcache/tfcache/internal/testbed/tools"
+)
+
+func main() {
+	if err := fetchAll(context.Background(), os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "fetch:", err)
+		os.Exit(1)
+	}
+}
+
+func fetchAll(ctx context.Context, names []string) error {
+	checkout, err := tools.Checkout()
+	if err != nil {
+		return err
+	}
+	from := fromMakers
+	if _, err := exec.LookPath("micromamba"); err == nil {
+		from = fromConda
+	}
+	for _, name := range names {
+		i := slices.IndexFunc(tools.All(), func(t tools.Tool) bool { return t.Name == name })
+		if i < 0 {
+			return fmt.Errorf("no tool named %q is pinned in internal/testbed/tools", name)
+		}
+		if err := install(ctx, tools.All()[i], checkout, from); err != nil {
+			return fmt.Errorf("installing %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// A channel fills a folder with a tool.
+type channel func(ctx context.Context, tool tools.Tool, dir string) error
+
+func install(ctx context.Context, tool tools.Tool, checkout string, from channel) error {
+	if _, err := tool.Path(checkout); err == nil {
+		return nil
+	}
+	fmt.Fprintln(os.Stderr, "fetching", tool.Name, tool.Version)
+	if err := os.RemoveAll(tool.Dir(checkout)); err != nil {
+		return err
+	}
+	if err := from(ctx, tool, tool.Dir(checkout)); err != nil {
+		return err
+	}
+	if err := os.WriteFile(tool.Stamp(checkout), []byte(tool.Version), 0o644); err != nil {
+		return err
+	}
+	_, err := tool.Path(checkout)
+	return err
+}
+
+func fromConda(ctx context.Context, tool tools.Tool, dir string) error {
+	args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+	if tool.Release != "" {
+		args = append(args, "--no-deps") // a program that its makers ship alone needs nothing beside it
+	}
+	command := exec.CommandContext(ctx, "micromamba", append(args, tool.Conda+"="+tool.Version)...)
+	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	return command.Run()
+}
+
+func fromMakers(ctx context.Context, tool tools.Tool, dir string) error {
+	if tool.Release == "" {
+		return fmt.Errorf("its makers publish no build; install micromamba, and it will come from conda-forge")
+	}
+	fill := strings.NewReplacer(
+		"{v}", tool.Version, "{os}", runtime.GOOS, "{arch}", runtime.GOARCH,
+		"{Os}", strings.ToUpper(runtime.GOOS[:1])+runtime.GOOS[1:],
+		"{machine}", strings.Replace(runtime.GOARCH, "amd64", "x86_64", 1),
+		"{uname}", strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64").Replace(runtime.GOARCH),
+	).Replace
+	unpacked := filepath.Join(dir, "download")
+	source := fill(tool.Release) + "?checksum=" + url.QueryEscape("file:"+fill(tool.Checksums))
+	if err := getter.GetAny(unpacked, source, getter.WithContext(ctx)); err != nil {
+		return err
+	}
+	program, err := findProgram(unpacked, strings.TrimSuffix(path.Base(tool.Program), "*"))
+	if err != nil {
+		return err
+	}
+	target := filepath.Join(dir, strings.ReplaceAll(tool.Program, "*", "_"))
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	if err := os.Rename(program, target); err != nil {
+		return err
+	}
+	return os.Chmod(target, 0o755)
+}
+
+// findProgram returns the largest file whose name begins with name: a release
+// may also hold a manual page or completions of that name.
+func findProgram(dir, name string) (string, error) {
+	var program string
+	var largest int64
+	err := filepath.WalkDir(dir, func(file string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || !strings.HasPrefix(entry.Name(), name) {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil && info.Size() > largest {
+			program, largest = file, info.Size()
+		}
+		return err
+	})
+	if err == nil && program == "" {
+		err = fmt.Errorf("the release holds no file named %s", name)
+	}
+	return program, err
+}

@@ -1,0 +1,101 @@
+// Package tools pins the outside programs that the tests, the demo and the
+// benchmarks run, and says where they are kept: in .tools, at the top of the
+// checkout. The fetch command installs them.
+package tools
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Tool is one pinned program.
+type Tool struct {
+	Name    string // its folder in .tools, and its name for the fetch command
+	Program string // a pattern for its file, below that folder
+	Version string
+	Conda   string // its package in conda-forge
+
+	// Release and Checksums are the makers' download and its checksum file, if
+	// they publish a build. The fetch command fills in the braces.
+	Release, Checksums string
+}
+
+const github = "https://github.com/"
+
+// The pinned programs.
+var (
+	OpenTofu    = openTofu("tofu", "1.11.5")
+	OldOpenTofu = openTofu("old-tofu", "1.9.1")
+	Terraform   = Tool{"terraform", "bin/terraform", "1.15.5", "terraform",
+		"https://releases.hashicorp.com/terraform/{v}/terraform_{v}_{os}_{arch}.zip",
+		"https://releases.hashicorp.com/terraform/{v}/terraform_{v}_SHA256SUMS"}
+	Terragrunt = Tool{"terragrunt", "bin/terragrunt", "1.0.6", "terragrunt",
+		github + "gruntwork-io/terragrunt/releases/download/v{v}/terragrunt_{os}_{arch}",
+		github + "gruntwork-io/terragrunt/releases/download/v{v}/SHA256SUMS"}
+	MinIO = Tool{"minio", "bin/minio", "2025.01.20.14.49.07", "minio-server",
+		"https://dl.min.io/server/minio/release/{os}-{arch}/archive/minio.RELEASE.2025-01-20T14-49-07Z",
+		"https://dl.min.io/server/minio/release/{os}-{arch}/archive/minio.RELEASE.2025-01-20T14-49-07Z.sha256sum"}
+	Helm = Tool{"helm", "bin/helm", "4.2.0", "kubernetes-helm",
+		"https://get.helm.sh/helm-v{v}-{os}-{arch}.tar.gz",
+		"https://get.helm.sh/helm-v{v}-{os}-{arch}.tar.gz.sha256sum"}
+	Actionlint = Tool{"actionlint", "bin/actionlint", "1.7.12", "actionlint",
+		github + "rhysd/actionlint/releases/download/v{v}/actionlint_{v}_{os}_{arch}.tar.gz",
+		github + "rhysd/actionlint/releases/download/v{v}/actionlint_{v}_checksums.txt"}
+	Compose = Tool{"docker-compose", "bin/docker-compose", "5.5.1", "docker-compose",
+		github + "docker/compose/releases/download/v{v}/docker-compose-{os}-{uname}",
+		github + "docker/compose/releases/download/v{v}/checksums.txt"}
+	GolangciLint = Tool{"golangci-lint", "bin/golangci-lint", "2.12.2", "golangci-lint",
+		github + "golangci/golangci-lint/releases/download/v{v}/golangci-lint-{v}-{os}-{arch}.tar.gz",
+		github + "golangci/golangci-lint/releases/download/v{v}/golangci-lint-{v}-checksums.txt"}
+	GoReleaser = Tool{"goreleaser", "bin/goreleaser", "2.11.2", "goreleaser",
+		github + "goreleaser/goreleaser/releases/download/v{v}/goreleaser_{Os}_{machine}.tar.gz",
+		github + "goreleaser/goreleaser/releases/download/v{v}/checksums.txt"}
+	AWSProvider = Tool{"aws-provider", "plugins/*/*/aws/*/*/terraform-provider-aws*", "6.46.0", "terraform-provider-aws",
+		"https://releases.hashicorp.com/terraform-provider-aws/{v}/terraform-provider-aws_{v}_{os}_{arch}.zip",
+		"https://releases.hashicorp.com/terraform-provider-aws/{v}/terraform-provider-aws_{v}_SHA256SUMS"}
+	Nginx = Tool{Name: "nginx", Program: "bin/nginx", Version: "1.31.1", Conda: "nginx"}
+	Wrk   = Tool{Name: "wrk", Program: "bin/wrk", Version: "4.2.0", Conda: "wrk"}
+)
+
+func openTofu(name, version string) Tool {
+	const base = github + "opentofu/opentofu/releases/download/v{v}/tofu_{v}_"
+	return Tool{name, "bin/tofu", version, "opentofu", base + "{os}_{arch}.zip", base + "SHA256SUMS"}
+}
+
+// All lists every pinned program.
+func All() []Tool {
+	return []Tool{OpenTofu, OldOpenTofu, Terraform, Terragrunt, MinIO, Helm, Actionlint, Compose, GolangciLint, GoReleaser, AWSProvider, Nginx, Wrk}
+}
+
+// Checkout returns the top of the checkout that the working folder is in.
+func Checkout() (string, error) {
+	dir, err := os.Getwd()
+	for ; err == nil; dir = filepath.Dir(dir) {
+		if _, missing := os.Stat(filepath.Join(dir, "go.mod")); missing == nil {
+			return dir, nil
+		}
+		if dir == filepath.Dir(dir) {
+			err = errors.New("no go.mod in or above the working folder; run this inside the tfcache checkout")
+		}
+	}
+	return "", err
+}
+
+// Dir is the tool's folder in a checkout.
+func (t Tool) Dir(checkout string) string { return filepath.Join(checkout, ".tools", t.Name) }
+
+// Stamp is the file that holds the version, once an installation is whole.
+func (t Tool) Stamp(checkout string) string { return filepath.Join(t.Dir(checkout), "pinned-version") }
+
+// Path returns the installed program, or an error that says how to get it.
+func (t Tool) Path(checkout string) (string, error) {
+	stamp, _ := os.ReadFile(t.Stamp(checkout))
+	found, _ := fs.Glob(os.DirFS(t.Dir(checkout)), t.Program)
+	if string(stamp) != t.Version || len(found) == 0 {
+		return "", fmt.Errorf("%s %s is not installed; run: go run ./internal/testbed/tools/fetch %s", t.Name, t.Version, t.Name)
+	}
+	return filepath.Join(t.Dir(checkout), found[0]), nil
+}
