@@ -1,0 +1,201 @@
+// Package process runs child programs, a bounded number at a time, so that one
+// interrupt reaches each of them exactly once.
+//
+// The count matters: on its first interrupt a client saves its state and
+// releases its lock, and on its second it exits without doing either.
+//
+// Children stay in this process's group, so they keep the terminal, its prompts
+// and job control. A signal sent to the whole group, as Ctrl-C is, reaches them
+// by itself. One sent to this process alone is passed on.
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// ErrInterrupted is returned for a program that was not started, because of an
+// interrupt or a cancelled context.
+var ErrInterrupted = errors.New("interrupted")
+
+// echoWindow is how long repeats of a signal count as the same one. Wrappers
+// such as timeout(1) signal both their child and its group.
+const echoWindow = 100 * time.Millisecond
+
+// Group is a set of running programs. It is safe for concurrent use.
+type Group struct {
+	slots chan struct{}
+
+	mu          sync.Mutex
+	children    map[*child]struct{}
+	witness     *witness // nil unless listening
+	interrupted bool
+}
+
+type child struct {
+	process *os.Process
+	told    bool // it has had its first interrupt
+}
+
+// NewGroup returns a group that runs at most slots programs at once.
+func NewGroup(slots int) *Group {
+	return &Group{slots: make(chan struct{}, max(slots, 1)), children: map[*child]struct{}{}}
+}
+
+// Run waits for a slot, runs cmd to its end and returns its exit code, which is
+// 128 plus the signal's number if a signal killed it. An error means that the
+// program did not start or that its output could not be delivered.
+//
+// Cancelling ctx interrupts the program once and never kills it, so build cmd
+// with [exec.Command], not [exec.CommandContext].
+func (g *Group) Run(ctx context.Context, cmd *exec.Cmd) (exit int, err error) {
+	select {
+	case g.slots <- struct{}{}:
+		defer func() { <-g.slots }()
+	case <-ctx.Done():
+		return 1, ErrInterrupted
+	}
+	// The kernel ties a child to the thread that started it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	c, err := g.start(ctx, cmd)
+	if err != nil {
+		return 1, err
+	}
+	forget := context.AfterFunc(ctx, func() { g.cancel(c) })
+	err = cmd.Wait()
+	forget()
+	g.mu.Lock()
+	delete(g.children, c)
+	g.mu.Unlock()
+
+	var failed *exec.ExitError
+	switch {
+	case errors.As(err, &failed):
+		if status, ok := failed.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+			return 128 + int(status.Signal()), nil
+		}
+		return failed.ExitCode(), nil
+	case err != nil:
+		return 1, fmt.Errorf("running %s: %w", cmd.Path, err)
+	}
+	return 0, nil
+}
+
+func (g *Group) start(ctx context.Context, cmd *exec.Cmd) (*child, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if ctx.Err() != nil || g.stopping() {
+		return nil, ErrInterrupted
+	}
+	tieToParent(cmd)
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("starting %s: %w", cmd.Path, err)
+	}
+	c := &child{process: cmd.Process}
+	g.children[c] = struct{}{}
+	if g.stopping() {
+		// The group's signal may have come before the child existed. A child
+		// this young holds no lock, so a second signal would do no harm.
+		c.tell(os.Interrupt)
+	}
+	return c, nil
+}
+
+// Interrupted reports whether a signal has asked the group to stop.
+func (g *Group) Interrupted() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.stopping()
+}
+
+// stopping asks the witness too, as it knows of a signal before this process does.
+func (g *Group) stopping() bool {
+	g.interrupted = g.interrupted || g.witness.signalled()
+	return g.interrupted
+}
+
+// cancel interrupts a child whose context has ended, unless a signal ended it:
+// that one takes its own way to the child.
+func (g *Group) cancel(c *child) {
+	time.Sleep(echoWindow)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.stopping() && !c.told {
+		c.tell(os.Interrupt)
+	}
+}
+
+func (c *child) tell(sig os.Signal) {
+	c.told = true
+	// It fails if the child has ended, and on Windows, where only the console
+	// can interrupt a program.
+	_ = c.process.Signal(sig)
+}
+
+// Listen makes the group answer SIGINT and SIGTERM until stop is called. The
+// first one cancels the returned context, and nothing new starts after it.
+//
+// Meanwhile a closed pipe is a write error and does not end this process: in
+// "tfcache run | tee log", Ctrl-C ends tee while clients still hold locks.
+func (g *Group) Listen(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	signals, pipes := make(chan os.Signal, 4), make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(pipes, syscall.SIGPIPE)
+	g.mu.Lock()
+	g.witness = newWitness()
+	g.mu.Unlock()
+
+	var listener sync.WaitGroup
+	listener.Go(func() {
+		first := true
+		for sig := range signals {
+			g.mu.Lock()
+			g.interrupted = true
+			g.mu.Unlock()
+			cancel()
+			time.Sleep(echoWindow)
+			for len(signals) > 0 {
+				<-signals
+			}
+			g.pass(sig, first)
+			first = false
+		}
+	})
+	return ctx, sync.OnceFunc(func() {
+		signal.Stop(signals)
+		signal.Stop(pipes)
+		close(signals)
+		listener.Wait()
+		cancel()
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.witness.dismiss()
+		g.witness = nil
+	})
+}
+
+// pass gives sig to the children, unless it was sent to them as well.
+func (g *Group) pass(sig os.Signal, first bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.witness.shared(sig) {
+		g.witness.dismiss()
+		g.witness = newWitness()
+		return
+	}
+	for c := range g.children {
+		if !first || !c.told {
+			c.tell(sig)
+		}
+	}
+}
