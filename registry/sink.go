@@ -1,0 +1,12 @@
+package registry
+
+import "io"
+
+// Sink takes an archive as it is downloaded. WriteAt is called from several
+// goroutines, roughly front to back, and may repeat a range. Its error ends the
+// download and is returned as it is.
+type Sink interface {
+	io.WriterAt
+	// Total is called at most once, when the archive's size becomes known.
+	Total(bytes int64)
+}

@@ -1,0 +1,232 @@
+package registry
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apparentlymart/go-versions/versions"
+)
+
+// VersionList is a provider's versions as a registry lists them, with every
+// field that the registry sent. It never changes, so goroutines may share it.
+// Its JSON form is the registry protocol's reply. The zero value is empty.
+type VersionList struct {
+	reply    []byte
+	entries  []listed
+	index    map[versions.Version]int // into entries
+	sorted   versions.List
+	warnings []string
+}
+
+// listed is one entry of the reply's "versions".
+type listed struct {
+	raw       json.RawMessage
+	text      string
+	version   versions.Version
+	valid     bool
+	platforms []Platform
+}
+
+// wirePlatform is a platform as the registry protocol writes it.
+type wirePlatform struct {
+	OS   string `json:"os"`
+	Arch string `json:"arch"`
+}
+
+// NewVersionList lists exactly these packages. A package with no platform adds
+// only its version.
+func NewVersionList(packages []Package) VersionList { return VersionList{}.With(packages) }
+
+func parseVersionList(raw []byte) (VersionList, error) {
+	var reply struct {
+		Versions []json.RawMessage `json:"versions"`
+		Warnings []string          `json:"warnings"`
+	}
+	if err := json.Unmarshal(raw, &reply); err != nil {
+		return VersionList{}, fmt.Errorf("the version list is not valid: %w", err)
+	}
+	list := VersionList{reply: raw, warnings: reply.Warnings, entries: make([]listed, len(reply.Versions))}
+	for i, item := range reply.Versions {
+		var fields struct {
+			Version   string          `json:"version"`
+			Platforms json.RawMessage `json:"platforms"`
+		}
+		if err := json.Unmarshal(item, &fields); err != nil {
+			return VersionList{}, fmt.Errorf("entry %d of the version list is not valid: %w", i+1, err)
+		}
+		version, err := ParseVersion(fields.Version)
+		list.entries[i] = listed{raw: item, text: fields.Version, version: version, valid: err == nil}
+		// Clients do not read "platforms", so a malformed one is no error.
+		var platforms []wirePlatform
+		_ = json.Unmarshal(fields.Platforms, &platforms)
+		for _, wire := range platforms {
+			if platform, err := ParsePlatform(Platform(wire).String()); err == nil {
+				list.entries[i].platforms = append(list.entries[i].platforms, platform)
+			}
+		}
+	}
+	list.reindex()
+	return list, nil
+}
+
+func (l *VersionList) reindex() {
+	l.index, l.sorted = make(map[versions.Version]int, len(l.entries)), nil
+	for i, entry := range l.entries {
+		if _, seen := l.index[entry.version]; entry.valid && !seen {
+			l.index[entry.version] = i
+			l.sorted = append(l.sorted, entry.version)
+		}
+	}
+	l.sorted.Sort()
+}
+
+// Versions returns the valid versions, oldest first.
+func (l VersionList) Versions() versions.List { return slices.Clone(l.sorted) }
+
+// Has reports whether the version is listed.
+func (l VersionList) Has(version versions.Version) bool {
+	_, ok := l.index[version]
+	return ok
+}
+
+// Platforms returns the platforms listed for a version. Network mirrors and
+// some registries list none, although they have packages.
+func (l VersionList) Platforms(version versions.Version) []Platform {
+	if i, ok := l.index[version]; ok {
+		return slices.Clone(l.entries[i].platforms)
+	}
+	return nil
+}
+
+// Invalid returns the entries that are not versions. Terraform skips them;
+// OpenTofu refuses the whole list.
+func (l VersionList) Invalid() []string {
+	var texts []string
+	for _, entry := range l.entries {
+		if !entry.valid {
+			texts = append(texts, entry.text)
+		}
+	}
+	return texts
+}
+
+// Warnings returns what the registry wants its users to be told.
+func (l VersionList) Warnings() []string { return slices.Clone(l.warnings) }
+
+// Only keeps the platforms that keep accepts, and the versions that still have
+// one. For a version that lists none, keep gets the zero Platform.
+func (l VersionList) Only(keep func(versions.Version, Platform) bool) VersionList {
+	entries := make([]listed, 0, len(l.entries))
+	changed := false
+	for _, entry := range l.entries {
+		kept := slices.DeleteFunc(slices.Clone(entry.platforms), func(p Platform) bool { return !keep(entry.version, p) })
+		switch {
+		case !entry.valid, len(entry.platforms) == 0 && keep(entry.version, Platform{}):
+			entries = append(entries, entry)
+		case len(kept) == 0:
+			changed = true
+		case len(kept) < len(entry.platforms):
+			entries, changed = append(entries, entry.on(kept)), true
+		default:
+			entries = append(entries, entry)
+		}
+	}
+	if !changed {
+		return l
+	}
+	return l.of(entries)
+}
+
+// With adds those of the packages that are not listed.
+func (l VersionList) With(packages []Package) VersionList {
+	entries, index := slices.Clone(l.entries), maps.Clone(l.index)
+	if index == nil {
+		index = map[versions.Version]int{}
+	}
+	changed := false
+	for _, pkg := range packages {
+		i, ok := index[pkg.Version]
+		if !ok {
+			i, changed = len(entries), true
+			index[pkg.Version] = i
+			text := pkg.Version.String()
+			entries = append(entries, listed{raw: encode(map[string]string{"version": text}), text: text, version: pkg.Version, valid: true})
+		}
+		// Naming one platform where the source names none would hide the others.
+		silent := i < len(l.entries) && len(l.entries[i].platforms) == 0
+		if entry := entries[i]; !silent && pkg.Platform != (Platform{}) && !slices.Contains(entry.platforms, pkg.Platform) {
+			entries[i], changed = entry.on(append(slices.Clone(entry.platforms), pkg.Platform)), true
+		}
+	}
+	if !changed {
+		return l
+	}
+	return l.of(entries)
+}
+
+// on returns the entry with other platforms.
+func (e listed) on(platforms []Platform) listed {
+	wire := make([]wirePlatform, len(platforms))
+	for i, platform := range platforms {
+		wire[i] = wirePlatform(platform)
+	}
+	e.platforms, e.raw = platforms, editObject(e.raw, object{"platforms": encode(wire)})
+	return e
+}
+
+// of returns the list with other entries.
+func (l VersionList) of(entries []listed) VersionList {
+	raws := make([]json.RawMessage, len(entries))
+	for i, entry := range entries {
+		raws[i] = entry.raw
+	}
+	l.entries, l.reply = entries, editObject(l.Reply(), object{"versions": encode(raws)})
+	l.reindex()
+	return l
+}
+
+// Reply is the body of the registry protocol's "versions" reply. The caller
+// must not change it.
+func (l VersionList) Reply() []byte {
+	if l.reply == nil {
+		return []byte(`{"versions":[]}`)
+	}
+	return l.reply
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (l VersionList) MarshalJSON() ([]byte, error) { return l.Reply(), nil }
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (l *VersionList) UnmarshalJSON(raw []byte) (err error) {
+	*l, err = parseVersionList(slices.Clone(raw))
+	return err
+}
+
+// object is a JSON object whose values are left as they came.
+type object map[string]json.RawMessage
+
+// editObject sets fields of a JSON object, and drops those set to nil. It
+// matches names in any letter case, as the clients' decoder does.
+func editObject(raw []byte, edits object) []byte {
+	var fields object
+	if json.Unmarshal(raw, &fields) != nil || fields == nil {
+		fields = object{}
+	}
+	for name, value := range edits {
+		maps.DeleteFunc(fields, func(have string, _ json.RawMessage) bool { return strings.EqualFold(have, name) })
+		if value != nil {
+			fields[name] = value
+		}
+	}
+	return encode(fields)
+}
+
+// encode marshals the types that always can be.
+func encode[T string | object | map[string]string | []wirePlatform | []json.RawMessage](value T) json.RawMessage {
+	raw, _ := json.Marshal(value)
+	return raw
+}
