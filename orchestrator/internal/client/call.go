@@ -1,0 +1,86 @@
+package client
+
+import (
+	"io"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// Call is one run of the client.
+type Call struct {
+	Dir            string   // where it starts, before any -chdir
+	Args           []string // without the program's name
+	Env            []string // the whole environment; a later entry wins
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Folders returns the root module's folder, after any -chdir, and its data
+// folder: .terraform, or TF_DATA_DIR. Both are absolute.
+func (c Call) Folders(args Args) (root, data string, err error) {
+	if root, err = filepath.Abs(c.Dir); err != nil {
+		return "", "", err
+	}
+	if args.Chdir != "" {
+		root = below(root, args.Chdir)
+	}
+	data = Env(c.Env).Get("TF_DATA_DIR")
+	if data == "" {
+		data = ".terraform"
+	}
+	return root, below(root, data), nil
+}
+
+// below resolves path as a process in dir would: ".." leaves the folder that a
+// link leads to, not the one that holds the link.
+func below(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	if !filepath.IsLocal(path) {
+		if physical, err := filepath.EvalSymlinks(dir); err == nil {
+			dir = physical
+		}
+	}
+	return filepath.Join(dir, path)
+}
+
+// Env is an environment as "NAME=value" entries, of which a later one wins.
+// Its methods never change it.
+type Env []string
+
+// Get returns a variable's value, or "".
+func (e Env) Get(name string) string {
+	for _, entry := range slices.Backward(e) {
+		if key, value, _ := strings.Cut(entry, "="); sameName(key, name) {
+			return value
+		}
+	}
+	return ""
+}
+
+// With sets a variable.
+func (e Env) With(name, value string) Env {
+	return append(e.Without(name), name+"="+value)
+}
+
+// Without unsets variables.
+func (e Env) Without(names ...string) Env {
+	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool {
+		key, _, _ := strings.Cut(entry, "=")
+		return slices.ContainsFunc(names, func(name string) bool { return sameName(key, name) })
+	})
+}
+
+// WithoutArgs unsets TF_CLI_ARGS and every TF_CLI_ARGS_<command>.
+func (e Env) WithoutArgs() Env {
+	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool {
+		return len(entry) >= len(argsVariable) && sameName(entry[:len(argsVariable)], argsVariable)
+	})
+}
+
+func sameName(a, b string) bool {
+	return a == b || runtime.GOOS == "windows" && strings.EqualFold(a, b)
+}

@@ -1,0 +1,161 @@
+// Package client knows the program that tfcache runs, OpenTofu or Terraform:
+// where it is, which version, how it reads its arguments, and where versions
+// of it differ.
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/apparentlymart/go-versions/versions"
+	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Client is an installed tofu or terraform.
+type Client struct {
+	Path     string // absolute
+	OpenTofu bool
+	Version  versions.Version
+	Platform registry.Platform // what it was built for, and so installs for
+
+	// Wrapper is true for a script or a version manager's proxy, which may
+	// start another version in another folder.
+	Wrapper bool
+}
+
+// Find locates the client at path, or with none given tofu, else terraform, on
+// PATH. Its version is remembered in memoDir, if one is given, for as long as
+// its file stays the same.
+func Find(ctx context.Context, path, memoDir string) (*Client, error) {
+	path, err := locate(path)
+	if err != nil {
+		return nil, err
+	}
+	memo := memoFile(path, memoDir)
+	if banner, err := os.ReadFile(memo); err == nil {
+		if c, ok := parseBanner(path, banner); ok {
+			return c, nil
+		}
+	}
+	banner, err := askVersion(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	c, ok := parseBanner(path, banner)
+	if !ok {
+		return nil, fmt.Errorf("%s is neither OpenTofu nor Terraform: asked for its version, it printed %.80q; give the client with --tf-path", path, banner)
+	}
+	if c.Wrapper = !isClientItself(path); !c.Wrapper && memo != "" && os.MkdirAll(memoDir, 0o700) == nil {
+		// A memo that cannot be written only costs the question again.
+		_ = atomicfile.Write(memo, bannerPattern.Find(banner), 0o600)
+	}
+	return c, nil
+}
+
+func locate(given string) (string, error) {
+	if given != "" {
+		path, err := exec.LookPath(given)
+		if err != nil {
+			return "", fmt.Errorf("cannot run the client %q: %w; check --tf-path", given, errors.Unwrap(err))
+		}
+		return filepath.Abs(path)
+	}
+	for _, name := range []string{"tofu", "terraform"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return filepath.Abs(path)
+		}
+	}
+	return "", errors.New("neither tofu nor terraform is on PATH; install one, or give its path with --tf-path")
+}
+
+// memoFile names the memo for the program as it is now, or is empty.
+func memoFile(path, memoDir string) string {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil || memoDir == "" {
+		return ""
+	}
+	info, err := os.Stat(target)
+	if err != nil {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s\x00%d\x00%d", target, info.Size(), info.ModTime().UnixNano()))
+	return filepath.Join(memoDir, fmt.Sprintf("%x", sum[:16]))
+}
+
+func askVersion(ctx context.Context, path string) ([]byte, error) {
+	var stderr bytes.Buffer
+	command := exec.CommandContext(ctx, path, "version")
+	command.Env = Env(os.Environ()).WithoutArgs().With("CHECKPOINT_DISABLE", "1")
+	command.Stderr = &stderr
+	banner, err := command.Output()
+	if err != nil && !bannerPattern.Match(banner) {
+		return nil, fmt.Errorf("cannot ask %s for its version: %w; check --tf-path\n%s", path, err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return banner, nil
+}
+
+var bannerPattern = regexp.MustCompile(`(?m)^(OpenTofu|Terraform) v(\S+)\s*(?:on (\w+))?`)
+
+func parseBanner(path string, banner []byte) (*Client, bool) {
+	parts := bannerPattern.FindStringSubmatch(string(banner))
+	if parts == nil {
+		return nil, false
+	}
+	version, err := registry.ParseVersion(parts[2])
+	if err != nil {
+		return nil, false
+	}
+	platform, err := registry.ParsePlatform(parts[3])
+	if err != nil {
+		platform = registry.ThisPlatform()
+	}
+	return &Client{Path: path, OpenTofu: parts[1] == "OpenTofu", Version: version, Platform: platform}, true
+}
+
+func isClientItself(path string) bool {
+	info, err := buildinfo.ReadFile(path)
+	return err == nil && (strings.HasPrefix(info.Path, "github.com/opentofu/opentofu") || info.Path == "github.com/hashicorp/terraform")
+}
+
+// Name is the client's usual command: "tofu" or "terraform".
+func (c *Client) Name() string {
+	if c.OpenTofu {
+		return "tofu"
+	}
+	return "terraform"
+}
+
+// DefaultHost is the registry of an address that names none.
+func (c *Client) DefaultHost() svchost.Hostname {
+	if c.OpenTofu {
+		return registry.OpenTofuHost
+	}
+	return registry.TerraformHost
+}
+
+func (c *Client) String() string {
+	if c.OpenTofu {
+		return "OpenTofu " + c.Version.String()
+	}
+	return "Terraform " + c.Version.String()
+}
+
+// Command prepares a run of the client. It starts nothing.
+func (c *Client) Command(call Call) *exec.Cmd {
+	command := exec.Command(c.Path, call.Args...)
+	command.Dir, command.Env = call.Dir, call.Env
+	command.Stdin, command.Stdout, command.Stderr = call.Stdin, call.Stdout, call.Stderr
+	return command
+}
