@@ -1,0 +1,171 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+)
+
+// Disk keeps each blob as a file, at its key below one folder. Processes may
+// share the folder.
+type Disk struct {
+	dir     string
+	staging func() (string, error)
+}
+
+// NewDisk keeps blobs below dir, which is made when first written to. staging
+// names a folder on the same file system for unfinished files; the caller
+// clears out what a killed process leaves there.
+func NewDisk(dir string, staging func() (string, error)) *Disk {
+	return &Disk{dir: dir, staging: staging}
+}
+
+// Path is the file that holds a valid key.
+func (d *Disk) Path(key string) string { return filepath.Join(d.dir, filepath.FromSlash(key)) }
+
+// Get opens a blob.
+func (d *Disk) Get(_ context.Context, key string) (io.ReadCloser, Info, error) {
+	if err := checkKey(key); err != nil {
+		return nil, Info{}, err
+	}
+	file, err := os.Open(d.Path(key))
+	if err != nil {
+		return nil, Info{}, missing(err)
+	}
+	stat, err := file.Stat()
+	info, err := d.describe(key, stat, err)
+	if err != nil {
+		_ = file.Close()
+		return nil, Info{}, err
+	}
+	return file, info, nil
+}
+
+// Stat describes a blob.
+func (d *Disk) Stat(_ context.Context, key string) (Info, error) {
+	if err := checkKey(key); err != nil {
+		return Info{}, err
+	}
+	stat, err := os.Stat(d.Path(key))
+	return d.describe(key, stat, err)
+}
+
+func (d *Disk) describe(key string, stat fs.FileInfo, err error) (Info, error) {
+	if err != nil {
+		return Info{}, missing(err)
+	}
+	if !stat.Mode().IsRegular() {
+		return Info{}, &fs.PathError{Op: "open", Path: d.Path(key), Err: fs.ErrNotExist}
+	}
+	return Info{Key: key, Size: stat.Size(), Modified: stat.ModTime()}, nil
+}
+
+// missing counts a path that cannot exist as one that does not.
+func missing(err error) error {
+	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG) {
+		return fmt.Errorf("%w: %w", fs.ErrNotExist, err)
+	}
+	return err
+}
+
+// Put stores size bytes from content, in place of any blob with that key.
+func (d *Disk) Put(ctx context.Context, key string, content io.Reader, size int64) error {
+	if err := errors.Join(checkKey(key), ctx.Err()); err != nil {
+		return err
+	}
+	dir, err := d.staging()
+	if err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(dir, "put-")
+	if err != nil {
+		return err
+	}
+	if _, err = io.CopyN(file, content, size); err != nil {
+		err = fmt.Errorf("storing %s: %w", d.Path(key), err)
+	} else {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = d.Move(key, file.Name())
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
+}
+
+// Move makes a finished, synced file on the same file system the blob of key.
+func (d *Disk) Move(key, staged string) (err error) {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	target := d.Path(key)
+	// Delete removes empty folders, and may take this one between the two steps.
+	for range 10 {
+		if err = os.MkdirAll(filepath.Dir(target), 0o700); err == nil {
+			err = os.Rename(staged, target)
+		}
+		if err == nil || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
+			break
+		}
+	}
+	return err
+}
+
+// Delete removes a blob, and the folders that this leaves empty.
+func (d *Disk) Delete(ctx context.Context, key string) error {
+	_, err := d.Stat(ctx, key)
+	if err == nil {
+		err = os.Remove(d.Path(key))
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for folder := path.Dir(key); folder != "." && syscall.Rmdir(d.Path(folder)) == nil; {
+		folder = path.Dir(folder)
+	}
+	return nil
+}
+
+// List yields the blobs below a folder. The empty folder is the top.
+func (d *Disk) List(ctx context.Context, folder string) iter.Seq2[Info, error] {
+	return func(yield func(Info, error) bool) {
+		folder, err := checkFolder(folder)
+		if err != nil {
+			yield(Info{}, err)
+			return
+		}
+		d.walk(ctx, folder, yield)
+	}
+}
+
+// walk skips what is deleted under it, and reports whether to go on.
+func (d *Disk) walk(ctx context.Context, folder string, yield func(Info, error) bool) bool {
+	entries, err := os.ReadDir(d.Path(folder))
+	if errors.Is(missing(err), fs.ErrNotExist) {
+		return true
+	}
+	if err = errors.Join(err, ctx.Err()); err != nil {
+		yield(Info{}, err)
+		return false
+	}
+	for _, entry := range entries {
+		key := path.Join(folder, entry.Name())
+		if entry.IsDir() {
+			if !d.walk(ctx, key, yield) {
+				return false
+			}
+		} else if info, err := d.Stat(ctx, key); err == nil && !yield(info, nil) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,217 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/encrypt"
+)
+
+var (
+	// ErrUnavailable is in the chain of an error when S3 gave no usable answer,
+	// so that the same request may work later.
+	ErrUnavailable = errors.New("S3 is unavailable")
+	// ErrConflict is in the chain of an error when [S3.Swap] finds another
+	// version than it was told to expect.
+	ErrConflict = errors.New("another writer came first")
+)
+
+// stalledAfter is how long a blob's bytes may stop arriving.
+const stalledAfter = 30 * time.Second
+
+// S3 keeps each blob as an object, at its key below one prefix of a bucket.
+type S3 struct {
+	client     minio.Core
+	bucket     string
+	prefix     string // empty, or ends in a slash
+	encryption encrypt.ServerSide
+}
+
+// String is the address, as "s3://bucket/prefix".
+func (s *S3) String() string { return strings.TrimSuffix("s3://"+s.bucket+"/"+s.prefix, "/") }
+
+// Get opens a blob. A read fails if no bytes arrive for thirty seconds.
+func (s *S3) Get(ctx context.Context, key string) (io.ReadCloser, Info, error) {
+	if err := checkKey(key); err != nil {
+		return nil, Info{}, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	body, object, _, err := s.client.GetObject(ctx, s.bucket, s.prefix+key, minio.GetObjectOptions{})
+	if err != nil {
+		cancel()
+		return nil, Info{}, s.failure("reading", key, err)
+	}
+	return &objectReader{store: s, key: key, body: body, cancel: cancel}, describe(key, object), nil
+}
+
+type objectReader struct {
+	store  *S3
+	key    string
+	body   io.ReadCloser
+	cancel context.CancelFunc
+}
+
+func (r *objectReader) Read(p []byte) (int, error) {
+	watchdog := time.AfterFunc(stalledAfter, r.cancel)
+	n, err := r.body.Read(p)
+	if !watchdog.Stop() {
+		err = fmt.Errorf("no bytes arrived for %s", stalledAfter)
+	}
+	if err != nil && err != io.EOF {
+		err = r.store.failure("reading", r.key, err)
+	}
+	return n, err
+}
+
+func (r *objectReader) Close() error {
+	defer r.cancel()
+	return r.body.Close()
+}
+
+// Stat describes a blob.
+func (s *S3) Stat(ctx context.Context, key string) (Info, error) {
+	if err := checkKey(key); err != nil {
+		return Info{}, err
+	}
+	object, err := s.client.StatObject(ctx, s.bucket, s.prefix+key, minio.StatObjectOptions{})
+	if err != nil {
+		return Info{}, s.failure("reading", key, err)
+	}
+	return describe(key, object), nil
+}
+
+func describe(key string, object minio.ObjectInfo) Info {
+	return Info{Key: key, Size: object.Size, Modified: object.LastModified, Version: object.ETag}
+}
+
+// Put stores size bytes from content, in place of any blob with that key. From
+// an [io.ReaderAt], it starts at offset 0 and buffers nothing.
+func (s *S3) Put(ctx context.Context, key string, content io.Reader, size int64) error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	if at, ok := content.(io.ReaderAt); ok {
+		content = io.NewSectionReader(at, 0, size)
+	} else {
+		content = io.LimitReader(content, size)
+	}
+	options := s.putOptions()
+	// The parts of an upload that was killed stay in the bucket, unseen and paid
+	// for, so there are parts only where one request is not allowed.
+	options.DisableMultipart = size <= 5<<30
+	if _, err := s.client.Client.PutObject(ctx, s.bucket, s.prefix+key, content, size, options); err != nil {
+		return s.failure("writing", key, err)
+	}
+	return nil
+}
+
+// Swap stores a small blob only if its [Info.Version] is still the one given,
+// or, given none, only if there is no such blob. It returns the new version.
+//
+// A request may be sent twice, so [ErrConflict] can stem from the caller's own
+// write; and some servers ignore the condition.
+func (s *S3) Swap(ctx context.Context, key string, content []byte, version string) (string, error) {
+	if err := checkKey(key); err != nil {
+		return "", err
+	}
+	options := s.putOptions()
+	options.DisableMultipart = true
+	if version == "" {
+		options.SetMatchETagExcept("*")
+	} else {
+		options.SetMatchETag(version)
+	}
+	upload, err := s.client.Client.PutObject(ctx, s.bucket, s.prefix+key, bytes.NewReader(content), int64(len(content)), options)
+	if err == nil {
+		return upload.ETag, nil
+	}
+	reply := minio.ToErrorResponse(err)
+	if reply.StatusCode == http.StatusPreconditionFailed || reply.StatusCode == http.StatusConflict || reply.Code == minio.NoSuchKey {
+		return "", fmt.Errorf("writing %s/%s: %w", s, key, ErrConflict)
+	}
+	return "", s.failure("writing", key, err)
+}
+
+func (s *S3) putOptions() minio.PutObjectOptions {
+	return minio.PutObjectOptions{ServerSideEncryption: s.encryption, ContentType: "application/octet-stream"}
+}
+
+// Delete removes a blob.
+func (s *S3) Delete(ctx context.Context, key string) error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	err := s.client.RemoveObject(ctx, s.bucket, s.prefix+key, minio.RemoveObjectOptions{})
+	if err != nil && minio.ToErrorResponse(err).Code != minio.NoSuchKey {
+		return s.failure("deleting", key, err)
+	}
+	return nil
+}
+
+// List yields the blobs below a folder. The empty folder is the top.
+func (s *S3) List(ctx context.Context, folder string) iter.Seq2[Info, error] {
+	return func(yield func(Info, error) bool) {
+		folder, err := checkFolder(folder)
+		if err != nil {
+			yield(Info{}, err)
+			return
+		}
+		if folder != "" {
+			folder += "/"
+		}
+		for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: s.prefix + folder, Recursive: true}) {
+			if object.Err != nil {
+				yield(Info{}, s.failure("listing", folder, object.Err))
+				return
+			}
+			// Consoles make objects that stand for folders.
+			if key := strings.TrimPrefix(object.Key, s.prefix); checkKey(key) == nil && !yield(describe(key, object), nil) {
+				return
+			}
+		}
+		// The library ends quietly when its context does.
+		if err := ctx.Err(); err != nil {
+			yield(Info{}, s.failure("listing", folder, err))
+		}
+	}
+}
+
+// failure sorts the library's error into a miss, an outage or a refusal.
+func (s *S3) failure(doing, key string, err error) error {
+	var untrusted *tls.CertificateVerificationError
+	switch reply := minio.ToErrorResponse(err); {
+	case reply.Code == minio.NoSuchKey:
+		err = fs.ErrNotExist
+	case reply.Code == minio.NoSuchBucket:
+		err = fmt.Errorf("the bucket %q does not exist at %s; create it, or check its name", s.bucket, s.client.EndpointURL().Host)
+	case reply.StatusCode == http.StatusForbidden || reply.StatusCode == http.StatusUnauthorized:
+		err = fmt.Errorf("%s: %w; check the access key, its secret, and that it may list, read, write and delete here", reply.Code, trimmed{err})
+	case errors.As(err, &untrusted):
+		err = fmt.Errorf("%w; give the certificate of the authority that signed it as the S3 CA file", untrusted)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		err = fmt.Errorf("%s speaks plain HTTP; begin the endpoint with http://", s.client.EndpointURL().Host)
+	case errors.Is(err, context.Canceled):
+	case reply.StatusCode == 0, reply.StatusCode == http.StatusTooManyRequests, reply.StatusCode == http.StatusRequestTimeout,
+		reply.StatusCode >= 500 && reply.StatusCode != http.StatusNotImplemented:
+		err = fmt.Errorf("%w: %w", ErrUnavailable, trimmed{err})
+	default:
+		err = fmt.Errorf("%s: %w", reply.Code, trimmed{err})
+	}
+	return fmt.Errorf("%s %s: %w", doing, strings.TrimSuffix(s.String()+"/"+key, "/"), err)
+}
+
+// trimmed is a server's message with no full stop, to go inside a sentence. It
+// hides its chain, in which a missing credentials file would pass for a missing blob.
+type trimmed struct{ err error }
+
+func (t trimmed) Error() string { return strings.TrimSuffix(t.err.Error(), ".") }

@@ -1,0 +1,46 @@
+// Package storage keeps blobs by key, in a folder or in an S3 bucket.
+//
+// [Disk] and [S3] have the same Get, Stat, Put, Delete and List, with one
+// contract:
+//
+//   - A key is a slash-separated path with no empty, "." or ".." part. No key
+//     may be the folder of another.
+//   - A reader sees a whole blob or none. A failed Put leaves the old one.
+//   - A missing blob is an error that matches [io/fs.ErrNotExist], and no other
+//     failure does. Deleting a missing blob is no error.
+//   - List yields every blob below a folder, in no set order. It ends after
+//     yielding an error.
+//   - Every method is safe for concurrent use.
+package storage
+
+import (
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+)
+
+// Info describes a stored blob.
+type Info struct {
+	Key      string
+	Size     int64
+	Modified time.Time
+	// Version changes when the blob's bytes do. Only S3 sets it.
+	Version string
+}
+
+func checkKey(key string) error {
+	if key == "." || !fs.ValidPath(key) || strings.ContainsAny(key, "\\:\x00") {
+		return fmt.Errorf("%q is not a storage key", key)
+	}
+	return nil
+}
+
+// checkFolder returns List's argument with no final slash. Empty is the top.
+func checkFolder(folder string) (string, error) {
+	if folder == "" {
+		return "", nil
+	}
+	folder = strings.TrimSuffix(folder, "/")
+	return folder, checkKey(folder)
+}
