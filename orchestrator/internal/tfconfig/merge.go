@@ -1,0 +1,195 @@
+package tfconfig
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+)
+
+// placed is a declaration and the file that it came from.
+type placed[T any] struct {
+	item T
+	path string
+}
+
+// merger folds a folder's files into a Module: first the primary files, in
+// which nothing may be declared twice, then the override files, in which only a
+// default provider block or a required provider may be new.
+type merger struct {
+	*Module
+	required    map[string]placed[requirement]
+	hasRequired bool
+	providers   map[providerKey]placed[providerBlock]
+	resources   map[resourceKey]placed[resource]
+	calls       map[string]placed[callBlock]
+	imported    []placed[importBlock]
+}
+
+func newMerger(dir string, dialect Dialect) *merger {
+	return &merger{
+		Module: &Module{
+			Dir: dir, dialect: dialect,
+			Providers: map[tfaddr.Provider]lockfile.Constraints{}, localNames: map[string]tfaddr.Provider{},
+		},
+		required:  map[string]placed[requirement]{},
+		providers: map[providerKey]placed[providerBlock]{},
+		resources: map[resourceKey]placed[resource]{},
+		calls:     map[string]placed[callBlock]{},
+	}
+}
+
+func (m *merger) doubt(path string, line int, format string, args ...any) {
+	m.Doubts = append(m.Doubts, Doubt{Position{path, line}, fmt.Sprintf(format, args...)})
+}
+
+// doubtsAt returns the file's doubts, placed at path.
+func (f *file) doubtsAt(path string) []Doubt {
+	doubts := slices.Clone(f.doubts)
+	for i := range doubts {
+		doubts[i].Position.File = path
+	}
+	return doubts
+}
+
+func (m *merger) add(path string, f *file, override bool) {
+	m.Files = append(m.Files, path)
+	m.Doubts = append(m.Doubts, f.doubtsAt(path)...)
+	for i, backend := range f.backends {
+		if i > 0 || m.Backend != nil && !override {
+			m.doubt(path, backend.Position.Line, "a module may have only one backend or cloud block")
+			continue
+		}
+		backend.Position.File = path
+		m.Backend = &backend
+	}
+	for _, block := range f.requirements {
+		if m.hasRequired && !override {
+			m.doubt(path, 0, "a module may have only one required_providers block")
+		}
+		m.hasRequired = true
+		for _, entry := range block {
+			m.required[entry.name] = placed[requirement]{entry, path}
+		}
+	}
+	for _, provider := range f.providers {
+		m.addProvider(path, provider, override)
+	}
+	for _, r := range f.resources {
+		m.addResource(path, r, override)
+	}
+	for _, call := range f.calls {
+		m.addCall(path, call, override)
+	}
+	for _, block := range f.imports {
+		if override {
+			m.doubt(path, block.target.line, "an override file may not import")
+		}
+		m.imported = append(m.imported, placed[importBlock]{block, path})
+	}
+}
+
+// expect doubts a declaration that is repeated, or that overrides nothing.
+func (m *merger) expect(exists, override bool, path string, line int) {
+	switch {
+	case exists && !override:
+		m.doubt(path, line, "this block is declared twice")
+	case override && !exists:
+		m.doubt(path, line, "this block overrides nothing")
+	}
+}
+
+func (m *merger) addProvider(path string, provider providerBlock, override bool) {
+	base, exists := m.providers[provider.providerKey]
+	if !override || provider.alias != "" {
+		m.expect(exists, override, path, provider.line)
+	}
+	if provider.constraints == nil {
+		provider.constraints = base.item.constraints
+	}
+	m.providers[provider.providerKey] = placed[providerBlock]{provider, path}
+}
+
+func (m *merger) addResource(path string, r resource, override bool) {
+	base, exists := m.resources[r.resourceKey]
+	m.expect(exists, override, path, r.line)
+	if override && r.provider != "" && (r.kind == "ephemeral" || r.kind == "action") {
+		m.doubt(path, r.line, "clients differ on whether this block's provider can be overridden")
+	}
+	r.provider = cmp.Or(r.provider, base.item.provider)
+	if old := base.item.state; old != nil {
+		r.state = &stateRead{r.state.backend.or(old.backend), r.state.workspace.or(old.workspace), cmp.Or(r.state.config, old.config)}
+	}
+	m.resources[r.resourceKey] = placed[resource]{r, path}
+}
+
+func (m *merger) addCall(path string, call callBlock, override bool) {
+	base, exists := m.calls[call.name]
+	m.expect(exists, override, path, call.line)
+	call.source, call.version = call.source.or(base.item.source), call.version.or(base.item.version)
+	m.calls[call.name] = placed[callBlock]{call, path}
+}
+
+func (c callBlock) at(path string) Call {
+	return Call{
+		Name: c.name, Source: c.source.text, Version: c.version.text,
+		Computed: c.source.computed || c.version.computed, Position: Position{path, c.line},
+	}
+}
+
+func (m *merger) finish() *Module {
+	for name, entry := range m.required {
+		m.localNames[name] = entry.item.provider
+		m.require(entry.item.provider, entry.item.constraints, Position{File: entry.path})
+	}
+	for key, block := range m.providers {
+		m.ProviderBlocks = append(m.ProviderBlocks, key.name)
+		m.require(m.providerNamed(key.name), block.item.constraints, Position{block.path, block.item.line})
+	}
+	slices.Sort(m.ProviderBlocks)
+	for _, r := range m.resources {
+		m.requireFor(r)
+		if read := r.item.state; read != nil {
+			m.RemoteStates = append(m.RemoteStates, RemoteState{
+				Name: r.item.name, Backend: read.backend.text, Config: *cmp.Or(read.config, &Settings{}),
+				Workspace: read.workspace.text, ComputedWorkspace: read.workspace.computed,
+				Position: Position{r.path, r.item.line},
+			})
+		}
+	}
+	slices.SortFunc(m.RemoteStates, func(a, b RemoteState) int { return cmp.Compare(a.Name, b.Name) })
+	for _, block := range m.imported {
+		target := block.item.target
+		m.imports = append(m.imports, Position{block.path, target.line})
+		// Terraform leaves it to the resource block, if there is or may be one.
+		if _, declared := m.resources[target.resourceKey]; m.dialect.OpenTofu || !declared && !block.item.inModule {
+			m.requireFor(placed[resource]{target, block.path})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.calls)) {
+		m.Calls = append(m.Calls, m.calls[name].item.at(m.calls[name].path))
+	}
+	return m.Module
+}
+
+func (m *merger) require(provider tfaddr.Provider, constraints lockfile.Constraints, where Position) {
+	m.Doubts = append(m.Doubts, require(m.Providers, provider, constraints, where)...)
+}
+
+func (m *merger) requireFor(r placed[resource]) {
+	name := r.item.provider
+	if name == "" {
+		prefix, _, _ := strings.Cut(r.item.typeName, "_")
+		var err error
+		if name, err = tfaddr.ParseProviderPart(prefix); err != nil {
+			m.doubt(r.path, r.item.line, "type %q does not start with a provider's name", r.item.typeName)
+			return
+		}
+	}
+	m.require(m.providerNamed(name), nil, Position{r.path, r.item.line})
+}
