@@ -1,6 +1,9 @@
 package registry
 
-import "io"
+import (
+	"io"
+	"sync"
+)
 
 // Sink takes an archive as it is downloaded. WriteAt is called from several
 // goroutines, roughly front to back, and may repeat a range. Its error ends the
@@ -10,3 +13,11 @@ type Sink interface {
 	// Total is called at most once, when the archive's size becomes known.
 	Total(bytes int64)
 }
+
+// sizedOnce keeps the promise about Total for a download that starts over.
+type sizedOnce struct {
+	Sink
+	once sync.Once
+}
+
+func (s *sizedOnce) Total(bytes int64) { s.once.Do(func() { s.Sink.Total(bytes) }) }

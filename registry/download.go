@@ -1,0 +1,240 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// connections is how many ranges of one archive are in flight.
+	connections = 6
+	// Ranges shrink from maxRange to minRange toward the end of the archive. All
+	// connections then finish together, and whoever reads behind the download
+	// has little left to do.
+	minRange, maxRange = 1 << 20, 4 << 20
+	// firstRange holds most providers' archives for the price of one request.
+	firstRange = 4 << 20
+)
+
+// errNoRanges says that the host's ranges cannot be relied on.
+var errNoRanges = errors.New("no ranges")
+
+// download is one archive on its way to a sink.
+type download struct {
+	client *Client
+	link   *link
+	sink   Sink
+
+	mu          sync.Mutex
+	next, total int64 // the first byte not yet given to a connection, and the size
+}
+
+// download fetches the archive at r.url, in parallel ranges if its host has
+// them. It calls locate if r.url is nil or has expired.
+func (c *Client) download(ctx context.Context, r request, sink Sink, locate func(context.Context) (*url.URL, error)) error {
+	d := &download{client: c, link: &link{client: c, request: r, locate: locate}, sink: &sizedOnce{Sink: sink}}
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return d.begin(groupCtx, group) })
+	if err := group.Wait(); !errors.Is(err, errNoRanges) {
+		return err
+	}
+	return d.whole(ctx, nil)
+}
+
+// begin asks for the first range. The reply's header tells the size, so the
+// other connections start while its body is still arriving.
+func (d *download) begin(ctx context.Context, group *errgroup.Group) error {
+	reply, err := d.open(ctx, d.client.retrying(archiveTries), byteRange(0, firstRange))
+	if err != nil {
+		return err
+	}
+	if reply.StatusCode == http.StatusOK {
+		return d.whole(ctx, reply)
+	}
+	_, total, ok := partOf(reply, 0)
+	if !ok {
+		reply.Body.Close()
+		return errNoRanges
+	}
+	if total > maxArchive {
+		reply.Body.Close()
+		return tooLarge("the archive", reply.Request.URL.Host, maxArchive)
+	}
+	d.sink.Total(total)
+	first := min(firstRange, total)
+	d.next, d.total = first, total
+	for range connections - 1 {
+		group.Go(func() error { return d.work(ctx) })
+	}
+	if err := d.fill(ctx, 0, first, reply); err != nil {
+		return err
+	}
+	return d.work(ctx)
+}
+
+// work fetches ranges, front to back, until none is left.
+func (d *download) work(ctx context.Context) error {
+	for {
+		d.mu.Lock()
+		from, left := d.next, d.total-d.next
+		to := from + min(left, max(minRange, min(left/(3*connections), maxRange)))
+		d.next = to
+		d.mu.Unlock()
+		if from == to {
+			return nil
+		}
+		if err := d.fill(ctx, from, to, nil); err != nil {
+			return err
+		}
+	}
+}
+
+// fill fetches one range, resuming after each break. It starts with reply if
+// that is not nil.
+func (d *download) fill(ctx context.Context, from, to int64, reply *http.Response) error {
+	for retry := d.client.retrying(archiveTries); from < to; reply = nil {
+		var err error
+		if reply == nil {
+			if reply, err = d.open(ctx, retry, byteRange(from, to)); err != nil {
+				return err
+			}
+		}
+		end, total, ok := partOf(reply, from)
+		if !ok || total != d.total {
+			reply.Body.Close()
+			return errNoRanges
+		}
+		host, end := reply.Request.URL.Host, min(end, to)
+		n, err := d.copy(ctx, host, from, io.LimitReader(reply.Body, end-from))
+		if from += n; err == nil {
+			discard(reply)
+		} else {
+			reply.Body.Close()
+		}
+		if n >= headway {
+			retry.reset()
+		}
+		if err == nil && from < to && n < headway {
+			err = &OutageError{Host: host, Cause: io.ErrUnexpectedEOF}
+		}
+		if err != nil {
+			if err := retry.after(ctx, err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// whole fetches the archive in one piece, from its start after each break. It
+// starts with reply if that is not nil.
+func (d *download) whole(ctx context.Context, reply *http.Response) error {
+	var furthest int64
+	for retry := d.client.retrying(archiveTries); ; reply = nil {
+		var err error
+		if reply == nil {
+			if reply, err = d.open(ctx, retry, ""); err != nil {
+				return err
+			}
+		}
+		n, err := d.copyWhole(ctx, reply)
+		if err == nil {
+			return nil
+		}
+		if n >= furthest+headway {
+			furthest = n
+			retry.reset()
+		}
+		if err := retry.after(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+func (d *download) copyWhole(ctx context.Context, reply *http.Response) (int64, error) {
+	defer reply.Body.Close()
+	host := reply.Request.URL.Host
+	if reply.StatusCode != http.StatusOK {
+		return 0, refusal(reply, want{what: "the archive"})
+	}
+	if reply.ContentLength > maxArchive {
+		return 0, tooLarge("the archive", host, maxArchive)
+	}
+	if reply.ContentLength >= 0 && !encoded(reply) {
+		d.sink.Total(reply.ContentLength)
+	}
+	body, err := decoded(reply)
+	if err != nil {
+		return 0, asOutage(ctx, host, err)
+	}
+	n, err := d.copy(ctx, host, 0, body)
+	if err == nil {
+		d.sink.Total(n)
+	}
+	return n, err
+}
+
+// open asks until the host begins a reply that has the archive, or a part.
+func (d *download) open(ctx context.Context, retry *retrier, ranged string) (*http.Response, error) {
+	for {
+		reply, err := d.link.open(ctx, ranged)
+		if err == nil {
+			return reply, nil
+		}
+		if err := retry.after(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// buffers keeps a large archive from making a buffer for each range.
+var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+// copy moves body to the sink. Only the reader's errors are outages.
+func (d *download) copy(ctx context.Context, host string, offset int64, body io.Reader) (written int64, err error) {
+	buffer := buffers.Get().(*[256 << 10]byte)
+	defer buffers.Put(buffer)
+	for {
+		// TLS hands over 16 KiB at a time; gathering more saves system calls.
+		n, readErr := 0, error(nil)
+		for n < len(buffer)/2 && readErr == nil {
+			var more int
+			more, readErr = body.Read(buffer[n:])
+			n += more
+		}
+		if offset+written+int64(n) > maxArchive {
+			return written, tooLarge("the archive", host, maxArchive)
+		}
+		if n > 0 {
+			if _, err := d.sink.WriteAt(buffer[:n], offset+written); err != nil {
+				return written, err
+			}
+			written += int64(n)
+		}
+		if readErr == io.EOF { //nolint:errorlint // only a bare EOF is a clean end
+			return written, nil
+		}
+		if readErr != nil {
+			return written, asOutage(ctx, host, readErr)
+		}
+	}
+}
+
+func byteRange(from, to int64) string { return fmt.Sprintf("bytes=%d-%d", from, to-1) }
+
+// partOf reads the header of a partial reply that should begin at from. It
+// gives the offset after its last byte, and the archive's size.
+func partOf(reply *http.Response, from int64) (end, total int64, ok bool) {
+	var first, last int64
+	_, err := fmt.Sscanf(reply.Header.Get("Content-Range"), "bytes %d-%d/%d", &first, &last, &total)
+	// The ranges of an encoded reply are not the archive's.
+	ok = err == nil && reply.StatusCode == http.StatusPartialContent && !encoded(reply) && first == from && first <= last && last < total
+	return last + 1, total, ok
+}

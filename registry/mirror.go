@@ -1,0 +1,161 @@
+package registry
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
+)
+
+// Mirror is an upstream network mirror. Mirrors sign nothing, so its evidence
+// is marked Mirrored.
+type Mirror struct {
+	client *Client
+	base   *url.URL
+}
+
+// Mirror returns the source that asks the network mirror at base, with the
+// token of the mirror's host.
+func (c *Client) Mirror(base *url.URL) *Mirror {
+	folder := *base
+	if !strings.HasSuffix(folder.Path, "/") {
+		folder = *base.JoinPath("/")
+	}
+	return &Mirror{client: c, base: &folder}
+}
+
+// Via names the source in the cache's keys: a short hash of the mirror's URL.
+func (m *Mirror) Via() string {
+	sum := sha256.Sum256([]byte(site(m.base) + path.Join("/", m.base.Path)))
+	return hex.EncodeToString(sum[:8])
+}
+
+// Fixed returns no services, and always true: a mirror needs no discovery.
+func (m *Mirror) Fixed(host svchost.Hostname) (Services, bool) { return Services{Host: host}, true }
+
+// Discover is [Mirror.Fixed]. It makes no request.
+func (m *Mirror) Discover(_ context.Context, host svchost.Hostname) (Services, error) {
+	return Services{Host: host}, nil
+}
+
+func (m *Mirror) get(ctx context.Context, provider tfaddr.Provider, file string, w want) (document, error) {
+	r := request{url: m.base.JoinPath(provider.Hostname.String(), provider.Namespace, provider.Type, file), chosen: []string{site(m.base)}}
+	var err error
+	if r.token, err = m.client.token(ctx, hostOf(m.base)); err != nil {
+		return document{}, fmt.Errorf("getting the token for %s: %w", m.base.Host, err)
+	}
+	w.limit, w.typed = maxJSON, true
+	return m.client.fetch(ctx, r, w)
+}
+
+// Versions lists a provider's versions, with no platforms. Like the clients,
+// it skips entries that are not versions.
+func (m *Mirror) Versions(ctx context.Context, _ Services, provider tfaddr.Provider) (VersionList, error) {
+	missing := fmt.Errorf("provider %s %w at the mirror %s; check its source address", provider, ErrNotFound, m.base.Host)
+	doc, err := m.get(ctx, provider, "index.json", want{what: "the version list", missing: missing})
+	if err != nil {
+		return VersionList{}, err
+	}
+	list, err := parseMirrorIndex(doc.body)
+	if err != nil {
+		return VersionList{}, doc.malformed(err)
+	}
+	return list, nil
+}
+
+func parseMirrorIndex(raw []byte) (VersionList, error) {
+	var index struct {
+		Versions map[string]struct{} `json:"versions"`
+	}
+	if err := json.Unmarshal(raw, &index); err != nil {
+		return VersionList{}, fmt.Errorf("the version list is not valid: %w", err)
+	}
+	var packages []Package
+	for _, text := range slices.Sorted(maps.Keys(index.Versions)) {
+		if version, err := ParseVersion(text); err == nil {
+			packages = append(packages, Package{Version: version})
+		}
+	}
+	return NewVersionList(packages), nil
+}
+
+// Evidence fetches the hashes that the mirror gives for a package.
+func (m *Mirror) Evidence(ctx context.Context, _ Services, pkg Package) (Evidence, error) {
+	missing := noPackage(pkg, "the mirror "+m.base.Host)
+	doc, err := m.get(ctx, pkg.Provider, pkg.Version.String()+".json", want{what: "the list of archives", missing: missing})
+	if err != nil {
+		return Evidence{}, err
+	}
+	evidence, listed, err := parseMirrorArchives(pkg, doc.url, doc.body)
+	if err != nil {
+		return Evidence{}, doc.malformed(err)
+	}
+	if !listed {
+		return Evidence{}, missing
+	}
+	evidence.askedAt = m.base.String()
+	return evidence, nil
+}
+
+// parseMirrorArchives reads the "<version>.json" that was found at from.
+func parseMirrorArchives(pkg Package, from *url.URL, raw []byte) (evidence Evidence, listed bool, err error) {
+	var reply struct {
+		Archives map[string]*struct {
+			URL    string `json:"url"`
+			Hashes []Hash `json:"hashes"`
+		} `json:"archives"`
+	}
+	if err := json.Unmarshal(raw, &reply); err != nil {
+		return Evidence{}, false, fmt.Errorf("the list of archives is not valid: %w", err)
+	}
+	archive := reply.Archives[pkg.Platform.String()]
+	if archive == nil {
+		return Evidence{}, false, nil
+	}
+	evidence = Evidence{
+		Package:      pkg,
+		Filename:     fmt.Sprintf("terraform-provider-%s_%s_%s.zip", pkg.Provider.Type, pkg.Version, pkg.Platform),
+		Mirrored:     true,
+		MirrorHashes: archive.Hashes,
+	}
+	if evidence.archive, err = parseWebURL(from, archive.URL); err != nil {
+		return Evidence{}, false, fmt.Errorf("the archive's URL %w", err)
+	}
+	digests := map[Digest]bool{}
+	for _, hash := range archive.Hashes {
+		if !hash.wellFormed() {
+			return Evidence{}, false, fmt.Errorf("the archive's hash %q has no scheme", hash)
+		}
+		if digest, ok := hash.Digest(); ok {
+			digests[digest], evidence.Digest = true, digest
+		}
+	}
+	if len(digests) > 1 {
+		evidence.Digest = Digest{}
+	}
+	return evidence, true, nil
+}
+
+// Download writes the archive to sink. The caller checks its hashes.
+func (m *Mirror) Download(ctx context.Context, services Services, evidence Evidence, sink Sink) error {
+	r := request{chosen: []string{site(m.base)}, patience: m.client.patience(true), netrc: true}
+	if evidence.askedAt == m.base.String() {
+		r.url = evidence.archive
+	}
+	return m.client.download(ctx, r, sink, func(ctx context.Context) (*url.URL, error) {
+		now, err := m.Evidence(ctx, services, evidence.Package)
+		if err != nil {
+			return nil, err
+		}
+		return now.archive, evidence.sameArchive(now)
+	})
+}

@@ -1,0 +1,64 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	svchost "github.com/hashicorp/terraform-svchost"
+	"go.uber.org/zap"
+)
+
+// OriginOptions configures an [Origin].
+type OriginOptions struct {
+	// Services has the user's host blocks (see [NewServices]), which take the
+	// place of discovery.
+	Services map[svchost.Hostname]Services
+}
+
+// Origin is the registry of whichever host an address names.
+type Origin struct {
+	protocol
+	fixed map[svchost.Hostname]Services
+}
+
+// Origin returns the source that asks each host's own registry.
+func (c *Client) Origin(options OriginOptions) *Origin {
+	origin := &Origin{protocol: protocol{client: c}, fixed: map[svchost.Hostname]Services{}}
+	for host, services := range options.Services {
+		origin.fixed[host] = NewServices(host, services.URLs)
+	}
+	return origin
+}
+
+// Fixed returns a host's services if they are known without discovery. They
+// are the user's own, and must not be stored as the host's.
+func (o *Origin) Fixed(host svchost.Hostname) (Services, bool) {
+	services, ok := o.fixed[host]
+	return services, ok
+}
+
+// Discover returns a host's services. The error matches [ErrNotFound] if the
+// host has no discovery document, which clients take to mean no services.
+func (o *Origin) Discover(ctx context.Context, host svchost.Hostname) (Services, error) {
+	if services, ok := o.Fixed(host); ok {
+		return services, nil
+	}
+	r := request{url: discoveryURL(host), header: http.Header{"Accept": {"application/json"}}}
+	r.chosen = []string{site(r.url)}
+	var err error
+	if r.token, err = o.client.token(ctx, host); err != nil {
+		// Clients go on without one, too: most discovery documents are public.
+		o.client.log.Debug("discovering without a token", zap.Stringer("host", host), zap.Error(err))
+	}
+	missing := fmt.Errorf("registry %w at %s, which has no discovery document; check the host in the source address", ErrNotFound, host.ForDisplay())
+	doc, err := o.client.fetch(ctx, r, want{what: "the discovery document", limit: maxDiscovery, missing: missing, typed: true})
+	if err != nil {
+		return Services{}, err
+	}
+	services, err := parseServices(host, doc.url, doc.body)
+	if err != nil {
+		return Services{}, doc.malformed(err)
+	}
+	return services, nil
+}
