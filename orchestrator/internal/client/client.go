@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"debug/buildinfo"
 	"errors"
 	"fmt"
 	"os"
@@ -124,9 +123,18 @@ func parseBanner(path string, banner []byte) (*Client, bool) {
 	return &Client{Path: path, OpenTofu: parts[1] == "OpenTofu", Version: version, Platform: platform}, true
 }
 
+// isClientItself goes by name and size, as packagers strip the build
+// information. Scripts and proxies are far smaller, and a version manager that
+// is as large has its own name.
 func isClientItself(path string) bool {
-	info, err := buildinfo.ReadFile(path)
-	return err == nil && (strings.HasPrefix(info.Path, "github.com/opentofu/opentofu") || info.Path == "github.com/hashicorp/terraform")
+	const leastSize = 50 << 20
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return false
+	}
+	info, err := os.Stat(target)
+	name := strings.ToLower(filepath.Base(target))
+	return err == nil && info.Size() > leastSize && (strings.Contains(name, "tofu") || strings.Contains(name, "terraform"))
 }
 
 // Name is the client's usual command: "tofu" or "terraform".

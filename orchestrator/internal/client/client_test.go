@@ -1,0 +1,92 @@
+package client_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/apparentlymart/go-versions/versions"
+
+	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/registry"
+)
+
+func script(t *testing.T, dir, name, body string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	testbed.Must(t, os.WriteFile(path, []byte("#!/bin/sh\n"+body+"\n"), 0o755))
+	return path
+}
+
+func TestFindAsksARealClientOnce(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("TF_CLI_ARGS", "-json")
+	for _, tool := range testbed.Clients(t) {
+		memos := t.TempDir()
+		c, err := client.Find(t.Context(), tool.Path, memos)
+		testbed.Must(t, err)
+		if c.Name()+"-"+c.Version.String() != tool.Name || c.Wrapper || !c.Compared() || c.Platform != registry.ThisPlatform() {
+			t.Errorf("%s is found as %+v", tool.Name, *c)
+		}
+		kept, _ := filepath.Glob(filepath.Join(memos, "*"))
+		if len(kept) != 1 {
+			t.Fatalf("memos: %v", kept)
+		}
+		testbed.Must(t, os.WriteFile(kept[0], []byte("OpenTofu v7.7.7\non plan9_arm"), 0o600))
+		if c, err = client.Find(t.Context(), tool.Path, memos); err != nil || c.String() != "OpenTofu 7.7.7" {
+			t.Errorf("the memo was not used: %v, %v", c, err)
+		}
+	}
+}
+
+func TestFindAsksAWrapperEveryTime(t *testing.T) {
+	dir, memos := t.TempDir(), t.TempDir()
+	script(t, dir, "terraform", `echo "Terraform v$PICKED"`)
+	t.Setenv("PATH", dir)
+	for _, version := range []string{"1.5.7", "1.16.0-rc1"} {
+		t.Setenv("PICKED", version)
+		c, err := client.Find(t.Context(), "", memos)
+		testbed.Must(t, err)
+		if c.String() != "Terraform "+version || c.MayDifferIn(".") {
+			t.Errorf("%s is found as %+v", version, *c)
+		}
+		testbed.Must(t, os.WriteFile(filepath.Join(dir, ".terraform-version"), nil, 0o644))
+		if !c.MayDifferIn(dir) {
+			t.Error("a folder's own version file went unnoticed")
+		}
+	}
+}
+
+func TestFindSaysWhatIsWrong(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	for path, want := range map[string]string{
+		"":                                    "neither tofu nor terraform is on PATH",
+		"absent":                              `cannot run the client "absent"`,
+		script(t, dir, "other", "echo vim 9"): "is neither OpenTofu nor Terraform",
+		script(t, dir, "ill", "echo no >&2; exit 3"): "exit status 3; check --tf-path\nno",
+	} {
+		if _, err := client.Find(t.Context(), path, ""); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", path, err, want)
+		}
+	}
+}
+
+func TestOnlyComparedClientsGetALockFileWritten(t *testing.T) {
+	for _, test := range []struct {
+		openTofu        bool
+		version         string
+		skips, compared bool
+	}{
+		{true, "1.8.0", true, false}, {true, "1.9.1", true, true}, {true, "1.12.6", true, true},
+		{true, "1.12.0-beta1", true, false}, {true, "1.13.0", false, false}, {true, "2.0.0", false, false},
+		{false, "0.15.5", false, false}, {false, "1.5.7", true, false}, {false, "1.15.5", true, true}, {false, "1.16.0", false, false},
+	} {
+		c := &client.Client{OpenTofu: test.openTofu, Version: versions.MustParseVersion(test.version)}
+		if c.SkipsAttached() != test.skips || c.Compared() != test.compared {
+			t.Errorf("%s: skips %v, compared %v", c, c.SkipsAttached(), c.Compared())
+		}
+	}
+}
