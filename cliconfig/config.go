@@ -1,0 +1,185 @@
+// Package cliconfig reads a user's CLI configuration and credentials as
+// Terraform or OpenTofu reads them, and writes configurations that add
+// tfcache to it.
+package cliconfig
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	svchost "github.com/hashicorp/terraform-svchost"
+)
+
+// Options says whose view of the configuration to take.
+type Options struct {
+	// Terraform picks Terraform's rules in place of OpenTofu's.
+	Terraform bool
+	// Env is the client's environment. Nil means this process's.
+	Env []string
+	// WorkDir is the folder that the client starts in, before any -chdir.
+	// Empty means this process's.
+	WorkDir string
+}
+
+// Config is all of a user's CLI configuration files, merged. It is safe for
+// concurrent use.
+type Config struct {
+	places   places
+	workDir  string
+	files    []*file
+	warnings []string
+
+	settings     settings
+	installation *installation // nil where the client uses its implied mirrors
+	tokens       *tokens
+	folders      *folders
+}
+
+// Load reads the files that the client would read. The client prints a broken
+// file's error and carries on without it; here that is an error, since a
+// configuration with its mirrors or credentials missing is not the user's.
+func Load(options Options) (*Config, error) {
+	workDir, err := filepath.Abs(options.WorkDir)
+	if err != nil {
+		return nil, fmt.Errorf("finding the CLI config: %w", err)
+	}
+	c := &Config{places: newPlaces(options, runtime.GOOS), workDir: workDir, folders: &folders{}}
+
+	if err := c.readMain(); err != nil {
+		return nil, err
+	}
+	if err := c.readFolder(); err != nil {
+		return nil, err
+	}
+	if dir := c.PluginCacheDir(); dir != "" {
+		if _, err := os.Stat(c.resolve(dir)); err != nil {
+			c.warnings = append(c.warnings, fmt.Sprintf("the plugin cache folder %s cannot be opened (%v); make it, or remove the setting", dir, errors.Unwrap(err)))
+		}
+	}
+	c.tokens = newTokens(c.places, c.settings)
+	return c, nil
+}
+
+// In is the same configuration for a client that starts in another folder. It
+// reads no file again, and shares what the credentials helper has answered.
+func (c *Config) In(workDir string) *Config {
+	moved := *c
+	moved.workDir = c.resolve(workDir)
+	return &moved
+}
+
+func (c *Config) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(c.workDir, path)
+}
+
+func (c *Config) readMain() error {
+	path, named := c.places.mainFile()
+	if path == "" {
+		return nil
+	}
+	err := c.read(c.resolve(path), true)
+	if errors.Is(err, fs.ErrNotExist) {
+		if named {
+			c.warnings = append(c.warnings, fmt.Sprintf("the environment names the CLI config %s, which does not exist; correct or unset TF_CLI_CONFIG_FILE", path))
+		}
+		return nil
+	}
+	return err
+}
+
+func (c *Config) readFolder() error {
+	dir := c.places.configFolder()
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return nil
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return fmt.Errorf("reading the CLI config folder: %w", err)
+	}
+	for _, entry := range entries {
+		if isConfigName(entry.Name()) {
+			if err := c.read(filepath.Join(dir, entry.Name()), false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// read merges one more file. Later files win for a host; the first wins for
+// the plugin cache.
+func (c *Config) read(path string, main bool) error {
+	f, err := readFile(path, c.places.terraform)
+	if err != nil {
+		return err
+	}
+	f.main = main
+	if f.installation != nil {
+		if c.installation != nil {
+			return fmt.Errorf("CLI config %s: %s has a provider_installation block too; merge them into one", path, c.installation.file.path)
+		}
+		c.installation = f.installation
+	}
+	all, more := &c.settings, f.settings
+	if all.helper != nil && more.helper != nil && all.helper.name != more.helper.name {
+		return fmt.Errorf("CLI config %s: another file has the credentials_helper %q; keep one helper", path, all.helper.name)
+	}
+	all.helper = cmp.Or(more.helper, all.helper)
+	all.pluginCacheDir = cmp.Or(all.pluginCacheDir, more.pluginCacheDir)
+	all.switches = append(all.switches, more.switches...)
+	all.hosts = merged(all.hosts, more.hosts)
+	all.credentials = merged(all.credentials, more.credentials)
+	c.files = append(c.files, f)
+	return nil
+}
+
+func merged[V any](earlier, later map[svchost.Hostname]V) map[svchost.Hostname]V {
+	all := map[svchost.Hostname]V{}
+	maps.Copy(all, earlier)
+	maps.Copy(all, later)
+	return all
+}
+
+// Files lists the files that were read, in order.
+func (c *Config) Files() (paths []string) {
+	for _, f := range c.files {
+		paths = append(paths, f.path)
+	}
+	return paths
+}
+
+// Warnings lists what the client complains of and then carries on from. Each
+// gives its remedy.
+func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
+
+// Hosts returns the user's host blocks: for each host, its services' URLs as
+// written. A relative one is relative to the host's root.
+func (c *Config) Hosts() map[svchost.Hostname]map[string]string {
+	hosts := map[svchost.Hostname]map[string]string{}
+	for host, services := range c.settings.hosts {
+		hosts[host] = maps.Clone(services)
+	}
+	return hosts
+}
+
+// PluginCacheDir is the client's own plugin cache folder, or "".
+func (c *Config) PluginCacheDir() string {
+	return cmp.Or(c.places.getenv("TF_PLUGIN_CACHE_DIR"), os.Expand(c.settings.pluginCacheDir, c.places.getenv))
+}
+
+// PluginCacheMayBreakLockFile reports whether the client takes packages from
+// its plugin cache that the lock file does not vouch for.
+func (c *Config) PluginCacheMayBreakLockFile() bool {
+	value := c.places.getenv("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE")
+	return value != "" && value != "0" || slices.Contains(c.settings.switches, mayBreakSwitch)
+}
