@@ -30,7 +30,8 @@ type file struct {
 
 	settings     settings
 	installation *installation
-	others       []setting // what tfcache only passes on
+	others       []setting         // what tfcache only passes on
+	ourHosts     []*ast.ObjectItem // the host blocks that "tfcache config" wrote
 }
 
 // settings are the parts that merge across files.
@@ -95,6 +96,10 @@ func parseFile(path string, text []byte, terraform bool) (f *file, err error) {
 				return nil, err
 			}
 			f.installation.file = f
+		case "host":
+			if _, block := item.Val.(*ast.ObjectType); block && len(item.Keys) == 2 && markOf(item) != nil {
+				f.ourHosts = append(f.ourHosts, item)
+			}
 		case "oci_default_credentials":
 			anchorDockerFiles(item, filepath.Dir(path))
 			f.others = append(f.others, setting{name, printItem(item, "")})

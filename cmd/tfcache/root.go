@@ -36,6 +36,7 @@ file that --config names. A flag beats the environment, which beats the file.`,
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})
 	root.AddCommand(newWait(g))
+	root.AddCommand(newConfig(g))
 	root.AddCommand(newVersion())
 	return root
 }

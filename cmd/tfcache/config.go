@@ -1,0 +1,88 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	svchost "github.com/hashicorp/terraform-svchost"
+	"github.com/spf13/cobra"
+
+	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/orchestrator"
+	"github.com/tfcache/tfcache/registry"
+)
+
+const modulesWarning = `warning: under these host blocks the client sends the public registry's token, if it has one, to the server, and never the server's own.
+If the server needs a token, give it as TF_TOKEN_registry_opentofu_org or TF_TOKEN_registry_terraform_io; commands that go to the registry itself then send it there too.`
+
+func newConfig(g *globals) *cobra.Command {
+	var (
+		server cliconfig.Server
+		hosts  []string
+		write  bool
+	)
+	cmd := &cobra.Command{
+		Use:   "config --server URL",
+		Short: "Print or write the CLI config that points a plain client at a server",
+		Long: `Print the CLI config that makes tofu or terraform get its providers from a
+tfcache server.
+
+--write merges it into the file that the client reads, keeping a backup and all
+else in the file. The server gets only what the client would have fetched
+directly, so your own mirrors and exclusions still hold. Running it again
+replaces what it wrote before.`,
+		Example: "  tfcache config --server https://tfcache.example.com --write",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if server.URL = g.server; server.URL == nil {
+				return errors.New("give the server's address, like --server https://tfcache.example.com")
+			}
+			for _, name := range hosts {
+				host, err := svchost.ForComparison(name)
+				if err != nil {
+					return fmt.Errorf("--allow-host %q is not a hostname: %w", name, err)
+				}
+				server.Hosts = append(server.Hosts, host)
+			}
+			text, err := server.Text()
+			if err != nil {
+				return err
+			}
+			if server.Modules {
+				cmd.PrintErrln(modulesWarning)
+			}
+			if write {
+				return writeConfig(cmd, g, server)
+			}
+			_, err = cmd.OutOrStdout().Write(text)
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&write, "write", false, "merge it into your own CLI config, keeping a backup")
+	cmd.Flags().BoolVar(&server.Modules, "modules", false, "also get the public registries' modules from the server, which then receives their tokens")
+	cmd.Flags().StringSliceVar(&hosts, "allow-host", []string{registry.OpenTofuHost.String(), registry.TerraformHost.String()}, "a registry `host` that the server answers for")
+	return cmd
+}
+
+func writeConfig(cmd *cobra.Command, g *globals, server cliconfig.Server) error {
+	config, err := orchestrator.CLIConfig(cmd.Context(), orchestrator.Options{ClientPath: g.tfPath})
+	if err != nil {
+		return err
+	}
+	written, err := config.Write(server)
+	if err != nil {
+		return err
+	}
+	outcome := written.Path + " already uses the server"
+	if written.Changed {
+		outcome = "Wrote " + written.Path
+		for _, note := range written.Notes {
+			cmd.PrintErrln("note:", note)
+		}
+	}
+	if written.Backup != "" {
+		outcome += "; the file as it was is in " + written.Backup
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), outcome)
+	return err
+}
