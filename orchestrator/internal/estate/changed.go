@@ -1,0 +1,145 @@
+package estate
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+)
+
+// ChangedFiles asks git which files differ between the work tree and the commit
+// at which it left ref. The paths are absolute.
+func (e *Estate) ChangedFiles(ctx context.Context, ref string, env []string) (files []string, err error) {
+	dir := e.Root
+	git := func(args ...string) (string, error) {
+		var stderr bytes.Buffer
+		command := exec.CommandContext(ctx, "git", args...)
+		command.Dir, command.Env, command.Stderr = dir, env, &stderr
+		out, err := command.Output()
+		if said := strings.TrimSpace(stderr.String()); err != nil && said != "" {
+			err = errors.New(said)
+		}
+		return strings.TrimRight(string(out), "\r\n"), err
+	}
+	top, err := git("rev-parse", "--show-toplevel")
+	if err != nil {
+		return nil, fmt.Errorf("--changed-since needs git and a git checkout at %s: %w", e.Root, err)
+	}
+	dir = e.resolve(filepath.FromSlash(top))
+	base, err := git("rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}")
+	if err != nil {
+		return nil, fmt.Errorf("--changed-since: git knows no commit %q; in a shallow clone, fetch it first", ref)
+	}
+	// A shallow clone may lack the fork. The commit itself then chooses more units, not fewer.
+	if fork, err := git("merge-base", base, "HEAD"); err == nil {
+		base = fork
+	}
+	tracked, err := git("diff", "--name-only", "--no-renames", "--no-relative", "-z", base, "--")
+	if err != nil {
+		return nil, fmt.Errorf("--changed-since: %w", err)
+	}
+	untracked, err := git("ls-files", "--others", "--exclude-standard", "-z",
+		// What the client leaves behind is no change, whether or not git ignores it.
+		"--exclude=.terraform/", "--exclude="+lockfile.Name, "--exclude=*.tfstate", "--exclude=*.tfstate.*", "--exclude=*.tfplan")
+	if err != nil {
+		return nil, fmt.Errorf("--changed-since: %w", err)
+	}
+	for name := range strings.SplitSeq(tracked+untracked, "\x00") {
+		if name != "" {
+			files = append(files, filepath.Join(dir, filepath.FromSlash(name)))
+		}
+	}
+	return files, nil
+}
+
+// AffectedBy returns the units that read any of the files, and their dependents.
+// A file belongs to the nearest unit or called module at or above it.
+func (e *Estate) AffectedBy(files []string) map[*Unit]bool {
+	folders, inputs, watchers := map[string][]*Unit{}, map[string][]*Unit{}, map[string][]*Unit{}
+	linked := map[string][]string{}
+	for _, unit := range e.Units {
+		for _, dir := range e.moduleDirs(unit) {
+			if _, known := folders[dir]; !known {
+				linked[dir] = e.linkedFiles(dir)
+			}
+			folders[dir] = append(folders[dir], unit)
+			for _, file := range linked[dir] {
+				inputs[file] = append(inputs[file], unit)
+			}
+		}
+		for _, file := range e.describedFiles(unit) {
+			inputs[file] = append(inputs[file], unit)
+		}
+		for _, pattern := range unit.watch {
+			watchers[pattern] = append(watchers[pattern], unit)
+		}
+	}
+
+	affected := map[*Unit]bool{}
+	add := func(units []*Unit) {
+		for _, unit := range units {
+			affected[unit] = true
+		}
+	}
+	holders := map[string][]*Unit{} // git names only the folder of a submodule that has moved
+	for dir, units := range folders {
+		for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			holders[dir] = append(holders[dir], units...)
+		}
+	}
+	for _, file := range files {
+		add(holders[file])
+		for at := file; at != filepath.Dir(at); at = filepath.Dir(at) {
+			add(inputs[at]) // a link may lead to a folder
+		}
+		owner := filepath.Dir(file)
+		for folders[owner] == nil && owner != filepath.Dir(owner) {
+			owner = filepath.Dir(owner)
+		}
+		add(folders[owner])
+		for pattern, units := range watchers {
+			if name := e.name(file); matches(pattern, name) || matches(path.Join(pattern, "**"), name) {
+				add(units)
+				delete(watchers, pattern)
+			}
+		}
+	}
+	maps.Copy(affected, e.reach(slices.Collect(maps.Keys(affected)), true))
+	return affected
+}
+
+// linkedFiles returns what the links in a module's folder lead to.
+func (e *Estate) linkedFiles(dir string) (targets []string) {
+	entries, _ := os.ReadDir(dir) // a folder that is gone has no links
+	for _, entry := range entries {
+		if entry.Type()&fs.ModeSymlink != 0 {
+			targets = append(targets, e.resolve(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return targets
+}
+
+// describedFiles returns tfcache.hcl and the files that it gives a unit.
+func (e *Estate) describedFiles(unit *Unit) []string {
+	files := []string{e.path(FileName)}
+	inputs := slices.Clone(unit.BackendConfig)
+	for _, target := range unit.Targets {
+		inputs = append(inputs, target.VarFiles...)
+	}
+	for _, input := range inputs {
+		if input.File {
+			files = append(files, input.Value, e.resolve(input.Value))
+		}
+	}
+	return files
+}

@@ -1,0 +1,197 @@
+package estate
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/json"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+)
+
+// blockMatches holds the unit blocks that match each folder, in the file's order.
+type blockMatches map[*Folder][]*unitBlock
+
+func (e *Estate) matchBlocks(blocks []*unitBlock) (blockMatches, error) {
+	found := blockMatches{}
+	for _, block := range blocks {
+		folders := e.matching(block.pattern)
+		if len(folders) == 0 {
+			return nil, fmt.Errorf("%s: unit %q matches no folder with configuration; patterns start from %s", block.at, block.pattern, e.Root)
+		}
+		for _, folder := range folders {
+			found[folder] = append(found[folder], block)
+		}
+	}
+	return found, nil
+}
+
+// classify decides which folders are units.
+func (e *Estate) classify(blocks blockMatches) error {
+	if err := e.readModules(blocks); err != nil {
+		return err
+	}
+	callers, marked := map[string]string{}, false
+	for _, folder := range e.Folders {
+		if folder.module == nil {
+			continue
+		}
+		for _, called := range e.called(folder.Dir) {
+			if callers[called] == "" && called != folder.Dir {
+				callers[called] = folder.Name
+			}
+		}
+		marked = marked || folder.excludedBy == "" && (folder.module.Backend != nil || len(folder.module.ProviderBlocks) > 0)
+	}
+	decide := func(marked bool) {
+		for _, folder := range e.Folders {
+			var isUnit bool
+			if isUnit, folder.Why = e.judge(folder, blocks[folder], callers[folder.Dir], marked); isUnit {
+				folder.Unit = &Unit{Name: folder.Name, Dir: folder.Dir, module: folder.module}
+				if backend := folder.module.Backend; backend != nil {
+					folder.Unit.Backend = backend.Type
+				}
+				e.Units = append(e.Units, folder.Unit)
+			}
+		}
+	}
+	if decide(marked); len(e.Units) == 0 && marked {
+		decide(false) // the only provider blocks are in modules
+	}
+	return nil
+}
+
+// judge applies the rule for finding units. In a marked estate, some folder has
+// a backend, cloud or provider block.
+func (e *Estate) judge(folder *Folder, blocks []*unitBlock, caller string, marked bool) (isUnit bool, why string) {
+	switch {
+	case e.forced(folder.Name):
+		return true, "named by -chdir"
+	case folder.excludedBy != "":
+		return false, "excluded at " + folder.excludedBy
+	case len(blocks) > 0:
+		return true, "named at " + blocks[0].at
+	case folder.skippedBy != "":
+		return false, "under " + folder.skippedBy
+	case folder.module.Backend != nil && folder.module.Backend.Type == "cloud":
+		return true, "has a cloud block"
+	case folder.module.Backend != nil:
+		return true, "has a backend block"
+	case caller != "":
+		return false, "a module that " + caller + " calls"
+	case slices.Contains(strings.Split(folder.Name, "/"), "modules"):
+		return false, "under modules, with no backend"
+	case len(folder.module.ProviderBlocks) > 0:
+		return true, "has a provider block"
+	case folder.locked:
+		return true, "has a lock file"
+	case !marked:
+		return true, "has configuration that no other folder calls"
+	}
+	// A typing mistake can hide a backend block, and must not drop a unit silently.
+	if file := brokenFile(folder.module); file != "" {
+		return true, "may be one: " + filepath.Base(file) + " cannot be read"
+	}
+	return false, "has no backend, cloud or provider block, and no lock file"
+}
+
+// readModules parses the folders that can be units or can call one.
+func (e *Estate) readModules(blocks blockMatches) error {
+	var readers errgroup.Group
+	readers.SetLimit(runtime.GOMAXPROCS(0))
+	for _, folder := range e.Folders {
+		if folder.skippedBy != "" && len(blocks[folder]) == 0 {
+			continue
+		}
+		readers.Go(func() (err error) {
+			folder.module, err = e.options.Memo.Load(folder.Dir, e.options.Dialect)
+			return err
+		})
+	}
+	if err := readers.Wait(); err != nil {
+		return err
+	}
+	for _, folder := range e.Folders {
+		if folder.module != nil {
+			e.modules[folder.Dir] = folder.module
+		}
+	}
+	return nil
+}
+
+func brokenFile(module *tfconfig.Module) string {
+	if len(module.Doubts) == 0 {
+		return ""
+	}
+	for _, file := range module.Files {
+		raw, err := os.ReadFile(file)
+		var problems hcl.Diagnostics
+		if strings.HasSuffix(file, ".json") {
+			_, problems = json.Parse(raw, file)
+		} else {
+			_, problems = hclsyntax.ParseConfig(raw, file, hcl.InitialPos)
+		}
+		if err != nil || problems.HasErrors() {
+			return file
+		}
+	}
+	return ""
+}
+
+// moduleAt returns the configuration in a folder, which may lie outside the
+// estate, or nil if it cannot be read: the client will say so.
+func (e *Estate) moduleAt(dir string) *tfconfig.Module {
+	module, known := e.modules[dir]
+	if !known {
+		module, _ = e.options.Memo.Load(dir, e.options.Dialect)
+		e.modules[dir] = module
+	}
+	return module
+}
+
+// called returns the folders that dir's local module calls name, links resolved.
+func (e *Estate) called(dir string) []string {
+	dirs, known := e.calls[dir]
+	if known {
+		return dirs
+	}
+	if module := e.moduleAt(dir); module != nil {
+		for _, call := range module.Calls {
+			if call.Local() {
+				dirs = append(dirs, e.resolve(call.LocalDir(dir)))
+			}
+		}
+	}
+	e.calls[dir] = dirs
+	return dirs
+}
+
+func (e *Estate) resolve(path string) string {
+	if e.modules[path] != nil {
+		return path
+	}
+	if physical, err := filepath.EvalSymlinks(path); err == nil {
+		return physical
+	}
+	return path
+}
+
+// moduleDirs returns a unit's folder, then those of its local modules at any depth.
+func (e *Estate) moduleDirs(unit *Unit) []string {
+	dirs, seen := []string{unit.Dir}, map[string]bool{unit.Dir: true}
+	for i := 0; i < len(dirs); i++ {
+		for _, dir := range e.called(dirs[i]) {
+			if !seen[dir] {
+				seen[dir], dirs = true, append(dirs, dir)
+			}
+		}
+	}
+	return dirs
+}

@@ -1,0 +1,227 @@
+// Package estate works out which folders are units, how tfcache.hcl describes
+// them, in what order they run, and which of them a user has chosen. It runs
+// no client.
+package estate
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+)
+
+// FileName is the file that describes an estate's units.
+const FileName = "tfcache.hcl"
+
+// Estate is every folder with configuration below one root. Folders and units
+// are named by their path from the root, with slashes; the root itself is ".".
+type Estate struct {
+	// Root holds tfcache.hcl, or is the folder asked for. Its links are resolved.
+	Root string
+	// Scope names the folder asked for. Only units within it are run.
+	Scope string
+	// Folders and Units are sorted by name, and include those outside Scope.
+	Folders []*Folder
+	Units   []*Unit
+	// Terragrunt names the folders within Scope that hold a Terragrunt file.
+	Terragrunt []string
+
+	options Options
+	byName  map[string]*Folder
+	modules map[string]*tfconfig.Module // by folder, links resolved; nil if unreadable
+	calls   map[string][]string         // the folders that each of those calls
+}
+
+// Folder is a folder with configuration.
+type Folder struct {
+	Name string
+	Dir  string
+	// Unit is nil for a folder that is left out.
+	Unit *Unit
+	// Why says why it is, or is not, a unit.
+	Why string
+
+	skippedBy  string // the name, like "examples", that hides it from discovery
+	excludedBy string
+	locked     bool
+	module     *tfconfig.Module
+}
+
+// Unit is a root module.
+type Unit struct {
+	Name string
+	Dir  string
+	// Backend is the type of its backend, "cloud", or empty.
+	Backend string
+	// BackendConfig holds values for -backend-config.
+	BackendConfig []Input
+	// Targets has one entry for each of its workspaces, and at least one.
+	Targets []*Target
+	// After lists the units that it depends on, sorted by name.
+	After []Edge
+	// Unresolved are its reads of remote state that gave no edge.
+	Unresolved []Read
+
+	module   *tfconfig.Module
+	watch    []string // patterns
+	notAfter map[*Unit]bool
+}
+
+// Target is a unit in one workspace: what a command is run on.
+type Target struct {
+	Unit *Unit
+	// Name is the unit's, with "@workspace" if tfcache.hcl lists workspaces.
+	Name string
+	// Workspace is empty unless tfcache.hcl lists workspaces.
+	Workspace string
+	// Env holds "NAME=value" entries to add, without TF_WORKSPACE.
+	Env      []string
+	VarFiles []Input
+}
+
+// Input is a file, or a backend's "key=value", that tfcache.hcl gives a unit.
+type Input struct {
+	// Value is an absolute path if File is set.
+	Value string
+	File  bool
+	// Source is the place in tfcache.hcl that names it.
+	Source string
+}
+
+// Options say how to read an estate.
+type Options struct {
+	Dialect tfconfig.Dialect
+	// Memo may be nil.
+	Memo *tfconfig.Memo
+	// Workspace gives the workspace that the client would use in a folder. It
+	// is unit.workspace where tfcache.hcl lists none. If nil, that is "default".
+	Workspace func(dir string) string
+	// Only makes the folder asked for a unit, and looks for none below it that
+	// tfcache.hcl does not need.
+	Only bool
+}
+
+// Load reads the estate that dir is in.
+func Load(dir string, options Options) (*Estate, error) {
+	dir, err := physicalFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	e := &Estate{
+		Root: findRoot(dir), options: options,
+		byName: map[string]*Folder{}, modules: map[string]*tfconfig.Module{}, calls: map[string][]string{},
+	}
+	e.Scope = e.name(dir)
+	described, err := readDescription(e.Root)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.walk(described); err != nil {
+		return nil, err
+	}
+	matches, err := e.matchBlocks(described.units)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.classify(matches); err != nil {
+		return nil, err
+	}
+	if err := e.describe(matches); err != nil {
+		return nil, err
+	}
+	e.inferEdges()
+	return e, nil
+}
+
+func physicalFolder(given string) (string, error) {
+	dir, err := filepath.Abs(given)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("there is no folder %s; check --dir", given)
+	}
+	if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return "", fmt.Errorf("%s is not a folder; check --dir", given)
+	}
+	return dir, nil
+}
+
+// findRoot returns the nearest folder at or above dir that has a tfcache.hcl.
+// The search ends below a shared folder like /tmp, where anybody could leave a
+// file that sets the environment of other people's clients.
+func findRoot(dir string) string {
+	for at := dir; ; at = filepath.Dir(at) {
+		if info, err := os.Stat(at); at != dir && (err != nil || info.Mode()&fs.ModeSticky != 0) {
+			return dir
+		}
+		if _, err := os.Lstat(filepath.Join(at, FileName)); err == nil {
+			return at
+		}
+		if at == filepath.Dir(at) {
+			return dir
+		}
+	}
+}
+
+// name gives a path from the root, which starts with ".." for one outside it.
+func (e *Estate) name(path string) string {
+	relative, err := filepath.Rel(e.Root, path)
+	if err != nil {
+		relative = path
+	}
+	return filepath.ToSlash(relative)
+}
+
+// path is the inverse of name.
+func (e *Estate) path(name string) string {
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	return filepath.Join(e.Root, filepath.FromSlash(name))
+}
+
+func within(name, folder string) bool {
+	return folder == "." || name == folder || strings.HasPrefix(name, folder+"/")
+}
+
+// InScope reports whether a name is of the folder asked for, or of one below it.
+func (e *Estate) InScope(name string) bool {
+	return name == e.Scope || !e.options.Only && within(name, e.Scope)
+}
+
+// Targets returns those of the units in scope, sorted by unit.
+func (e *Estate) Targets() (targets []*Target) {
+	for _, unit := range e.Units {
+		if e.InScope(unit.Name) {
+			targets = append(targets, unit.Targets...)
+		}
+	}
+	return targets
+}
+
+// LeftOut counts the folders in scope that have configuration and are not units.
+func (e *Estate) LeftOut() (count int) {
+	for _, folder := range e.Folders {
+		if folder.Unit == nil && e.InScope(folder.Name) {
+			count++
+		}
+	}
+	return count
+}
+
+// UnitsOf returns the units of targets that are sorted by unit, each once.
+func UnitsOf(targets []*Target) (units []*Unit) {
+	for _, target := range targets {
+		units = append(units, target.Unit)
+	}
+	return slices.Compact(units)
+}

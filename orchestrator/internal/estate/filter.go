@@ -1,0 +1,104 @@
+package estate
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Filter returns the targets in scope that filters choose. Filters unite, and
+// those that start with "!" are then taken away.
+//
+//	envs/*/app    the units that match; "./app" starts from the folder asked for
+//	app@blue      one workspace
+//	app...        app and all that it depends on
+//	...app        app and all that depend on it
+//	...^app       the same without app
+//
+// A filter that matches nothing is an error: a typing mistake in "!prod" must
+// not apply prod.
+func (e *Estate) Filter(filters []string) ([]*Target, error) {
+	wanted, unwanted := map[*Target]bool{}, map[*Target]bool{}
+	for _, filter := range filters {
+		expression, negated := strings.CutPrefix(strings.TrimSpace(filter), "!")
+		into := wanted
+		if negated {
+			into = unwanted
+		}
+		if err := e.evaluateFilter(expression, into); err != nil {
+			return nil, fmt.Errorf("--filter: %w", err)
+		}
+	}
+	everything := !slices.ContainsFunc(filters, func(filter string) bool { return !strings.HasPrefix(strings.TrimSpace(filter), "!") })
+	return slices.DeleteFunc(e.Targets(), func(t *Target) bool { return unwanted[t] || !everything && !wanted[t] }), nil
+}
+
+func (e *Estate) evaluateFilter(expression string, into map[*Target]bool) error {
+	expression, dependents := strings.CutPrefix(expression, "...")
+	expression, dependencies := strings.CutSuffix(expression, "...")
+	expression, withoutItself := strings.CutPrefix(expression, "^")
+	if withoutItself && !dependents && !dependencies {
+		return errors.New(`"^" goes with "...", as in "...^app"; to leave a unit out, write "!app"`)
+	}
+	targets, err := e.namedTargets(expression)
+	if err != nil {
+		return err
+	}
+	for _, target := range targets {
+		into[target] = into[target] || !withoutItself
+	}
+	for backwards, asked := range map[bool]bool{true: dependents, false: dependencies} {
+		if !asked {
+			continue
+		}
+		for unit := range e.reach(UnitsOf(targets), backwards) {
+			for _, target := range unit.Targets {
+				into[target] = true
+			}
+		}
+	}
+	return nil
+}
+
+func (e *Estate) namedTargets(text string) (targets []*Target, err error) {
+	units, err := e.namedUnits(text)
+	at, workspace := strings.LastIndex(text, "@"), ""
+	if err != nil && at >= 0 && at < len(text)-1 {
+		workspace = text[at+1:]
+		units, err = e.namedUnits(text[:at])
+	}
+	for _, unit := range units {
+		for _, target := range unit.Targets {
+			if workspace == "" || target.Workspace != "" && matches(workspace, target.Workspace) {
+				targets = append(targets, target)
+			}
+		}
+	}
+	if err == nil && len(targets) == 0 {
+		err = fmt.Errorf("%q matches no workspace that %s lists", text, FileName)
+	}
+	return targets, err
+}
+
+func (e *Estate) namedUnits(text string) ([]*Unit, error) {
+	switch first, _, _ := strings.Cut(filepath.ToSlash(text), "/"); {
+	case filepath.IsAbs(text):
+		text = e.name(e.resolve(text))
+	case first == "." || first == "..":
+		text = path.Join(escape(e.Scope), filepath.ToSlash(text))
+	default:
+		text = filepath.ToSlash(text)
+	}
+	pattern, err := cleanPattern(text)
+	if err != nil {
+		return nil, err
+	}
+	units, err := e.matchingUnits(pattern)
+	if err != nil && e.Scope != "." && len(e.matching(path.Join(escape(e.Scope), pattern))) > 0 {
+		err = fmt.Errorf("%q matches no unit; to start from %s, write %q", pattern, e.Scope, "./"+pattern)
+	}
+	return units, err
+}

@@ -1,0 +1,176 @@
+package estate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Edge says that a unit runs after another.
+type Edge struct {
+	To *Unit
+	// Source is the file and line that it comes from.
+	Source string
+	// Inferred is set for a terraform_remote_state, and not for an after.
+	Inferred bool
+}
+
+// addEdge keeps the first edge to each unit.
+func (u *Unit) addEdge(edge Edge) {
+	at, known := slices.BinarySearchFunc(u.After, edge, func(a, b Edge) int { return strings.Compare(a.To.Name, b.To.Name) })
+	if !known {
+		u.After = slices.Insert(u.After, at, edge)
+	}
+}
+
+// Order holds the units that each unit runs after. It has no cycle.
+type Order map[*Unit][]*Unit
+
+// Cycle is a loop of dependencies: each unit follows the next, and the last the first.
+type Cycle struct {
+	Units []*Unit
+	Edges []Edge
+}
+
+func (c *Cycle) Error() string {
+	var names []string
+	var steps strings.Builder
+	for i, unit := range c.Units {
+		verb := "is after"
+		if c.Edges[i].Inferred {
+			verb = "reads the state of"
+		}
+		names = append(names, unit.Name)
+		fmt.Fprintf(&steps, "\n  %s %s %s (%s)", unit.Name, verb, c.Edges[i].To.Name, c.Edges[i].Source)
+	}
+	remedy := "Remove an after from " + FileName
+	if slices.ContainsFunc(c.Edges, func(edge Edge) bool { return edge.Inferred }) {
+		remedy = "Drop an inferred edge with not_after in " + FileName
+	}
+	return fmt.Sprintf("the units form a cycle: %s -> %s%s\n%s", strings.Join(names, " -> "), names[0], steps.String(), remedy)
+}
+
+// Order returns the order for running the chosen units. A cycle of after keys
+// is an error. Inferred edges that close a cycle are left out, and if that
+// leaves two chosen units unordered, the cycle is returned for the caller to judge.
+func (e *Estate) Order(chosen []*Unit) (order Order, inferred *Cycle, err error) {
+	declared := func(edge Edge) bool { return !edge.Inferred }
+	loops := components(e.Units, declared)
+	for _, unit := range e.Units {
+		if slices.ContainsFunc(unit.After, func(edge Edge) bool { return declared(edge) && loops[edge.To] == loops[unit] }) {
+			return nil, nil, shortestCycle(unit, declared)
+		}
+	}
+	all := func(Edge) bool { return true }
+	loops, order = components(e.Units, all), Order{}
+	for _, unit := range e.Units {
+		for _, edge := range unit.After {
+			if declared(edge) || loops[edge.To] != loops[unit] {
+				order[unit] = append(order[unit], edge.To)
+			}
+		}
+	}
+	seen := map[int]bool{}
+	for _, unit := range chosen {
+		if seen[loops[unit]] {
+			return order, shortestCycle(unit, all), nil
+		}
+		seen[loops[unit]] = true
+	}
+	return order, nil, nil
+}
+
+// components numbers the units, giving one number to those that can reach each
+// other. It is Tarjan's algorithm.
+func components(units []*Unit, follow func(Edge) bool) map[*Unit]int {
+	component, arrival := make(map[*Unit]int, len(units)), make(map[*Unit]int, len(units))
+	var open []*Unit
+	var visit func(*Unit) (earliest int)
+	visit = func(unit *Unit) int {
+		earliest, depth := len(arrival)+1, len(open)
+		arrival[unit], open = earliest, append(open, unit)
+		for _, edge := range unit.After {
+			switch {
+			case !follow(edge) || component[edge.To] != 0:
+			case arrival[edge.To] == 0:
+				earliest = min(earliest, visit(edge.To))
+			default:
+				earliest = min(earliest, arrival[edge.To])
+			}
+		}
+		if earliest == arrival[unit] {
+			for _, member := range open[depth:] {
+				component[member] = earliest
+			}
+			open = open[:depth]
+		}
+		return earliest
+	}
+	for _, unit := range units {
+		if arrival[unit] == 0 {
+			visit(unit)
+		}
+	}
+	return component
+}
+
+// shortestCycle needs a unit that lies on one.
+func shortestCycle(start *Unit, follow func(Edge) bool) *Cycle {
+	type step struct {
+		from *Unit
+		edge Edge
+	}
+	reached := map[*Unit]step{}
+	for queue := []*Unit{start}; reached[start].from == nil; queue = queue[1:] {
+		for _, edge := range queue[0].After {
+			if follow(edge) && reached[edge.To].from == nil {
+				reached[edge.To], queue = step{queue[0], edge}, append(queue, edge.To)
+			}
+		}
+	}
+	cycle := &Cycle{}
+	for at := start; at != start || len(cycle.Units) == 0; at = reached[at].from {
+		cycle.Units, cycle.Edges = append(cycle.Units, reached[at].from), append(cycle.Edges, reached[at].edge)
+	}
+	slices.Reverse(cycle.Units)
+	slices.Reverse(cycle.Edges)
+	return cycle
+}
+
+// Reversed is the order for a destroy.
+func (o Order) Reversed() Order {
+	reversed := Order{}
+	for unit, before := range o {
+		for _, other := range before {
+			reversed[other] = append(reversed[other], unit)
+		}
+	}
+	for _, before := range reversed {
+		slices.SortFunc(before, func(a, b *Unit) int { return strings.Compare(a.Name, b.Name) })
+	}
+	return reversed
+}
+
+// reach returns the units that any number of edges, but at least one, lead to
+// from units. Backwards, those are their dependents.
+func (e *Estate) reach(units []*Unit, backwards bool) map[*Unit]bool {
+	next := map[*Unit][]*Unit{}
+	for _, unit := range e.Units {
+		for _, edge := range unit.After {
+			if backwards {
+				next[edge.To] = append(next[edge.To], unit)
+			} else {
+				next[unit] = append(next[unit], edge.To)
+			}
+		}
+	}
+	reached := map[*Unit]bool{}
+	for queue := slices.Clone(units); len(queue) > 0; queue = queue[1:] {
+		for _, other := range next[queue[0]] {
+			if !reached[other] {
+				reached[other], queue = true, append(queue, other)
+			}
+		}
+	}
+	return reached
+}

@@ -1,0 +1,100 @@
+package estate
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+const globCharacters = `*?[]{}\`
+
+// cleanPattern checks a glob and removes its "." and ".." steps.
+func cleanPattern(text string) (string, error) {
+	pattern := path.Clean(text)
+	if text == "" || !doublestar.ValidatePattern(pattern) {
+		return "", fmt.Errorf("%q is not a pattern: write it like envs/prod/app, envs/*/app or legacy/**", text)
+	}
+	return pattern, nil
+}
+
+// escape makes a pattern that matches only name.
+func escape(name string) string {
+	var pattern strings.Builder
+	for _, c := range []byte(name) {
+		if strings.IndexByte(globCharacters, c) >= 0 {
+			pattern.WriteByte('\\')
+		}
+		pattern.WriteByte(c)
+	}
+	return pattern.String()
+}
+
+// matches applies a clean pattern to a name. The root has no name that "*"
+// could stand for.
+func matches(pattern, name string) bool {
+	if name == "." {
+		return pattern == "." || pattern == "**"
+	}
+	return pattern == name || doublestar.MatchUnvalidated(pattern, name)
+}
+
+// matching returns the folders that a clean pattern names. It tries only those
+// that share the pattern's literal start, so a block for each of thousands of
+// units stays cheap.
+func (e *Estate) matching(pattern string) (found []*Folder) {
+	if folder := e.byName[pattern]; folder != nil {
+		return []*Folder{folder}
+	}
+	glob := strings.IndexAny(pattern, globCharacters)
+	if glob < 0 {
+		return nil
+	}
+	prefix := strings.TrimSuffix(pattern[:glob], "/") // "a/**" matches "a"
+	first, _ := slices.BinarySearchFunc(e.Folders, prefix, func(f *Folder, name string) int { return strings.Compare(f.Name, name) })
+	for _, folder := range e.Folders[first:] {
+		if !strings.HasPrefix(folder.Name, prefix) {
+			break
+		}
+		if matches(pattern, folder.Name) {
+			found = append(found, folder)
+		}
+	}
+	return found
+}
+
+// matchingUnits is matching for units, with an error that says why there are none.
+func (e *Estate) matchingUnits(pattern string) (units []*Unit, err error) {
+	folders := e.matching(pattern)
+	for _, folder := range folders {
+		if folder.Unit != nil {
+			units = append(units, folder.Unit)
+		}
+	}
+	switch {
+	case len(units) > 0:
+		return units, nil
+	case len(folders) > 0:
+		return nil, fmt.Errorf("%q matches no unit: %s is left out (%s)", pattern, folders[0].Name, folders[0].Why)
+	case len(e.matching(path.Join(pattern, "**"))) > 0:
+		return nil, fmt.Errorf("%q matches no unit; for those below it, write %q", pattern, path.Join(pattern, "**"))
+	}
+	return nil, fmt.Errorf("%q matches no unit; patterns start from %s", pattern, e.Root)
+}
+
+// exists reports whether a clean pattern matches any file or folder.
+func (e *Estate) exists(pattern string) bool {
+	if _, err := os.Lstat(e.path(pattern)); err == nil {
+		return true
+	}
+	base, rest := doublestar.SplitPattern(pattern)
+	found := errors.New("found")
+	err := doublestar.GlobWalk(os.DirFS(e.path(filepath.FromSlash(base))), rest, func(string, fs.DirEntry) error { return found }, doublestar.WithNoFollow())
+	return errors.Is(err, found)
+}

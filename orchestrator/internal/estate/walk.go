@@ -1,0 +1,109 @@
+package estate
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+)
+
+// walker lists an estate's folders.
+type walker struct {
+	*Estate
+	described description
+	used      map[string]bool // the exclude patterns that have matched
+	hidden    []string        // the patterns that spell out a hidden folder
+}
+
+// walk fills in Folders and Terragrunt. It follows no link to a folder, as that
+// would make two units of one.
+func (e *Estate) walk(described description) error {
+	w := walker{Estate: e, described: described, used: map[string]bool{}}
+	for _, block := range described.units {
+		if strings.Contains("/"+block.pattern, "/.") {
+			w.hidden = append(w.hidden, block.pattern)
+		}
+	}
+	if err := w.visit(Folder{Name: ".", Dir: e.Root}); err != nil {
+		return err
+	}
+	for _, exclude := range described.excludes {
+		if !w.used[exclude.text] && !e.exists(exclude.text) {
+			return fmt.Errorf("%s: exclude: %q matches nothing; patterns start from %s", exclude.at, exclude.text, e.Root)
+		}
+	}
+	slices.SortFunc(e.Folders, func(a, b *Folder) int { return strings.Compare(a.Name, b.Name) })
+	return nil
+}
+
+func (w walker) visit(folder Folder) error {
+	for _, exclude := range w.described.excludes {
+		if matches(exclude.text, folder.Name) {
+			w.used[exclude.text], folder.excludedBy = true, exclude.at
+		}
+	}
+	counts := folder.skippedBy == "" && folder.excludedBy == "" && w.InScope(folder.Name)
+	entries, err := os.ReadDir(folder.Dir)
+	if err != nil && counts {
+		return fmt.Errorf("cannot look for units: %w; make it readable, or exclude %q in %s", err, folder.Name, FileName)
+	}
+	has := func(name string) bool {
+		return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == name })
+	}
+	if path.Base(folder.Name) == "modules" && has("modules.json") {
+		return nil // the client's downloads, in a TF_DATA_DIR that is not hidden
+	}
+	if counts && folder.Name != "." && has(FileName) {
+		return fmt.Errorf("%s/%s describes an estate of its own; give that folder as --dir, or exclude it in a %s here", folder.Name, FileName, FileName)
+	}
+	if counts && !w.options.Only && (has("terragrunt.hcl") || has("terragrunt.hcl.json") || has("terragrunt.stack.hcl")) {
+		w.Terragrunt = append(w.Terragrunt, folder.Name)
+	}
+	if w.forced(folder.Name) || slices.ContainsFunc(entries, w.isConfiguration) {
+		found := folder
+		found.locked = has(lockfile.Name)
+		w.Folders, w.byName[found.Name] = append(w.Folders, &found), &found
+	}
+	if w.options.Only && len(w.described.units) == 0 && folder.Name == w.Scope {
+		return nil
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			continue
+		}
+		below := folder
+		below.Name, below.Dir = path.Join(folder.Name, entry.Name()), filepath.Join(folder.Dir, entry.Name())
+		switch hidden := strings.HasPrefix(entry.Name(), "."); {
+		case within(w.Scope, below.Name): // the user asked for it, or for one inside it
+		case hidden && !w.spelledOut(below.Name):
+			continue
+		case hidden || slices.Contains([]string{"examples", "test", "tests", "fixtures", "templates"}, entry.Name()):
+			below.skippedBy = entry.Name()
+		}
+		if err := w.visit(below); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w walker) isConfiguration(entry fs.DirEntry) bool {
+	return !entry.IsDir() && w.options.Dialect.IsConfigFile(entry.Name())
+}
+
+// spelledOut reports whether a unit block leads into a hidden folder by naming
+// its dot, as a shell's patterns must.
+func (w walker) spelledOut(name string) bool {
+	depth := strings.Count(name, "/") + 1
+	return slices.ContainsFunc(w.hidden, func(pattern string) bool {
+		parts := strings.Split(pattern, "/")
+		return len(parts) >= depth && strings.HasPrefix(parts[depth-1], ".") && matches(path.Join(parts[:depth]...), name)
+	})
+}
+
+func (e *Estate) forced(name string) bool { return e.options.Only && name == e.Scope }
