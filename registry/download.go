@@ -36,10 +36,14 @@ type download struct {
 	next, total int64 // the first byte not yet given to a connection, and the size
 }
 
-// download fetches the archive at r.url, in parallel ranges if its host has
-// them. It calls locate if r.url is nil or has expired.
-func (c *Client) download(ctx context.Context, r request, sink Sink, locate func(context.Context) (*url.URL, error)) error {
-	d := &download{client: c, link: &link{client: c, request: r, locate: locate}, sink: &sizedOnce{Sink: sink}}
+// newDownload prepares to fetch the archive at r.url. It will call locate, unless
+// that is nil, if r.url is nil or has expired.
+func (c *Client) newDownload(r request, sink Sink, locate func(context.Context) (*url.URL, error)) *download {
+	return &download{client: c, link: &link{client: c, request: r, locate: locate}, sink: &sizedOnce{Sink: sink}}
+}
+
+// run fetches the archive, in parallel ranges if its host has them.
+func (d *download) run(ctx context.Context) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return d.begin(groupCtx, group) })
 	if err := group.Wait(); !errors.Is(err, errNoRanges) {

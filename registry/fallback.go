@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
@@ -70,6 +71,36 @@ func (f *Fallback) Download(ctx context.Context, services Services, evidence Evi
 	return f.try(ctx, services, func(p protocol, services Services) error {
 		return p.Download(ctx, services, evidence, sink)
 	})
+}
+
+// ModuleVersions lists a module's versions.
+func (f *Fallback) ModuleVersions(ctx context.Context, services Services, module tfaddr.ModulePackage) (list ModuleList, err error) {
+	err = f.try(ctx, services, func(p protocol, services Services) error {
+		list, err = p.ModuleVersions(ctx, services, module)
+		return err
+	})
+	return list, err
+}
+
+// ModuleLocation asks where one version of a module is. Fetching it falls back too.
+func (f *Fallback) ModuleLocation(ctx context.Context, services Services, module tfaddr.ModulePackage, version *goversion.Version) (location Location, err error) {
+	err = f.try(ctx, services, func(p protocol, services Services) error {
+		location, err = p.ModuleLocation(ctx, services, module, version)
+		return err
+	})
+	if location.packed {
+		location.otherwise = func(ctx context.Context, failure error) (Location, error) {
+			if ctx.Err() != nil || !f.excuses(module.Host, failure) {
+				return Location{}, failure
+			}
+			services, err := f.discover(ctx, module.Host)
+			if err != nil {
+				return Location{}, err
+			}
+			return f.origin.ModuleLocation(ctx, services, module, version)
+		}
+	}
+	return location, err
 }
 
 func (f *Fallback) try(ctx context.Context, atServer Services, ask func(protocol, Services) error) error {

@@ -20,6 +20,7 @@ type link struct {
 	// unproven is set from locating until the new URL has worked once. A refusal
 	// of it in that time is not an expiry.
 	unproven bool
+	revision string // of the last reply
 }
 
 // open returns a reply with status 200 or 206, or 416 if a range was asked for.
@@ -40,7 +41,7 @@ func (l *link) open(ctx context.Context, ranged string) (*http.Response, error) 
 		}
 		status := reply.StatusCode
 		if status == http.StatusOK || status == http.StatusPartialContent || status == http.StatusRequestedRangeNotSatisfiable {
-			l.worked(reply.Request.URL)
+			l.worked(reply)
 			return reply, nil
 		}
 		err = refusal(reply, want{what: "the archive"})
@@ -75,11 +76,11 @@ func (l *link) current(ctx context.Context) (r request, shortcut bool, err error
 	return r, true, nil
 }
 
-func (l *link) worked(final *url.URL) {
+func (l *link) worked(reply *http.Response) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.unproven = false
-	if l.request.url != nil && final != l.request.url {
+	l.unproven, l.revision = false, revisionOf(reply)
+	if final := reply.Request.URL; l.request.url != nil && final != l.request.url {
 		l.final = final
 	}
 }

@@ -151,11 +151,11 @@ func (m *Mirror) Download(ctx context.Context, services Services, evidence Evide
 	if evidence.askedAt == m.base.String() {
 		r.url = evidence.archive
 	}
-	return m.client.download(ctx, r, sink, func(ctx context.Context) (*url.URL, error) {
+	return m.client.newDownload(r, sink, func(ctx context.Context) (*url.URL, error) {
 		now, err := m.Evidence(ctx, services, evidence.Package)
 		if err != nil {
 			return nil, err
 		}
 		return now.archive, evidence.sameArchive(now)
-	})
+	}).run(ctx)
 }

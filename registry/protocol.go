@@ -164,13 +164,13 @@ func (p protocol) Download(ctx context.Context, services Services, evidence Evid
 	if evidence.askedAt == services.URLs[ProvidersService] {
 		r.url = evidence.archive
 	}
-	return p.client.download(ctx, r, sink, func(ctx context.Context) (*url.URL, error) {
+	return p.client.newDownload(r, sink, func(ctx context.Context) (*url.URL, error) {
 		now, _, err := p.record(ctx, services, evidence.Package)
 		if err != nil {
 			return nil, err
 		}
 		return now.archive, evidence.sameArchive(now)
-	})
+	}).run(ctx)
 }
 
 // sameArchive saves downloading what could only fail its check.

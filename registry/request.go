@@ -89,18 +89,20 @@ func (c *Client) hop(ctx context.Context, r request, target *url.URL) (*http.Res
 	maps.Copy(req.Header, r.header)
 	req.Header.Set("User-Agent", c.options.UserAgent)
 	c.authorize(req, r)
-
-	transport := c.guarded
-	if slices.Contains(r.chosen, site(target)) {
-		transport = c.open
-	}
-	reply, err := transport.RoundTrip(req)
+	reply, err := c.transport(target, r.chosen).RoundTrip(req)
 	if err != nil {
 		defer dog.stop()
 		return nil, dog.explain(target.Host, err)
 	}
 	reply.Request, reply.Body = req, dog.follow(reply.Body, target.Host, c.options.StallTimeout)
 	return reply, nil
+}
+
+func (c *Client) transport(target *url.URL, chosen []string) http.RoundTripper {
+	if slices.Contains(chosen, site(target)) {
+		return c.open
+	}
+	return c.guarded
 }
 
 func (c *Client) authorize(req *http.Request, r request) {

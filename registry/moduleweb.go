@@ -1,0 +1,189 @@
+package registry
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/hashicorp/go-getter"
+	"golang.org/x/net/html"
+
+	"github.com/tfcache/tfcache/internal/modulearchive"
+)
+
+// decompressors are the kinds of archive that clients unpack into a folder.
+func decompressors() map[string]getter.Decompressor {
+	all := getter.LimitedDecompressors(modulearchive.MaxEntries, modulearchive.MaxSize)
+	kinds := map[string]getter.Decompressor{"tar.tbz2": all["tar.bz2"]}
+	for _, format := range []string{"zip", "tar.gz", "tgz", "tar.bz2", "tar.xz", "txz"} {
+		kinds[format] = all[format]
+	}
+	return kinds
+}
+
+// archiveFormat is "" if the location is not an archive.
+func (l Location) archiveFormat() string {
+	named := l.url.Query().Get("archive")
+	for format := range decompressors() {
+		if named == format || named == "" && strings.HasSuffix(l.url.Path, "."+format) {
+			return format
+		}
+	}
+	return ""
+}
+
+func (l Location) request(u *url.URL) request {
+	r := request{url: u, chosen: l.chosen, netrc: true, patience: l.client.patience(l.packed)}
+	if !l.supplied {
+		r.chosen = []string{site(u)}
+	}
+	if site(u) == site(l.url) {
+		r.token = l.token
+	}
+	return r
+}
+
+// getArchive has go-getter download the archive, check its "checksum" and
+// unpack it into dir.
+func (l Location) getArchive(ctx context.Context, known, format, dir string) (Revision, error) {
+	// Left to itself, go-getter would keep the archive in the system's temporary
+	// folder, where nothing clears it after a kill.
+	source, query := *l.url, l.url.Query()
+	query.Set("archive", "false")
+	source.RawQuery = query.Encode()
+	web := &webGetter{ctx: ctx, location: l, file: dir + ".archive", known: known}
+	err := (&getter.Client{
+		Ctx: ctx, Src: source.String(), Dst: web.file, Mode: getter.ClientModeFile,
+		Detectors: []getter.Detector{}, Getters: map[string]getter.Getter{"http": web, "https": web},
+	}).Get()
+	if errors.Is(err, errUnchanged) {
+		return Revision{ID: known, Unchanged: true}, nil
+	}
+	if mismatch, ok := errors.AsType[*getter.ChecksumError](err); ok {
+		err = fmt.Errorf("the archive has checksum %x, but its address asks for %x", mismatch.Actual, mismatch.Expected)
+	}
+	if err != nil {
+		return Revision{}, err
+	}
+	checksum := query.Get("checksum")
+	revision := Revision{ID: web.revision, Pinned: checksum != "" && !strings.HasPrefix(checksum, "file:")}
+	if !l.packed {
+		return revision, decompressors()[format].Decompress(dir, web.file, true, 0)
+	}
+	file, err := os.Open(web.file)
+	if err != nil {
+		return Revision{}, err
+	}
+	defer file.Close()
+	return revision, modulearchive.Unpack(file, dir, nil)
+}
+
+var errUnchanged = errors.New("unchanged")
+
+// webGetter gives go-getter this package's downloads, with their guard, limits
+// and retries.
+type webGetter struct {
+	ctx             context.Context
+	location        Location
+	file            string // where the archive goes; any other file is a list of checksums
+	known, revision string
+}
+
+func (g *webGetter) SetClient(*getter.Client) {}
+
+func (g *webGetter) ClientMode(*url.URL) (getter.ClientMode, error) {
+	return getter.ClientModeFile, nil
+}
+
+func (g *webGetter) Get(string, *url.URL) error { return errors.ErrUnsupported }
+
+func (g *webGetter) GetFile(name string, u *url.URL) error {
+	client, r := g.location.client, g.location.request(u)
+	if name != g.file {
+		doc, err := client.fetch(g.ctx, r, want{what: "the list of checksums", limit: maxSums})
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(name, doc.body, 0o600)
+	}
+	if g.known != "" {
+		if err := g.check(r); err != nil {
+			return err
+		}
+	}
+	file, err := os.Create(name)
+	if err != nil {
+		return err
+	}
+	d := client.newDownload(r, fileSink{file}, nil)
+	err = d.run(g.ctx)
+	g.revision = d.link.revision
+	return errors.Join(err, file.Close())
+}
+
+// check returns errUnchanged if the host still has the known revision.
+func (g *webGetter) check(r request) error {
+	r.header, r.patience = http.Header{"Range": {byteRange(0, 1)}}, g.location.checkTimeout(g.known)
+	reply, err := g.location.client.send(g.ctx, r)
+	if err != nil {
+		return err
+	}
+	defer discard(reply)
+	switch {
+	case reply.StatusCode/100 != 2:
+		return refusal(reply, want{what: "the archive"})
+	case revisionOf(reply) == g.known:
+		return errUnchanged
+	}
+	return nil
+}
+
+// revisionOf is what tells one content of a URL from the next, or "".
+func revisionOf(reply *http.Response) string {
+	return cmp.Or(reply.Header.Get("ETag"), reply.Header.Get("Last-Modified"))
+}
+
+type fileSink struct{ *os.File }
+
+func (fileSink) Total(int64) {}
+
+// readPage asks a web page where its module is.
+func (l Location) readPage(ctx context.Context) (Location, error) {
+	page, query := *l.url, l.url.Query()
+	query.Del("archive")
+	query.Add("terraform-get", "1")
+	page.RawQuery = query.Encode()
+	doc, err := l.client.fetch(ctx, l.request(&page), want{what: "the module's page", limit: maxJSON})
+	if err != nil {
+		return Location{}, err
+	}
+	source := cmp.Or(doc.header.Get("X-Terraform-Get"), metaSource(doc.body))
+	if source == "" {
+		return Location{}, errors.New(`it is not an archive of a known kind, and names no other address; add "?archive=zip" or the like if it is one`)
+	}
+	return Location{client: l.client, supplied: true, chosen: l.chosen}.at(source)
+}
+
+// metaSource finds <meta name="terraform-get" content="…"> before a page's body.
+func metaSource(page []byte) string {
+	for tokens := html.NewTokenizer(bytes.NewReader(page)); tokens.Next() != html.ErrorToken; {
+		token := tokens.Token()
+		if token.Type == html.StartTagToken && token.Data == "body" {
+			break
+		}
+		attributes := map[string]string{}
+		for _, attribute := range token.Attr {
+			attributes[attribute.Key] = attribute.Val
+		}
+		if token.Data == "meta" && attributes["name"] == "terraform-get" {
+			return attributes["content"]
+		}
+	}
+	return ""
+}
