@@ -145,7 +145,7 @@ func (c callBlock) at(path string) Call {
 func (m *merger) finish() *Module {
 	for name, entry := range m.required {
 		m.localNames[name] = entry.item.provider
-		m.require(entry.item.provider, entry.item.constraints, Position{File: entry.path})
+		m.require(entry.item.provider, entry.item.constraints, Position{entry.path, entry.item.line})
 	}
 	for key, block := range m.providers {
 		m.ProviderBlocks = append(m.ProviderBlocks, key.name)
@@ -179,6 +179,9 @@ func (m *merger) finish() *Module {
 
 func (m *merger) require(provider tfaddr.Provider, constraints lockfile.Constraints, where Position) {
 	m.Doubts = append(m.Doubts, require(m.Providers, provider, constraints, where)...)
+	if len(constraints) > 0 {
+		m.Bounds = append(m.Bounds, Bound{provider, constraints, where})
+	}
 }
 
 func (m *merger) requireFor(r placed[resource]) {

@@ -44,6 +44,8 @@ type Module struct {
 	RemoteStates []RemoteState
 	// Providers are what this folder alone needs, less the built-in provider.
 	Providers map[tfaddr.Provider]lockfile.Constraints
+	// Bounds are the constraints in Providers, each where it is written.
+	Bounds []Bound
 	// Doubts say why Providers or Calls may be wrong or incomplete.
 	Doubts []Doubt
 
@@ -63,6 +65,13 @@ func (p Position) String() string {
 		return p.File
 	}
 	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Bound is one version argument of a provider.
+type Bound struct {
+	Provider    tfaddr.Provider
+	Constraints lockfile.Constraints
+	Position    Position
 }
 
 // Doubt is something that only the client can judge. It may well be an error.

@@ -20,6 +20,7 @@ type requirement struct {
 	name        string
 	provider    tfaddr.Provider
 	constraints lockfile.Constraints
+	line        int
 }
 
 type providerBlock struct {
@@ -54,7 +55,7 @@ func (d *decoder) requiredProviders(body hcl.Body) {
 }
 
 func (d *decoder) requirement(attr *hcl.Attribute) requirement {
-	entry := requirement{name: attr.Name, provider: d.dialect.implied(attr.Name)}
+	entry := requirement{name: attr.Name, provider: d.dialect.implied(attr.Name), line: attr.Range.Start.Line}
 	// The oldest form gives the version alone.
 	if value, diags := attr.Expr.Value(nil); !diags.HasErrors() && value.Type().IsPrimitiveType() {
 		entry.constraints = d.constraints(attr.Expr)

@@ -40,6 +40,8 @@ type Search struct {
 // require more providers, and is not read.
 type Needs struct {
 	Providers map[tfaddr.Provider]lockfile.Constraints
+	// Bounds are the modules' constraints, each where it is written, in no order.
+	Bounds []Bound
 	// Root is the root module itself.
 	Root *Module
 	// Dirs are the folders of all modules that were read, sorted, with links resolved.
@@ -133,6 +135,7 @@ func (w *walker) load(dir string) (*Module, error) {
 	}
 	w.modules[dir] = module
 	w.Doubts = append(w.Doubts, module.Doubts...)
+	w.Bounds = append(w.Bounds, module.Bounds...)
 	for provider, constraints := range module.Providers {
 		w.Providers[provider] = slices.Concat(w.Providers[provider], constraints)
 	}
