@@ -1,0 +1,102 @@
+package shim
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// Journal is the file in which shims tell the process that made them what they did.
+type Journal string
+
+// Note is one shim's work.
+type Note struct {
+	DataDir string
+	Init    bool
+	// Aside is set if the work was left to Terragrunt's provider cache server.
+	Aside                bool
+	BytesIn, BytesSpared int64
+}
+
+// Add appends a note in one write, so that shims which run at once do not mix theirs.
+func (j Journal) Add(note Note) error {
+	line, err := json.Marshal(note)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(string(j), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(line, '\n'))
+	return errors.Join(err, file.Close())
+}
+
+// Notes returns every note that was written whole.
+func (j Journal) Notes() (notes []Note) {
+	raw, _ := os.ReadFile(string(j))
+	for line := range bytes.Lines(raw) {
+		var note Note
+		if json.Unmarshal(line, &note) == nil {
+			notes = append(notes, note)
+		}
+	}
+	return notes
+}
+
+// maxSearched bounds the search of a tree that may be far larger than an estate.
+const maxSearched = 20_000
+
+// Bypassed returns the folders under root in which a client has installed a
+// provider since the given time, and of which no shim left a note.
+func Bypassed(root string, since time.Time, notes []Note) (dirs []string) {
+	noted := map[string]bool{}
+	for _, note := range notes {
+		if dir, err := filepath.EvalSymlinks(note.DataDir); err == nil {
+			noted[dir] = true
+		}
+	}
+	root, _ = filepath.Abs(root)
+	root, _ = filepath.EvalSymlinks(root)
+	searched := 0
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
+		if entry == nil || !entry.IsDir() {
+			return nil
+		}
+		if searched++; searched > maxSearched {
+			return fs.SkipAll
+		}
+		switch name := entry.Name(); {
+		case name == ".terraform":
+			if !noted[path] && installedSince(path, since) {
+				dirs = append(dirs, filepath.Dir(path))
+			}
+			return fs.SkipDir
+		case name == "node_modules", name[0] == '.' && name != ".terragrunt-cache" && name != ".terragrunt-stack" && path != root:
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return dirs
+}
+
+func installedSince(dataDir string, since time.Time) bool {
+	return slices.ContainsFunc(providerFolders(dataDir), func(path string) bool {
+		info, err := os.Lstat(path)
+		return err == nil && info.ModTime().After(since)
+	})
+}
+
+// providerFolders lists providers/<host>/<namespace>/<type>/<version>/<platform>.
+func providerFolders(dataDir string) []string {
+	paths, _ := fs.Glob(os.DirFS(dataDir), "providers/*/*/*/*/*_*")
+	for i, path := range paths {
+		paths[i] = filepath.Join(dataDir, path)
+	}
+	return paths
+}
