@@ -107,7 +107,7 @@ func (d *download) fill(ctx context.Context, from, to int64, reply *http.Respons
 		var err error
 		if reply == nil {
 			if reply, err = d.open(ctx, retry, byteRange(from, to)); err != nil {
-				return err
+				return unlessCrowded(err)
 			}
 		}
 		end, total, ok := partOf(reply, from)
@@ -135,6 +135,16 @@ func (d *download) fill(ctx context.Context, from, to int64, reply *http.Respons
 		}
 	}
 	return nil
+}
+
+// unlessCrowded gives a host that turns away further connections, and names no
+// time to come back, the one plain request that a client would have made.
+func unlessCrowded(err error) error {
+	outage, ok := errors.AsType[*OutageError](err)
+	if ok && outage.RetryAfter == 0 && (outage.Status == http.StatusTooManyRequests || outage.Status == http.StatusServiceUnavailable) {
+		return errNoRanges
+	}
+	return err
 }
 
 // whole fetches the archive in one piece, from its start after each break. It
