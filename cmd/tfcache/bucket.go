@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/storage"
+)
+
+// bucketFlags are those of every command that can keep its cache in a bucket.
+type bucketFlags struct {
+	options storage.S3Options
+}
+
+func (b *bucketFlags) bind(flags *pflag.FlagSet) {
+	o := &b.options
+	flags.StringVar(&o.URL, "storage", "", "a bucket to keep the cache in, as a `URL` like s3://bucket/prefix; the cache folder is then a copy of its used part")
+	flags.StringVar(&o.Endpoint, "s3-endpoint", "", "the `URL` of an S3 server other than AWS's")
+	flags.StringVar(&o.Region, "s3-region", "", "the bucket's `region` (default: ask the server)")
+	flags.StringVar(&o.CAFile, "s3-ca-file", "", "a PEM `file` of more certificates to trust for the S3 server")
+	flags.StringVar(&o.Encryption, "s3-encryption", "", "the `kind` of server-side encryption to ask for: AES256 or aws:kms")
+	flags.StringVar(&o.KMSKey, "s3-kms-key", "", "the KMS `key` for aws:kms encryption")
+}
+
+// open returns nil without --storage.
+func (b *bucketFlags) open(ctx context.Context) (*storage.S3, error) {
+	if b.options.URL != "" {
+		return storage.OpenS3(ctx, b.options)
+	}
+	if b.options != (storage.S3Options{}) {
+		return nil, errors.New("the --s3 settings need --storage s3://bucket/prefix")
+	}
+	return nil, nil
+}
+
+// maxSizeFlag binds --max-size, which means the same to every command.
+func maxSizeFlag(flags *pflag.FlagSet, bytes *int64) {
+	flags.Var((*quantity.Size)(bytes), "max-size", "the most that the cache folder may hold, like 10GB; the least recently used goes first")
+}
