@@ -1,0 +1,147 @@
+// Package history remembers an estate's runs: how long units took, which did
+// not succeed, when outputs changed, and each unit's log. It lives in the cache
+// folder, and anything missing or damaged there is simply not remembered.
+package history
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+)
+
+const (
+	fileName = "history.json"
+	// keptRuns is how many runs of one estate keep their logs.
+	keptRuns = 5
+	// keptFor is how long an estate is remembered after its last run.
+	keptFor = 30 * 24 * time.Hour
+)
+
+// History is safe for concurrent use.
+type History struct {
+	dir string
+	mu  sync.Mutex
+	// What was known at the start, and what this run has added.
+	old, fresh record
+}
+
+// record is keyed by target.
+type record struct {
+	// Unfinished is nil if no run is remembered.
+	Unfinished     []string                 `json:"unfinished"`
+	Durations      map[string]time.Duration `json:"durations"` // by "command target"
+	OutputsChanged map[string]time.Time     `json:"outputs_changed"`
+}
+
+func newRecord() record {
+	return record{Durations: map[string]time.Duration{}, OutputsChanged: map[string]time.Time{}}
+}
+
+// Open reads what the folder runs holds on the estate at root.
+func Open(runs, root string) *History {
+	sum := sha256.Sum256([]byte(root))
+	h := &History{dir: filepath.Join(runs, fmt.Sprintf("%x", sum[:6])), fresh: newRecord()}
+	h.old = h.read()
+	return h
+}
+
+func (h *History) read() record {
+	stored := newRecord()
+	raw, err := os.ReadFile(filepath.Join(h.dir, fileName))
+	if err != nil || json.Unmarshal(raw, &stored) != nil || stored.Durations == nil || stored.OutputsChanged == nil {
+		return newRecord()
+	}
+	return stored
+}
+
+// Unfinished names the targets that the last run did not bring to an end.
+func (h *History) Unfinished() (names []string, remembered bool) {
+	return h.old.Unfinished, h.old.Unfinished != nil
+}
+
+// Duration is how long a command last took for a target, or 0.
+func (h *History) Duration(command, target string) time.Duration {
+	return max(h.old.Durations[command+" "+target], 0)
+}
+
+// SetDuration notes how long a command took.
+func (h *History) SetDuration(command, target string, took time.Duration) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.fresh.Durations[command+" "+target] = took
+}
+
+// OutputsChanged is when an apply last changed a target's outputs, or may have.
+func (h *History) OutputsChanged(target string) time.Time {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if at, ok := h.fresh.OutputsChanged[target]; ok {
+		return at
+	}
+	return h.old.OutputsChanged[target]
+}
+
+// SetOutputsChanged notes such an apply.
+func (h *History) SetOutputsChanged(target string, at time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.fresh.OutputsChanged[target] = at
+}
+
+// Save writes what was noted, on top of what other runs have saved meanwhile.
+func (h *History) Save(unfinished []string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	stored := h.read()
+	stored.Unfinished = append([]string{}, unfinished...)
+	maps.Copy(stored.Durations, h.fresh.Durations)
+	maps.Copy(stored.OutputsChanged, h.fresh.OutputsChanged)
+	raw, err := json.Marshal(stored)
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(h.dir); err != nil {
+		h.forgetIdleEstates()
+		if err := os.MkdirAll(h.dir, 0o700); err != nil {
+			return err
+		}
+	}
+	return atomicfile.Write(filepath.Join(h.dir, fileName), raw, 0o600)
+}
+
+// forgetIdleEstates runs as each new estate appears, so that CI jobs in
+// ever-new folders leave a bounded trail.
+func (h *History) forgetIdleEstates() {
+	entries, _ := os.ReadDir(filepath.Dir(h.dir))
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > keptFor {
+			_ = os.RemoveAll(filepath.Join(filepath.Dir(h.dir), entry.Name()))
+		}
+	}
+}
+
+// NewLogs makes a folder for a run's logs, and removes those of old runs.
+// Call it after Save.
+func (h *History) NewLogs(started time.Time) (dir string, err error) {
+	runs, _ := os.ReadDir(h.dir)
+	runs = slices.DeleteFunc(runs, func(entry os.DirEntry) bool { return !entry.IsDir() })
+	for _, run := range runs[:max(0, len(runs)-keptRuns+1)] {
+		_ = os.RemoveAll(filepath.Join(h.dir, run.Name()))
+	}
+	// Names sort by time, and two runs in one millisecond get a folder each.
+	for {
+		dir = filepath.Join(h.dir, started.UTC().Format("20060102-150405.000"))
+		if err = os.Mkdir(dir, 0o700); !os.IsExist(err) {
+			return dir, err
+		}
+		started = started.Add(time.Millisecond)
+	}
+}

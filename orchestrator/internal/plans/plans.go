@@ -1,0 +1,230 @@
+// Package plans keeps a folder of saved plans, with a record of how each came
+// out, so that an apply uses exactly what was reviewed. Plans hold secrets:
+// only their owner can read anything written here.
+package plans
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
+)
+
+const (
+	indexName = "tfcache-plans.json"
+	format    = 1
+	extension = ".tfplan"
+)
+
+// State is how far a plan has come.
+type State string
+
+// The states. Only a Ready plan may be applied.
+const (
+	Unplanned   State = "unplanned" // its plan failed, was skipped or never ended
+	Waiting     State = "waiting"
+	Provisional State = "provisional"
+	Ready       State = "ready"
+	Applying    State = "applying" // its apply failed or never ended
+	Applied     State = "applied"
+)
+
+// Record is what is known of one target's plan.
+type Record struct {
+	State State `json:"state"`
+	// Reason says why it is waiting or provisional.
+	Reason    string             `json:"reason,omitempty"`
+	File      string             `json:"file"`
+	SHA256    string             `json:"sha256,omitempty"`
+	Made      time.Time          `json:"made,omitzero"`
+	Workspace string             `json:"workspace,omitempty"`
+	Stateless bool               `json:"stateless,omitempty"`
+	Changes   transcript.Changes `json:"changes"`
+}
+
+// Folder is an --out-dir. It is safe for concurrent use.
+type Folder struct {
+	dir   string
+	mu    sync.Mutex
+	index index
+}
+
+type index struct {
+	Format  int               `json:"format"`
+	Destroy bool              `json:"destroy"`
+	Plans   map[string]Record `json:"plans"`
+}
+
+// Open reads the plans that were saved in dir.
+func Open(dir string) (*Folder, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{dir: dir}
+	raw, err := os.ReadFile(filepath.Join(dir, indexName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s holds no saved plans; run plan with this --out-dir first", dir)
+	}
+	if err == nil {
+		err = json.Unmarshal(raw, &f.index)
+	}
+	if err == nil && (f.index.Format != format || f.index.Plans == nil) {
+		err = errors.New("it is not in the format that this tfcache writes")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w; plan again", filepath.Join(dir, indexName), err)
+	}
+	return f, nil
+}
+
+// Begin readies dir for the targets' plans. Earlier plans there are removed,
+// so that none is applied unseen, unless keep is set and they are of the same kind.
+func Begin(dir string, targets []*estate.Target, destroy, keep bool) (*Folder, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{dir: dir, index: index{Format: format, Destroy: destroy, Plans: map[string]Record{}}}
+	if earlier, err := Open(dir); err == nil && keep && earlier.index.Destroy == destroy {
+		f = earlier
+	} else if err == nil {
+		for _, record := range earlier.index.Plans {
+			if filepath.IsLocal(record.File) && path.Ext(record.File) == extension {
+				_ = os.Remove(filepath.Join(dir, record.File)) // with no record it is never applied
+			}
+		}
+	}
+	if _, err := os.Stat(dir); err != nil {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, fmt.Errorf("--out-dir: %w", err)
+		}
+		if err := os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600); err != nil {
+			return nil, fmt.Errorf("--out-dir: %w", err)
+		}
+	}
+	for _, target := range targets {
+		f.index.Plans[target.Name] = Record{State: Unplanned, File: fileName(target)}
+		_ = os.Remove(f.Path(target))
+	}
+	return f, f.Save()
+}
+
+func fileName(target *estate.Target) string {
+	if target.Workspace == "" {
+		return path.Join(target.Unit.Name, "tfplan"+extension)
+	}
+	return path.Join(target.Unit.Name, "tfplan."+target.Workspace+extension)
+}
+
+// Path is where a target's plan is.
+func (f *Folder) Path(target *estate.Target) string {
+	return filepath.Join(f.dir, filepath.FromSlash(fileName(target)))
+}
+
+// Reserve makes an empty plan file. The client keeps its mode as it fills it.
+func (f *Folder) Reserve(target *estate.Target) error {
+	if err := os.MkdirAll(filepath.Dir(f.Path(target)), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(f.Path(target), nil, 0o600)
+}
+
+// Keep records a plan that the client has ended. Call Save after.
+func (f *Folder) Keep(target *estate.Target, record Record) (err error) {
+	record.File = fileName(target)
+	if record.SHA256, err = digest(f.Path(target)); record.State == Waiting && errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	} else if err == nil {
+		err = os.Chmod(f.Path(target), 0o600)
+	}
+	if err == nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.index.Plans[target.Name] = record
+	}
+	return err
+}
+
+// Advance changes a plan's state, and saves that at once.
+func (f *Folder) Advance(target *estate.Target, state State) error {
+	f.mu.Lock()
+	record := f.index.Plans[target.Name]
+	record.State = state
+	f.index.Plans[target.Name] = record
+	f.mu.Unlock()
+	return f.Save()
+}
+
+// Save writes the records.
+func (f *Folder) Save() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	raw, err := json.MarshalIndent(f.index, "", "  ")
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(filepath.Join(f.dir, indexName), append(raw, '\n'), 0o600)
+}
+
+// Destroy reports whether these are the plans of a destroy.
+func (f *Folder) Destroy() bool { return f.index.Destroy }
+
+// Records returns a copy of the records, by target.
+func (f *Folder) Records() map[string]Record {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return maps.Clone(f.index.Plans)
+}
+
+// Check says what keeps the whole folder from being applied, as far as one
+// target goes. A plan that is only to be held back does not.
+func (f *Folder) Check(target *estate.Target) error {
+	f.mu.Lock()
+	record, planned := f.index.Plans[target.Name]
+	f.mu.Unlock()
+	switch record.State {
+	case Waiting, Provisional, Applied:
+		return nil
+	case Applying:
+		return errors.New("an earlier apply of its plan did not succeed, so the plan is out of date")
+	case Ready:
+	default:
+		if !planned {
+			return errors.New("its plan is missing: it was not among the units planned")
+		}
+		return errors.New("its plan failed or was not run")
+	}
+	sum, err := digest(f.Path(target))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("its plan is missing: there is no %s", f.Path(target))
+	case err == nil && sum != record.SHA256:
+		return fmt.Errorf("%s is not the plan that was saved", f.Path(target))
+	}
+	return err
+}
+
+func digest(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, file)
+	return hex.EncodeToString(sum.Sum(nil)), err
+}

@@ -1,0 +1,197 @@
+package report
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+)
+
+// graph is an estate as it is shown. Its fields are the JSON format.
+type graph struct {
+	Root    string       `json:"root"`
+	Units   []graphUnit  `json:"units"`
+	LeftOut []leftFolder `json:"left_out"`
+}
+
+type graphUnit struct {
+	Name       string      `json:"name"`
+	Why        string      `json:"why"`
+	Workspaces []string    `json:"workspaces,omitempty"`
+	After      []graphEdge `json:"after"`
+	Unresolved []graphRead `json:"unresolved"`
+}
+
+type graphEdge struct {
+	Unit     string `json:"unit"`
+	Inferred bool   `json:"inferred"`
+	Source   string `json:"source"`
+}
+
+type graphRead struct {
+	Name   string `json:"name"`
+	Source string `json:"source"`
+	Why    string `json:"why"`
+}
+
+type leftFolder struct {
+	Name string `json:"name"`
+	Why  string `json:"why"`
+}
+
+// Graph shows the chosen units of an estate as text, json, dot or mermaid.
+func Graph(e *estate.Estate, chosen []*estate.Unit, format string) ([]byte, error) {
+	g := graph{Root: e.Root, Units: []graphUnit{}, LeftOut: []leftFolder{}}
+	for _, folder := range e.Folders {
+		switch {
+		case folder.Unit == nil && e.InScope(folder.Name):
+			g.LeftOut = append(g.LeftOut, leftFolder{folder.Name, folder.Why})
+		case len(chosen) > 0 && folder.Unit == chosen[0]:
+			g.Units, chosen = append(g.Units, showUnit(folder)), chosen[1:]
+		}
+	}
+	switch format {
+	case "", "text":
+		return g.text(), nil
+	case "json":
+		return indented(g)
+	case "dot":
+		return g.dot(), nil
+	case "mermaid":
+		return g.mermaid(), nil
+	}
+	return nil, fmt.Errorf("%q is not one of text, json, dot, mermaid", format)
+}
+
+func showUnit(folder *estate.Folder) graphUnit {
+	unit := graphUnit{Name: folder.Name, Why: folder.Why, After: []graphEdge{}, Unresolved: []graphRead{}}
+	for _, target := range folder.Unit.Targets {
+		if target.Workspace != "" {
+			unit.Workspaces = append(unit.Workspaces, target.Workspace)
+		}
+	}
+	for _, edge := range folder.Unit.After {
+		unit.After = append(unit.After, graphEdge{edge.To.Name, edge.Inferred, edge.Source})
+	}
+	for _, read := range folder.Unit.Unresolved {
+		unit.Unresolved = append(unit.Unresolved, graphRead(read))
+	}
+	return unit
+}
+
+func (e graphEdge) origin() string {
+	if e.Inferred {
+		return "remote state at " + e.Source
+	}
+	return e.Source
+}
+
+func (g graph) text() []byte {
+	var out bytes.Buffer
+	line := func(indent, text string) { out.WriteString(indent + usertext.Printable(text) + "\n") }
+	line("", quantity.Count(len(g.Units), "unit")+" in "+g.Root)
+	for _, unit := range g.Units {
+		line("  ", unit.Name+": "+unit.Why)
+		if len(unit.Workspaces) > 0 {
+			line("    ", "workspaces "+strings.Join(unit.Workspaces, ", "))
+		}
+		for _, edge := range unit.After {
+			line("    ", "after "+edge.Unit+" ("+edge.origin()+")")
+		}
+		for _, read := range unit.Unresolved {
+			line("    ", fmt.Sprintf("unresolved remote state %q (%s):", read.Name, read.Source))
+			line("      ", read.Why)
+		}
+	}
+	if len(g.LeftOut) > 0 {
+		line("\n", quantity.Count(len(g.LeftOut), "folder")+" left out")
+	}
+	for _, folder := range g.LeftOut {
+		line("  ", folder.Name+": "+folder.Why)
+	}
+	if slices.ContainsFunc(g.Units, func(unit graphUnit) bool { return len(unit.Unresolved) > 0 }) {
+		line("\n", "An unresolved read gives no order: say what it reads with after in "+estate.FileName+".")
+	}
+	return out.Bytes()
+}
+
+// remarks are what a drawing cannot show, for its comments.
+func (g graph) remarks() (remarks []string) {
+	for _, unit := range g.Units {
+		remarks = append(remarks, unit.Name+": "+unit.Why)
+		for _, read := range unit.Unresolved {
+			remarks = append(remarks, fmt.Sprintf("%s: unresolved remote state %s (%s): %s", unit.Name, read.Name, read.Source, read.Why))
+		}
+	}
+	for _, folder := range g.LeftOut {
+		remarks = append(remarks, folder.Name+" is left out: "+folder.Why)
+	}
+	return remarks
+}
+
+// dot and mermaid draw an arrow from each unit to those that run after it.
+func (g graph) dot() []byte {
+	escapes := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+	quote := func(text string) string { return `"` + escapes.Replace(usertext.Printable(text)) + `"` }
+	var out bytes.Buffer
+	out.WriteString("digraph estate {\n  rankdir=LR;\n  node [shape=box];\n")
+	for _, remark := range g.remarks() {
+		fmt.Fprintf(&out, "  // %s\n", usertext.Printable(remark))
+	}
+	for _, unit := range g.Units {
+		fmt.Fprintf(&out, "  %s;\n", quote(unit.Name))
+		for _, edge := range unit.After {
+			style := "solid"
+			if edge.Inferred {
+				style = "dashed"
+			}
+			fmt.Fprintf(&out, "  %s -> %s [style=%s, tooltip=%s];\n", quote(edge.Unit), quote(unit.Name), style, quote(edge.origin()))
+		}
+	}
+	out.WriteString("}\n")
+	return out.Bytes()
+}
+
+func (g graph) mermaid() []byte {
+	var out bytes.Buffer
+	out.WriteString("flowchart LR\n")
+	for _, remark := range g.remarks() {
+		fmt.Fprintf(&out, "  %%%% %s\n", mermaidText(remark))
+	}
+	ids := map[string]int{}
+	node := func(name string) int {
+		if ids[name] == 0 {
+			ids[name] = len(ids) + 1
+			fmt.Fprintf(&out, "  u%d[\"%s\"]\n", ids[name], mermaidText(name))
+		}
+		return ids[name]
+	}
+	for _, unit := range g.Units {
+		to := node(unit.Name)
+		for _, edge := range unit.After {
+			from, arrow := node(edge.Unit), "-->"
+			if edge.Inferred {
+				arrow = "-.->"
+			}
+			fmt.Fprintf(&out, "  %%%% %s\n  u%d %s u%d\n", mermaidText(edge.origin()), from, arrow, to)
+		}
+	}
+	return out.Bytes()
+}
+
+func mermaidText(text string) string {
+	var safe strings.Builder
+	for _, r := range text {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" /._-:,()", r) {
+			safe.WriteRune(r)
+		} else {
+			fmt.Fprintf(&safe, "#%d;", r)
+		}
+	}
+	return safe.String()
+}

@@ -1,0 +1,176 @@
+// Package report describes how a run went, and an estate's graph, for people
+// and for programs.
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
+)
+
+// Outcome is how a unit's part in a run ended.
+type Outcome string
+
+// The outcomes, in the order that summaries count them.
+const (
+	Succeeded   Outcome = "succeeded"
+	Waiting     Outcome = "waiting"   // it cannot be planned until a dependency is applied
+	HeldBack    Outcome = "held back" // its saved plan was not applied
+	Failed      Outcome = "failed"
+	Skipped     Outcome = "skipped"
+	Interrupted Outcome = "interrupted"
+)
+
+// Result is one unit's part in a run, in one workspace.
+type Result struct {
+	Name      string
+	Workspace string
+	Outcome   Outcome
+	// Provisional marks a plan that was made from outputs that are about to change.
+	Provisional bool
+	// Reason is in tfcache's own words, and holds no value from a plan or a state.
+	Reason string
+	// Exit is the client's exit code.
+	Exit int
+	// Changes is nil for a command that has none, or that failed.
+	Changes *transcript.Changes
+	// Diff and Diagnostics are the client's words, and go in no report file.
+	Diff        string
+	Diagnostics []transcript.Diagnostic
+
+	Started, Ended time.Time // zero if it never started
+	Phases         []Phase
+	// After holds the results that it had to wait for.
+	After []*Result
+}
+
+// Phase is a step of a unit's work.
+type Phase struct {
+	Name           string
+	Started, Ended time.Time
+}
+
+// Run is a whole run.
+type Run struct {
+	// Command is the client's, without its flags, which may hold values.
+	Command        string
+	Results        []*Result
+	Started, Ended time.Time
+	Exit           int
+	Traffic        Traffic
+	// Retry is the command to run next, if any, and Logs the folder of the units' logs.
+	Retry, Logs string
+}
+
+// Traffic is what the cache did during a run.
+type Traffic struct {
+	Downloads         int
+	Downloaded, Saved int64
+}
+
+// Took is how long the unit ran.
+func (r *Result) Took() time.Duration { return r.Ended.Sub(r.Started) }
+
+func (r *Result) changed() bool { return r.Changes != nil && r.Changes.Any }
+
+func (r *Result) needsAttention() bool { return r.Outcome != Succeeded || r.Provisional || r.changed() }
+
+// counts gives "+1 ~2 -1", or nothing if no resource changes.
+func counts(c *transcript.Changes) string {
+	if c == nil || c.Add+c.Change+c.Destroy == 0 {
+		return ""
+	}
+	return fmt.Sprintf("+%d ~%d -%d", c.Add, c.Change, c.Destroy)
+}
+
+// notes says what a reviewer must know beyond the counts. It names at most
+// most addresses of each kind, and passes each through spell.
+func (r *Result) notes(most int, spell func(string) string) (notes []string) {
+	switch {
+	case r.Outcome != Succeeded && r.Reason != "":
+		notes = append(notes, string(r.Outcome)+": "+r.Reason)
+	case r.Outcome != Succeeded:
+		notes = append(notes, string(r.Outcome))
+	case r.Provisional:
+		notes = append(notes, "provisional: "+r.Reason)
+	case r.Reason != "":
+		notes = append(notes, r.Reason)
+	}
+	if !r.changed() {
+		return notes
+	}
+	c := r.Changes
+	list := func(verb string, addresses []string) {
+		var shown []string
+		for _, address := range addresses[:min(most, len(addresses))] {
+			shown = append(shown, spell(address))
+		}
+		if more := len(addresses) - len(shown); more > 0 {
+			notes = append(notes, fmt.Sprintf("%s %s and %d more", verb, strings.Join(shown, ", "), more))
+		} else if len(shown) > 0 {
+			notes = append(notes, verb+" "+strings.Join(shown, ", "))
+		}
+	}
+	list("replaces", c.Replaces)
+	list("deletes", c.Deletes)
+	if c.Import > 0 {
+		notes = append(notes, fmt.Sprintf("imports %d", c.Import))
+	}
+	if c.Forget > 0 {
+		notes = append(notes, fmt.Sprintf("forgets %d", c.Forget))
+	}
+	if counts(c) == "" && c.Outputs {
+		notes = append(notes, "outputs change")
+	} else if counts(c) == "" && c.Import+c.Forget == 0 {
+		notes = append(notes, "only the state changes")
+	}
+	return notes
+}
+
+// tally gives "2 changed, 1 unchanged, 1 failed".
+func (r Run) tally() string {
+	order := []string{"changed", "unchanged", string(Succeeded), "provisional", string(Waiting), string(HeldBack), string(Failed), string(Skipped), string(Interrupted)}
+	count := map[string]int{}
+	for _, result := range r.Results {
+		switch {
+		case result.Outcome != Succeeded:
+			count[string(result.Outcome)]++
+		case result.Provisional:
+			count["provisional"]++
+		case result.changed():
+			count["changed"]++
+		case result.Changes != nil:
+			count["unchanged"]++
+		default:
+			count[string(Succeeded)]++
+		}
+	}
+	order = slices.DeleteFunc(order, func(word string) bool { return count[word] == 0 })
+	for i, word := range order {
+		order[i] = fmt.Sprintf("%d %s", count[word], word)
+	}
+	return strings.Join(order, ", ")
+}
+
+func (r Run) headline() string {
+	line := fmt.Sprintf("%s: %s in %s", r.Command, quantity.Count(len(r.Results), "unit"), brief(r.Ended.Sub(r.Started)))
+	if len(r.Results) > 0 {
+		line += ": " + r.tally()
+	}
+	return line
+}
+
+// brief rounds a duration to what a person wants to read.
+func brief(d time.Duration) string {
+	switch {
+	case d >= time.Minute:
+		return d.Round(time.Second).String()
+	case d >= time.Second:
+		return fmt.Sprintf("%.1fs", d.Seconds())
+	}
+	return fmt.Sprintf("%.2fs", d.Seconds())
+}

@@ -1,0 +1,114 @@
+package runner
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/plans"
+	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
+)
+
+func (r *run) apply(ctx context.Context, j *job) error {
+	switch {
+	case j.given.file != "":
+		return r.applySaved(ctx, j)
+	case r.NoDestroy:
+		return r.applyChecked(ctx, j)
+	case r.approved && !j.command.Bool("auto-approve"):
+		call := r.call(j)
+		call.Args = append(call.Args, "-auto-approve")
+		return r.change(ctx, j, call, nil)
+	}
+	return r.change(ctx, j, r.call(j), nil)
+}
+
+func (r *run) applySaved(ctx context.Context, j *job) error {
+	if r.NoDestroy {
+		// The record is not taken on trust: a plan without changes was never read as JSON.
+		plan, err := r.inspect(ctx, j, j.given.file)
+		if err != nil {
+			return err
+		}
+		if err := r.guard(plan.Changes); err != nil {
+			return err
+		}
+	}
+	var planned *transcript.Changes
+	if j.given.known {
+		planned = &j.given.Changes
+	}
+	call := r.call(j)
+	if r.saved == nil {
+		return r.change(ctx, j, call, planned)
+	}
+	call.Args = append(call.Args, j.given.file)
+	if err := r.saved.Advance(j.target, plans.Applying); err != nil {
+		return err
+	}
+	if err := r.change(ctx, j, call, planned); err != nil {
+		return err
+	}
+	return r.saved.Advance(j.target, plans.Applied)
+}
+
+// applyChecked plans, checks that plan, and applies that very file.
+func (r *run) applyChecked(ctx context.Context, j *job) error {
+	const what = "apply with --no-destroy"
+	// A client never asks before it applies a file.
+	ask := !r.approved && !j.command.Bool("auto-approve")
+	if err := r.canAsk(j.command, what); ask && err != nil {
+		return err
+	}
+	scratch, err := r.Scratch()
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(scratch, "plan")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	file := filepath.Join(dir, "tfplan")
+
+	planFlags, applyFlags := j.command.splitApply()
+	call := j.ownCall(slices.Concat([]string{"plan", "-out=" + file}, j.varFileFlags(false), planFlags)...)
+	call.Env = client.Env(call.Env).With("TF_IN_AUTOMATION", "1") // or it advises applying the file by hand
+	if err := j.phase(ctx, "plan", r.direct, j.out.connect(call, false)); err != nil {
+		return err
+	}
+	plan, err := r.inspect(ctx, j, file)
+	if err != nil {
+		return err
+	}
+	if err := r.guard(plan.Changes); err != nil {
+		return err
+	}
+	if ask {
+		if err := r.confirm(ctx, j.command, "\nThis plan deletes and replaces nothing. Apply it?", what); err != nil {
+			return err
+		}
+	}
+	return r.change(ctx, j, j.ownCall(slices.Concat([]string{"apply"}, applyFlags, []string{file})...), &plan.Changes)
+}
+
+// change runs an apply or a destroy, whose plan may be known. Unless its outputs
+// are sure to be as before, the saved plans of its dependents are out of date.
+func (r *run) change(ctx context.Context, j *job, call client.Call, planned *transcript.Changes) error {
+	err := j.phase(ctx, j.command.Command, r.direct, j.out.connect(call, false))
+	sure := planned != nil
+	if !sure && j.out.captured() {
+		changes := transcript.ReadChanges(j.out.stdout.String())
+		planned, sure = &changes, j.given.file == "" // the apply of a file prints no plan
+	}
+	if !sure || planned.Outputs {
+		r.History.SetOutputsChanged(j.target.Name, time.Now())
+	}
+	if err == nil {
+		j.result.Changes = planned
+	}
+	return err
+}

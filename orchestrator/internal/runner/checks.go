@@ -1,0 +1,170 @@
+package runner
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/console"
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/plans"
+	"github.com/tfcache/tfcache/orchestrator/internal/process"
+)
+
+// checkFlags refuses flags that contradict each other.
+func (r *run) checkFlags() error {
+	switch c := r.command; {
+	case r.FailFast && r.IgnoreErrors:
+		return errors.New("--fail-fast stops at a failure and --queue-ignore-errors carries on; give one of them")
+	case r.NoDestroy && c.destroys():
+		return errors.New("--no-destroy refuses a destroy")
+	case r.NoDestroy && c.is("apply") && len(c.Positional) > 1:
+		return errors.New("apply takes one plan file, after all its flags")
+	case r.OutDir == "":
+	case c.is("plan") && c.Has("out"):
+		return errors.New("--out-dir names the plan files itself; drop -out")
+	case c.is("destroy"):
+		return errors.New(`destroy cannot use the plans in --out-dir; run "plan -destroy" and then "apply" with it`)
+	case c.is("apply", "show") && len(c.Positional) > 0:
+		return fmt.Errorf("--out-dir names the plan files itself; drop %q", c.Positional[0])
+	}
+	return nil
+}
+
+// checkJobs refuses a run in which units would get in each other's way.
+func (r *run) checkJobs() error {
+	if !r.alone && r.command.needsOneUnit() {
+		return fmt.Errorf("%s needs a single unit, and %d are chosen; pick one, as in %s", r.command.Name(), len(r.jobs), usertext.ShellLine("--filter", r.jobs[0].result.Name))
+	}
+	data, files := map[string]*estate.Unit{}, map[string]*job{}
+	for _, j := range r.jobs {
+		if err := j.checkInputs(); err != nil {
+			return fmt.Errorf("%s: %w", j.target.Name, err)
+		}
+		root, dir, err := client.Call{Dir: j.dir, Env: j.env}.Folders(j.command.Args)
+		if err != nil {
+			return err
+		}
+		if other := data[physical(dir)]; other != nil && other != j.target.Unit {
+			return fmt.Errorf("%s and %s would share the data folder %s, and one could then plan to destroy the other's resources; make TF_DATA_DIR a path inside each unit, or run one unit", other.Name, j.target.Unit.Name, physical(dir))
+		}
+		data[physical(dir)] = j.target.Unit
+		for _, flag := range []string{"state", "state-out", "backup", "out", "generate-config-out", "json-into", ""} {
+			given := j.command.Value(flag)
+			if flag == "" {
+				given = j.command.planFile()
+			}
+			if given == "" || given == "-" {
+				continue
+			}
+			file := physical(from(root, given))
+			if other := files[file]; other != nil && other != j {
+				return fmt.Errorf("%s and %s would share the file %s; give a path inside each unit, or use --out-dir for plans", other.target.Name, j.target.Name, file)
+			}
+			files[file] = j
+		}
+	}
+	return nil
+}
+
+// checkInputs finds the files that tfcache.hcl names and this command cannot do without.
+func (j *job) checkInputs() error {
+	var needed []estate.Input
+	if j.command.is("plan", "destroy", "refresh", "import", "console") || j.command.is("apply") && j.given.file == "" {
+		needed = j.target.VarFiles
+	}
+	if j.command.usesWorkspace() || j.command.is("init") && !j.command.Off("backend") {
+		needed = slices.Concat(needed, j.target.Unit.BackendConfig)
+	}
+	for _, input := range needed {
+		if err := input.Check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func from(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// physical resolves the links in as much of a path as exists.
+func physical(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if dir := filepath.Dir(path); dir != path {
+		return filepath.Join(physical(dir), filepath.Base(path))
+	}
+	return path
+}
+
+// confirmAll asks once before many units are applied or destroyed.
+func (r *run) confirmAll(ctx context.Context) error {
+	if r.alone || !r.command.applies() || !slices.ContainsFunc(r.jobs, func(j *job) bool { return !j.command.Bool("auto-approve") }) {
+		return nil
+	}
+	var names []string
+	for _, j := range r.jobs {
+		if state := j.given.State; state == "" || state == plans.Ready {
+			names = append(names, usertext.Printable(j.target.Name))
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	verb, manner := "apply", "with -auto-approve, so no plan is shown first"
+	if r.jobs[0].given.file != "" {
+		manner = "from their saved plans"
+	}
+	if r.destroy {
+		verb = "DESTROY"
+	}
+	err := r.confirm(ctx, r.command,
+		fmt.Sprintf("This will %s these units, %s:\n  %s", verb, manner, strings.Join(names, "\n  ")),
+		fmt.Sprintf("%s of %d units", r.command.Command, len(r.jobs)))
+	r.approved = err == nil
+	return err
+}
+
+func (r *run) canAsk(c command, what string) error {
+	noInput := cmp.Or(r.Env.Get("TF_INPUT"), "1")
+	if !console.IsTerminal(r.Stdin) || c.Off("input") || noInput == "0" || noInput == "false" {
+		return fmt.Errorf("%s needs approval, and there is no terminal to ask on; add -auto-approve", what)
+	}
+	return nil
+}
+
+func (r *run) confirm(ctx context.Context, c command, text, what string) error {
+	if err := r.canAsk(c, what); err != nil {
+		return err
+	}
+	r.Console.Err.Print(text)
+	// The terminal's echo of the answer ends this line.
+	fmt.Fprint(r.Console.Err.Direct, `Only "yes" goes on. Enter a value: `)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(r.Stdin).ReadString('\n')
+		answer <- strings.TrimSpace(line)
+	}()
+	select {
+	case line := <-answer:
+		if line != "yes" {
+			return errors.New("cancelled; nothing was changed")
+		}
+		return nil
+	case <-ctx.Done():
+		fmt.Fprintln(r.Console.Err.Direct)
+		return process.ErrInterrupted
+	}
+}

@@ -1,0 +1,108 @@
+package runner
+
+import (
+	"slices"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+)
+
+// command is the client's command line, with what it means for an estate.
+type command struct{ client.Args }
+
+func (c command) is(names ...string) bool { return !c.Help && slices.Contains(names, c.Command) }
+
+func (c command) applies() bool { return c.is("apply", "destroy") }
+
+func (c command) destroys() bool {
+	return c.is("destroy") || c.is("plan", "apply") && c.Bool("destroy")
+}
+
+// planFile is the saved plan that the user gave to apply.
+func (c command) planFile() string {
+	if c.is("apply") && len(c.Positional) == 1 {
+		return c.Positional[0]
+	}
+	return ""
+}
+
+func (c command) ignoresOrder() bool { return c.Help || c.is("init", "validate", "fmt") }
+
+// needsOneUnit is true of commands that name one state's resources or lock, or that converse.
+func (c command) needsOneUnit() bool {
+	switch c.Command {
+	case "state":
+		return !slices.Contains([]string{"", "list", "ls", "show", "pull"}, c.Sub)
+	case "workspace", "env":
+		return c.Sub == "delete" && c.Bool("force")
+	}
+	return c.is("import", "taint", "untaint", "console", "force-unlock", "login", "logout")
+}
+
+// usesWorkspace is true of commands that run once in each workspace.
+func (c command) usesWorkspace() bool {
+	return c.is("plan", "apply", "destroy", "refresh", "import", "taint", "untaint", "console", "force-unlock", "state", "output", "show", "graph", "query")
+}
+
+// downloads is true of the commands, beside init, that fetch from registries.
+func (c command) downloads() bool {
+	return c.is("get") || c.is("providers") && (c.Sub == "lock" || c.Sub == "mirror")
+}
+
+// takesVarFiles says whether the client accepts -var-file here, and can use it.
+func (c command) takesVarFiles(program *client.Client) bool {
+	switch {
+	case c.is("plan", "destroy", "refresh", "import", "console", "test", "query"):
+		return true
+	case c.is("apply"):
+		return c.planFile() == ""
+	case c.is("init", "get"):
+		return program.InitTakesVariables()
+	}
+	// OpenTofu may need variables for a backend or for a state's encryption.
+	return program.OpenTofu && program.InitTakesVariables() &&
+		(c.is("validate", "output", "show", "providers", "taint", "untaint", "force-unlock", "graph") || c.is("state", "workspace") && c.Sub != "")
+}
+
+// printsData is true of commands whose output is a state's values, which no log keeps.
+func (c command) printsData() bool {
+	return c.is("show", "output") || c.is("state") && (c.Sub == "pull" || c.Sub == "show")
+}
+
+// display is how the output of many units is shown.
+type display int
+
+const (
+	blocks   display = iota // marked lines, together when the unit ends
+	streamed                // marked lines, as they come
+	review                  // diffs and errors, when all units have ended
+	whole                   // untouched, one unit after another
+)
+
+func (c command) display() display {
+	switch {
+	case c.Bool("json") || c.printsData() || c.is("graph"):
+		return whole
+	case c.is("plan"):
+		return review
+	case c.is("apply", "destroy", "refresh", "test"):
+		return streamed
+	}
+	return blocks
+}
+
+// splitApply divides an apply's flags between a plan and the apply of its file.
+func (c command) splitApply() (plan, apply []string) {
+	for _, flag := range c.Flags {
+		switch flag.Name {
+		case "auto-approve":
+		case "backup", "state-out", "suppress-forget-errors":
+			apply = append(apply, flag.String())
+		case "compact-warnings", "concise", "consolidate-errors", "consolidate-warnings", "deprecation", "input", "json",
+			"lock", "lock-timeout", "no-color", "parallelism", "show-sensitive", "state":
+			plan, apply = append(plan, flag.String()), append(apply, flag.String())
+		default:
+			plan = append(plan, flag.String())
+		}
+	}
+	return plan, apply
+}

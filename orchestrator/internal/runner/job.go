@@ -1,0 +1,294 @@
+package runner
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/report"
+	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
+)
+
+const (
+	workspaceVariable = "TF_WORKSPACE"
+	// exitChanges is what -detailed-exitcode gives for a plan with changes.
+	exitChanges = 2
+)
+
+// job is the command in one unit and workspace. Only its own goroutine writes
+// to it, and others read it once it has ended.
+type job struct {
+	target  *estate.Target
+	command command // with the unit's own TF_CLI_ARGS
+	dir     string
+	env     client.Env
+	result  *report.Result
+	out     *output
+
+	unit      *unitState
+	stateless bool      // its plan found no state
+	given     savedPlan // the plan that it is to apply, if any
+	done      bool      // guarded by run.mu
+}
+
+// unitState is shared by a unit's jobs, which take turns.
+type unitState struct {
+	prepared   bool
+	workspaces []string
+}
+
+// exitError is a client's failure, which it has explained itself.
+type exitError struct {
+	command string
+	code    int
+}
+
+func (e exitError) Error() string { return fmt.Sprintf("%s exited %d", e.command, e.code) }
+
+// refusal is tfcache's own reason for stopping a unit.
+type refusal struct{ reason, remedy string }
+
+func (r refusal) Error() string { return r.reason + "\n" + r.remedy }
+
+// CurrentWorkspace is the workspace that a client would use in dir.
+func CurrentWorkspace(dir string, env client.Env) string {
+	if name := env.Get(workspaceVariable); name != "" {
+		return name
+	}
+	_, data, _ := client.Call{Dir: dir, Env: env}.Folders(client.Args{})
+	selected, _ := os.ReadFile(filepath.Join(data, "environment"))
+	return cmp.Or(strings.TrimSpace(string(selected)), "default")
+}
+
+func (r *run) makeJobs() error {
+	targets, err := r.workspaceTargets()
+	if err != nil {
+		return err
+	}
+	r.alone, r.byName = len(targets) == 1, map[string]*job{}
+	for i, target := range targets {
+		j := &job{
+			target: target, dir: target.Unit.Dir, env: slices.Concat(r.Env, target.Env), unit: &unitState{},
+			result: &report.Result{Name: target.Name, Workspace: target.Workspace},
+		}
+		if i > 0 && targets[i-1].Unit == target.Unit {
+			j.unit = r.jobs[i-1].unit
+		}
+		if r.command.Chdir != "" {
+			j.dir = r.StartDir
+		}
+		if !r.command.usesWorkspace() {
+			j.result.Name, j.result.Workspace = target.Unit.Name, ""
+		}
+		if target.Workspace != "" && (r.command.usesWorkspace() || r.command.is("init") && hosted(target.Unit)) {
+			j.env = j.env.With(workspaceVariable, target.Workspace)
+		}
+		if !r.alone {
+			j.env = j.env.With("TF_INPUT", "0") // nobody could answer
+		}
+		if j.command.Args, err = client.ParseArgs(r.Args, j.env); err != nil {
+			return fmt.Errorf("%s: %w", target.Name, err)
+		}
+		if file := j.command.planFile(); file != "" {
+			j.given.file = from(target.Unit.Dir, file)
+		} else if r.saved != nil {
+			j.given = savedPlan{Record: r.records[target.Name], file: r.saved.Path(target), known: true}
+		}
+		r.jobs, r.byName[target.Name] = append(r.jobs, j), j
+	}
+	return nil
+}
+
+// workspaceTargets leaves one target to a unit where the command does not use
+// a workspace. The user's own TF_WORKSPACE picks among those that a unit lists.
+func (r *run) workspaceTargets() ([]*estate.Target, error) {
+	targets := slices.Clone(r.Targets)
+	if !r.command.usesWorkspace() {
+		return slices.CompactFunc(targets, func(a, b *estate.Target) bool { return a.Unit == b.Unit }), nil
+	}
+	asked := r.Env.Get(workspaceVariable)
+	if asked == "" {
+		return targets, nil
+	}
+	targets = slices.DeleteFunc(targets, func(t *estate.Target) bool { return t.Workspace != "" && t.Workspace != asked })
+	kept := estate.UnitsOf(targets)
+	for i, unit := range estate.UnitsOf(r.Targets) {
+		if i == len(kept) || kept[i] != unit {
+			return nil, fmt.Errorf("%s=%s is not among the workspaces of %s; unset it, list it in %s, or leave the unit out with --filter", workspaceVariable, asked, unit.Name, estate.FileName)
+		}
+	}
+	return targets, nil
+}
+
+// hosted is true of backends whose init must be told a workspace.
+func hosted(unit *estate.Unit) bool { return unit.Backend == "cloud" || unit.Backend == "remote" }
+
+func (j *job) varFileFlags(onlyPresent bool) (flags []string) {
+	for _, file := range j.target.VarFiles {
+		if !onlyPresent || file.Check() == nil {
+			flags = append(flags, "-var-file="+file.Value)
+		}
+	}
+	return flags
+}
+
+// initFlags are what tfcache.hcl adds to an init.
+func (r *run) initFlags(j *job) (flags []string) {
+	if !j.command.Off("backend") && !j.command.is("validate", "test") {
+		for _, setting := range j.target.Unit.BackendConfig {
+			flags = append(flags, "-backend-config="+setting.Value)
+		}
+	} else if !j.command.is("init") && len(j.target.Unit.BackendConfig) > 0 {
+		flags = append(flags, "-backend=false") // these commands need none, and its files may be absent
+	}
+	if r.Client.InitTakesVariables() {
+		flags = append(flags, j.varFileFlags(true)...)
+	}
+	return flags
+}
+
+// call is the user's own command. What tfcache.hcl adds comes before the typed
+// flags, which therefore win.
+func (r *run) call(j *job, flags ...string) client.Call {
+	switch {
+	case j.command.is("init"):
+		flags = append(r.initFlags(j), flags...)
+	case j.command.takesVarFiles(r.Client) && (j.given.file == "" || !j.command.applies()):
+		flags = append(j.varFileFlags(true), flags...)
+	}
+	return client.Call{Dir: j.dir, Env: j.env, Args: slices.Insert(slices.Clone(r.Args), j.command.FlagsAt, flags...)}
+}
+
+// ownCall is a command that the user did not type, and so TF_CLI_ARGS is not for.
+func (j *job) ownCall(args ...string) client.Call {
+	if j.command.Chdir != "" {
+		args = append([]string{"-chdir=" + j.command.Chdir}, args...)
+	}
+	return client.Call{Dir: j.dir, Env: j.env.WithoutArgs(), Args: args}
+}
+
+type launcher func(context.Context, client.Call) (exit int, err error)
+
+func (r *run) direct(ctx context.Context, call client.Call) (int, error) {
+	return r.Processes.Run(ctx, r.Client.Command(call))
+}
+
+// phase times a step, and turns its exit code into an error.
+func (j *job) phase(ctx context.Context, name string, launch launcher, call client.Call) error {
+	started := time.Now()
+	exit, err := launch(ctx, call)
+	j.result.Phases = append(j.result.Phases, report.Phase{Name: name, Started: started, Ended: time.Now()})
+	if err == nil && exit != 0 {
+		return exitError{name, exit}
+	}
+	return err
+}
+
+// perform does a job's work. It sets the outcome only to waiting or held back.
+func (r *run) perform(ctx context.Context, j *job) error {
+	switch {
+	case j.command.is("init"):
+		return j.phase(ctx, "init", r.Installer.Init, j.out.connect(r.call(j), true))
+	case j.given.file != "" && j.command.applies() && !r.mayApply(j):
+		return nil
+	}
+	if err := r.prepare(ctx, j); err != nil {
+		return err
+	}
+	call := r.call(j)
+	switch {
+	case j.command.is("plan"):
+		return r.plan(ctx, j)
+	case j.command.applies():
+		return r.apply(ctx, j)
+	case j.command.downloads():
+		return j.phase(ctx, j.command.Name(), r.Installer.Run, j.out.connect(call, false))
+	case j.given.file != "": // show, with --out-dir
+		call.Args = append(call.Args, j.given.file)
+	}
+	return j.phase(ctx, j.command.Name(), r.direct, j.out.connect(call, false))
+}
+
+// prepare initialises a unit if it needs that, and checks the job's workspace.
+// Given one that does not exist, most backends would create it, even in an init.
+func (r *run) prepare(ctx context.Context, j *job) error {
+	workspace := j.env.Get(workspaceVariable)
+	guarded := j.command.usesWorkspace() && workspace != "" && workspace != "default" && (!r.alone || j.target.Workspace != "")
+	neutral := j.env
+	if guarded && !hosted(j.target.Unit) {
+		neutral = j.env.With(workspaceVariable, "default")
+	}
+	if !j.unit.prepared {
+		call, aside := r.call(j), j.out.aside()
+		call.Env, call.Stdout, call.Stderr = neutral, aside, aside
+		err := j.phase(ctx, "init", func(ctx context.Context, call client.Call) (int, error) {
+			return r.Installer.Prepare(ctx, call, r.initFlags(j))
+		}, call)
+		if j.out.endAside(err != nil); err != nil {
+			return err
+		}
+		j.unit.prepared = true
+	}
+	if !guarded {
+		return nil
+	}
+	if j.unit.workspaces == nil {
+		list, err := r.ask(ctx, j, neutral, []string{"workspace", "list"})
+		if err != nil {
+			return err
+		}
+		j.unit.workspaces = slices.DeleteFunc(strings.Fields(transcript.Plain(string(list))), func(word string) bool { return word == "*" })
+	}
+	if !slices.Contains(j.unit.workspaces, workspace) {
+		return refusal{
+			fmt.Sprintf("workspace %q does not exist", workspace),
+			"Check the spelling, or create it:\n  " + usertext.ShellLine("tfcache", "run", "--dir", j.target.Unit.Dir, "--filter", ".", "--", "workspace", "new", workspace),
+		}
+	}
+	return nil
+}
+
+// ask runs a command that only reads, and returns its output, which goes in no log.
+func (r *run) ask(ctx context.Context, j *job, env client.Env, words []string, operands ...string) ([]byte, error) {
+	if r.Client.OpenTofu && r.Client.InitTakesVariables() {
+		words = slices.Concat(words, j.varFileFlags(true), j.command.Words("var", "var-file"))
+	}
+	var stdout, stderr bytes.Buffer
+	call := j.ownCall(append(words, operands...)...)
+	call.Env, call.Stdout, call.Stderr = env.WithoutArgs(), &stdout, &stderr
+	if err := j.phase(ctx, "inspect", r.direct, call); err != nil {
+		// Not wrapped: nobody has yet shown the user what the client said.
+		return nil, fmt.Errorf("%s %s: %s\n%s", r.Client.Name(), words[0], err.Error(), strings.TrimSpace(transcript.Plain(stderr.String())))
+	}
+	return stdout.Bytes(), nil
+}
+
+// prefetch starts the downloads of the units that are sure to need an init.
+func (r *run) prefetch(ctx context.Context) {
+	var calls []client.Call
+	for _, j := range r.jobs {
+		if j.command.is("init") {
+			calls = append(calls, r.call(j))
+		} else if j.command.usesWorkspace() || j.command.is("validate", "test") {
+			call := j.ownCall("init")
+			if _, data, err := call.Folders(client.Args{}); err == nil && !exists(data) {
+				calls = append(calls, call)
+			}
+		}
+	}
+	r.Installer.Prefetch(ctx, calls)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

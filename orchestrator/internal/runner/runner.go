@@ -1,0 +1,310 @@
+// Package runner runs one client command on an estate's chosen units: it checks
+// that doing so is safe, orders the work, and judges how each unit came out.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/console"
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/history"
+	"github.com/tfcache/tfcache/orchestrator/internal/plans"
+	"github.com/tfcache/tfcache/orchestrator/internal/pool"
+	"github.com/tfcache/tfcache/orchestrator/internal/process"
+	"github.com/tfcache/tfcache/orchestrator/internal/report"
+)
+
+// initWidth is how many inits are under way at once. Most of them only wait for
+// a download: the process group bounds the clients.
+const initWidth = 128
+
+// Installer gives units their providers and modules.
+type Installer interface {
+	Prefetch(context.Context, []client.Call)
+	Init(context.Context, client.Call) (exit int, err error)
+	Prepare(ctx context.Context, call client.Call, initArgs []string) (exit int, err error)
+	Run(context.Context, client.Call) (exit int, err error)
+}
+
+// Options describe a run.
+type Options struct {
+	Estate  *estate.Estate
+	Targets []*estate.Target
+	// Narrowed is set if the user chose the targets, and Retrying if by --failed.
+	Narrowed, Retrying bool
+	// Args are the client's. With -chdir among them, it starts in StartDir.
+	Args     []string
+	StartDir string
+	Env      client.Env
+	// CommandLine is how the user called tfcache, up to the client's arguments.
+	CommandLine []string
+
+	Parallelism            int
+	FailFast, IgnoreErrors bool
+	OutDir                 string
+	NoDestroy              bool
+	// CountChanges asks for a lone unit's changes, at the price of its terminal.
+	CountChanges bool
+
+	Client    *client.Client
+	Processes *process.Group
+	Installer Installer
+	History   *history.History
+	// Scratch returns a private folder that is removed after the run.
+	Scratch func() (string, error)
+	// Traffic is what the cache has done so far; Downloading describes what it is doing.
+	Traffic     func() report.Traffic
+	Downloading func() string
+
+	Stdin   io.Reader
+	Console *console.Console
+	Log     *zap.Logger
+}
+
+type run struct {
+	Options
+	command command // as typed, with no unit's own TF_CLI_ARGS
+	jobs    []*job
+	byName  map[string]*job
+	// alone is set for one job, which gets the terminal and decides the exit code.
+	alone    bool
+	destroy  bool
+	approved bool         // the user has said yes to all units at once
+	order    estate.Order // as it is run: reversed for a destroy
+	needed   map[*estate.Unit]bool
+	saved    *plans.Folder
+	records  map[string]plans.Record // in saved, when the run began
+	logs     string
+
+	mu     sync.Mutex
+	active []*job
+	ended  int
+	shown  int // how many jobs' whole output is out
+}
+
+// Run returns an error if it refuses to start, or cannot keep what it made.
+// A unit's failure is in the report.
+func Run(ctx context.Context, options Options) (report.Run, error) {
+	args, err := client.ParseArgs(options.Args, options.Env)
+	if err != nil {
+		return report.Run{}, err
+	}
+	r := &run{Options: options, command: command{args}}
+	summary := report.Run{Command: args.Name(), Started: time.Now()}
+	if err := r.setUp(ctx); err != nil {
+		return report.Run{}, err
+	}
+	if !r.alone {
+		summary.Started = time.Now() // not the time that the user took to answer
+		r.remember()                 // a killed run has failed too
+		if r.logs, err = r.History.NewLogs(summary.Started); err != nil {
+			r.Log.Warn("the units' logs are not kept", zap.Error(err))
+			r.logs = ""
+		}
+		r.prefetch(ctx)
+	}
+
+	stop := r.Console.Animate(r.status)
+	forget := context.AfterFunc(ctx, r.announceInterrupt)
+	r.schedule(ctx)
+	forget()
+	stop()
+
+	r.remember()
+	if err = nil; r.savesPlans() {
+		err = r.saved.Save()
+	}
+	for _, j := range r.jobs {
+		summary.Results = append(summary.Results, j.result)
+	}
+	summary.Ended, summary.Exit, summary.Traffic, summary.Logs, summary.Retry = time.Now(), r.exitCode(), r.Traffic(), r.logs, r.retry()
+	r.conclude(summary)
+	return summary, err
+}
+
+// setUp does everything that can refuse the run, before any unit is touched.
+func (r *run) setUp(ctx context.Context) error {
+	if err := r.checkFlags(); err != nil {
+		return err
+	}
+	if err := r.openPlans(); err != nil {
+		return err
+	}
+	if err := r.makeJobs(); err != nil {
+		return err
+	}
+	if err := r.checkJobs(); err != nil {
+		return err
+	}
+	if err := r.arrange(ctx); err != nil {
+		return err
+	}
+	if err := r.beginPlans(); err != nil {
+		return err
+	}
+	return r.confirmAll(ctx)
+}
+
+// arrange settles the order, and which way it runs.
+func (r *run) arrange(ctx context.Context) error {
+	if r.command.ignoresOrder() {
+		return nil
+	}
+	order, cycle, err := r.Estate.Order(estate.UnitsOf(r.Targets))
+	switch {
+	case err != nil:
+		return err
+	case cycle != nil && r.command.applies():
+		return cycle
+	case cycle != nil:
+		r.Console.Err.Print("Warning: " + cycle.Error() + "; until then, these units cannot be applied together.")
+	}
+	r.order, r.needed = order, map[*estate.Unit]bool{}
+	for _, unit := range r.Estate.Units {
+		for _, edge := range unit.After {
+			r.needed[edge.To] = true
+		}
+	}
+	if err := r.findDirection(ctx); err != nil {
+		return err
+	}
+	if r.destroy {
+		r.order = order.Reversed()
+	}
+	return nil
+}
+
+// schedule runs the jobs. Each unit also has an idle job that stands for all its
+// workspaces, or passes the order on if it is not chosen.
+func (r *run) schedule(ctx context.Context) {
+	work := make([]pool.Job, len(r.jobs), len(r.jobs)+len(r.Estate.Units))
+	gates, passed := map[*estate.Unit]int{}, map[*estate.Unit]*report.Result{}
+	for _, unit := range r.Estate.Units {
+		gates[unit], passed[unit], work = len(work), &report.Result{}, append(work, pool.Job{Idle: true})
+	}
+	link := func(from int, result *report.Result, unit *estate.Unit) {
+		for _, before := range r.order[unit] {
+			work[from].Needs, result.After = append(work[from].Needs, gates[before]), append(result.After, passed[before])
+		}
+	}
+	for unit, gate := range gates {
+		link(gate, passed[unit], unit)
+	}
+	for i, j := range r.jobs {
+		unit := j.target.Unit
+		link(i, j.result, unit)
+		work[gates[unit]].Needs, passed[unit].After = append(work[gates[unit]].Needs, i), append(passed[unit].After, j.result)
+		if i > 0 && r.jobs[i-1].target.Unit == unit { // workspaces share a folder, and so take turns
+			work[i].Follows, j.result.After = []int{i - 1}, append(j.result.After, r.jobs[i-1].result)
+		}
+	}
+	for i, estimate := range r.estimates() {
+		work[i].Estimate = estimate
+	}
+	options := pool.Options{Slots: r.Parallelism, FailFast: r.FailFast, IgnoreErrors: r.IgnoreErrors}
+	if r.command.is("init") && !r.FailFast && r.Parallelism > 1 {
+		options.Slots = max(options.Slots, initWidth)
+	}
+	pool.Run(ctx, work, options, func(i int) bool { return r.work(ctx, r.jobs[i]) }, r.skip)
+}
+
+// estimates gives a job that has never run the mean of those that have.
+func (r *run) estimates() []time.Duration {
+	estimates, total, known := make([]time.Duration, len(r.jobs)), time.Second, 1
+	for i, j := range r.jobs {
+		if estimates[i] = r.History.Duration(r.command.Name(), j.target.Name); estimates[i] > 0 {
+			total, known = total+estimates[i], known+1
+		}
+	}
+	for i := range estimates {
+		if estimates[i] == 0 {
+			estimates[i] = total / time.Duration(known)
+		}
+	}
+	return estimates
+}
+
+func (r *run) skip(why pool.Skip) {
+	j := r.jobs[why.Job]
+	switch j.result.Outcome = report.Skipped; {
+	case why.Cause < 0:
+		j.result.Reason = "the run was interrupted"
+	case why.Needed:
+		j.result.Reason = r.jobs[why.Cause].target.Name + " failed"
+	default:
+		j.result.Reason = "--fail-fast, after " + r.jobs[why.Cause].target.Name + " failed"
+	}
+	r.finish(j)
+}
+
+// work runs a job, and reports whether its dependents may run.
+func (r *run) work(ctx context.Context, j *job) bool {
+	r.begin(j)
+	result := j.result
+	result.Outcome, result.Started = report.Succeeded, time.Now()
+	err := r.perform(ctx, j)
+	result.Ended = time.Now()
+
+	exit, byClient := errors.AsType[exitError](err)
+	switch {
+	case err == nil:
+		if result.Outcome == report.Succeeded && len(result.Phases) > 0 {
+			r.History.SetDuration(r.command.Name(), j.target.Name, result.Took())
+		}
+	case ctx.Err() != nil || r.Processes.Interrupted():
+		result.Outcome, result.Exit = report.Interrupted, max(exit.code, 1)
+	case byClient:
+		result.Outcome, result.Exit, result.Reason = report.Failed, exit.code, exit.Error()
+	default:
+		result.Outcome, result.Exit, result.Reason = report.Failed, 1, "tfcache could not run it"
+		if refused, ok := errors.AsType[refusal](err); ok {
+			result.Reason = refused.reason
+		}
+		j.out.complain(fmt.Sprintf("tfcache: %s", err))
+	}
+	result.Diagnostics = j.out.diagnostics(result.Outcome == report.Failed)
+	r.finish(j)
+	return result.Outcome != report.Failed && result.Outcome != report.Interrupted
+}
+
+// remember saves the history. Without it a run is only less well ordered.
+func (r *run) remember() {
+	var unfinished []string
+	for _, j := range r.jobs {
+		if j.result.Outcome != report.Succeeded {
+			unfinished = append(unfinished, j.target.Name)
+		}
+	}
+	if err := r.History.Save(unfinished); err != nil {
+		r.Log.Debug("the run is not remembered", zap.Error(err))
+	}
+}
+
+func (r *run) any(outcomes ...report.Outcome) bool {
+	return slices.ContainsFunc(r.jobs, func(j *job) bool { return slices.Contains(outcomes, j.result.Outcome) })
+}
+
+// exitCode puts 1 over 2 over 0. A lone unit's is the client's own.
+func (r *run) exitCode() int {
+	if r.any(report.Failed, report.Skipped, report.Interrupted, report.HeldBack) {
+		if r.alone {
+			return max(r.jobs[0].result.Exit, 1)
+		}
+		return 1
+	}
+	if slices.ContainsFunc(r.jobs, func(j *job) bool {
+		return j.result.Exit == exitChanges || j.result.Outcome == report.Waiting && j.command.Bool("detailed-exitcode")
+	}) {
+		return exitChanges
+	}
+	return 0
+}
