@@ -35,6 +35,7 @@ file that --config names. A flag beats the environment, which beats the file.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})
+	root.AddCommand(newServe(g))
 	root.AddCommand(newWait(g))
 	root.AddCommand(newConfig(g))
 	root.AddCommand(newVersion())

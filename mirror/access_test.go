@@ -1,0 +1,186 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/internal/testbed/issuer"
+	"github.com/tfcache/tfcache/internal/testbed/standin"
+	"github.com/tfcache/tfcache/mirror/internal/access"
+	"github.com/tfcache/tfcache/mirror/internal/certs"
+)
+
+func TestEveryRouteButHealthNeedsAToken(t *testing.T) {
+	f := prepare(t).withToken().start()
+	routes := (&server{metrics: &metrics{handler: http.NotFoundHandler()}}).routes(&policy{protocols: &protocols{}})
+	walked := 0
+	testbed.Must(t, chi.Walk(routes.(chi.Routes), func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+		path := regexp.MustCompile(`\{[^}]*\}|\*`).ReplaceAllString(route, "x")
+		f.do(method, path, "").is(401)
+		f.do(method, path+"?signature=x&expires=9999999999", "", "Authorization", "Bearer wrong").is(401)
+		walked++
+		return nil
+	}))
+	if walked < 20 {
+		t.Errorf("only %d routes were found", walked)
+	}
+	f.get("/healthz").is(200)
+	f.get("/readyz").is(200)
+	f.get("/healthz/../metrics").is(401)
+	if got := f.get("/").header.Values("WWW-Authenticate"); len(got) != 2 || !strings.HasPrefix(got[1], "Basic ") {
+		t.Errorf("a browser is told %q", got)
+	}
+	f.get(strings.Replace(f.url, "://", "://anybody:secret@", 1)+"/").is(200, "<title>tfcache")
+}
+
+func TestField10AnArchiveURLCarriesItsOwnProof(t *testing.T) {
+	f := prepare(t).withToken().start()
+	signed := f.archiveURL("1.0.0", bearer...)
+	bare, proof, _ := strings.Cut(signed, "?")
+	other, _, _ := strings.Cut(f.archiveURL("1.9.0", bearer...), "?")
+
+	f.get(signed).is(200, f.gadget("1.0.0"))
+	f.get(signed, "Authorization", "Basic bmV0cmM6bG9naW4=").is(200) // Terraform adds what .netrc has
+	f.get(bare).is(401)
+	f.get(bare, bearer...).is(200)
+	f.get(other + "?" + proof).is(401)
+	f.get(gadgetMirror + "1.0.0.json?" + proof).is(401)
+
+	testbed.Must(t, f.stop())
+	signed = strings.TrimPrefix(signed, f.url)
+	f.start().get(signed).is(200)
+	f.ahead.Add(int64(access.URLLife + time.Minute))
+	f.get(signed).is(401, "expired")
+
+	testbed.Must(t, f.stop())
+	_, signature, _ := strings.Cut(proof, "signature=")
+	if log := f.logged(); strings.Contains(log, "secret") || strings.Contains(log, signature) {
+		t.Errorf("a secret is in the log:\n%s", log)
+	}
+}
+
+func TestTheLogSaysWhoFetchedWhat(t *testing.T) {
+	f := prepare(t).withToken()
+	signer := issuer.New(t)
+	f.origin.Handle(issuer.Host, signer)
+	p := &f.options.Policy
+	p.OIDCIssuer, p.OIDCAudience, p.OIDCClaims = issuer.URL, issuer.Audience, []string{"sub=repo:acme/*"}
+	f.start().get(gadgetMirror+"index.json", "Authorization", "Bearer "+signer.Token(nil)).is(403, `claim \"sub\"`)
+
+	job := []string{"Authorization", "Bearer " + signer.Token(issuer.Claims{"sub": "repo:acme/app"})}
+	ids := map[string]string{
+		"ci":                 f.get(f.archiveURL("1.0.0", bearer...)).is(200).header.Get("X-Request-Id"),
+		"oidc:repo:acme/app": f.get(f.archiveURL("1.0.0", job...), "X-Request-Id", "the-proxys").is(200).header.Get("X-Request-Id"),
+	}
+	testbed.Must(t, f.stop())
+	for _, entry := range f.logs.FilterMessage("request").All() {
+		fields := entry.ContextMap()
+		caller, _ := fields["caller"].(string)
+		if ids[caller] == fields["id"] && strings.Contains(fields["path"].(string), "acme/gadget/1.0.0") && fields["bytes"] == int64(len(f.gadget("1.0.0"))) {
+			delete(ids, caller)
+		}
+	}
+	if len(ids) > 0 || !strings.Contains(f.logged(), "the-proxys") {
+		t.Errorf("no line for %v in:\n%s", ids, f.logged())
+	}
+}
+
+func TestAPrivateOriginGetsTheServersTokenAndNeverACallers(t *testing.T) {
+	f := prepare(t).withToken()
+	f.options.Policy.AllowHosts = []string{standin.PrivateHost}
+	f.options.Policy.OriginConfig = f.write("origins.tfrc", "")
+	f.write("tokens", standin.PrivateToken+"\nsecret\n")
+	const provider = "/v1/mirror/" + standin.PrivateHost + "/acme/gadget/"
+	f.start().get(provider+"index.json", "Authorization", "Bearer "+standin.PrivateToken).is(502, "401")
+
+	f.write("origins.tfrc", `credentials "`+standin.PrivateHost+`" { token = "`+standin.PrivateToken+`" }`)
+	f.reload()
+	r := f.get(provider+"1.0.0.json", bearer...).is(200)
+	f.get(r.resolve(r.archives()[standin.ThisPlatform].URL), bearer...).is(200, f.gadget("1.0.0"))
+	for _, request := range f.origin.Requests() {
+		if request.Authorization != "" && (request.Host != standin.PrivateHost || request.Authorization != "Bearer "+standin.PrivateToken) {
+			t.Errorf("a token went astray: %v", request)
+		}
+	}
+}
+
+func TestAnOriginCannotLeadToLoopbackUnlessAllowed(t *testing.T) {
+	f := prepare(t)
+	var reached atomic.Int32
+	inside := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		reached.Add(1)
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(f.gadget("1.0.0")))
+	}))
+	defer inside.Close()
+	f.origin.Use(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasSuffix(r.URL.Path, ".zip") {
+			next = http.RedirectHandler(inside.URL, http.StatusFound)
+		}
+		next.ServeHTTP(w, r)
+	})
+	f.options.Reload = func(context.Context) (Policy, error) { return Policy{AllowPrivate: []string{"127.0.0.1"}}, nil }
+	url := f.start().archiveURL("1.0.0")
+	f.get(url).is(502, "private network")
+	if reached.Load() != 0 {
+		t.Error("the server went there")
+	}
+	f.reload()
+	f.get(url).is(200, f.gadget("1.0.0"))
+}
+
+func TestAReloadChangesRulesTokensAndCertificateUnderATransfer(t *testing.T) {
+	f := prepare(t).withToken()
+	writePair := func() {
+		dir := testbed.TempDir(t)
+		_, err := certs.Keep(dir, nil, time.Now())
+		testbed.Must(t, err)
+		pair, err := os.ReadFile(filepath.Join(dir, "server.pem"))
+		testbed.Must(t, err)
+		f.write("pair.pem", "\ufeff"+strings.ReplaceAll(string(pair), "\n", "\r\n"))
+		f.trust(certs.PublicFile(dir))
+	}
+	writePair()
+	f.options.NoTLS, f.options.Policy.TLSCert, f.options.Policy.TLSKey = false, filepath.Join(f.dir, "pair.pem"), filepath.Join(f.dir, "pair.pem")
+	next := f.options.Policy
+	next.DenyProviders = []string{"acme/gadget 1.0.0"}
+	f.options.Reload = func(context.Context) (Policy, error) { return next, nil }
+	asked, release := f.start().hold()
+	url, got := f.archiveURL("1.0.0", bearer...), make(chan reply)
+	go func() { got <- f.get(url) }()
+	<-asked
+
+	writePair()
+	f.write("tokens", "another\n")
+	f.reload()
+	f.get(gadgetMirror+"index.json", bearer...).is(401)
+	f.get(gadgetMirror+"1.0.0.json", "Authorization", "Bearer another").is(403)
+	release()
+	(<-got).is(200, f.gadget("1.0.0"))
+}
+
+func TestABadReloadKeepsTheOldPolicyAndStillRevokes(t *testing.T) {
+	origin := prepare(t).origin
+	for want, reload := range map[string]func(context.Context) (Policy, error){
+		"cannot fetch":       func(context.Context) (Policy, error) { return Policy{}, errors.New("cannot fetch") },
+		"is not a host name": func(context.Context) (Policy, error) { return Policy{AllowHosts: []string{"*"}}, nil },
+	} {
+		f := beside(t, origin).withToken()
+		f.options.Reload, f.options.reloadEvery = reload, 10*time.Millisecond
+		f.start().write("tokens", "another\n")
+		testbed.Until(t, "the token is revoked", func() bool { return f.get("/metrics", bearer...).status == 401 })
+		testbed.Until(t, "the cause is logged", func() bool { return strings.Contains(f.logged(), want) })
+		f.get("/metrics", "Authorization", "Bearer another").is(200, "tfcache_reload_success 0")
+	}
+}

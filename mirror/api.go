@@ -1,0 +1,156 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// packageName is how the API names a package.
+type packageName struct {
+	Provider string            `json:"provider"`
+	Version  string            `json:"version"`
+	Platform registry.Platform `json:"platform"`
+}
+
+func nameOf(pkg registry.Package) packageName {
+	return packageName{pkg.Provider.String(), pkg.Version.String(), pkg.Platform}
+}
+
+type packageList struct {
+	Packages []listedPackage `json:"packages"`
+	// Warning is set if the bucket could not be listed, so that only the disk was.
+	Warning string `json:"warning,omitempty"`
+}
+
+type listedPackage struct {
+	packageName
+	Digest  registry.Digest `json:"sha256"`
+	Size    int64           `json:"size"`
+	Via     string          `json:"via"`
+	LastUse time.Time       `json:"last_use,omitzero"`
+}
+
+func (s *server) packages(x *exchange, _ *http.Request) error {
+	entries, err := s.inventory.list(0)
+	list := packageList{Packages: []listedPackage{}}
+	if err != nil {
+		list.Warning = "the list is not whole: " + err.Error()
+	}
+	hosts := s.policy.Load().hosts
+	for _, e := range entries {
+		// The folder may also be somebody's own cache, with private providers in it.
+		if slices.Contains(hosts, e.Package.Provider.Hostname) {
+			list.Packages = append(list.Packages, listedPackage{nameOf(e.Package), e.Digest, e.Size, e.Via, e.LastUse.UTC().Truncate(time.Second)})
+		}
+	}
+	send(x, http.StatusOK, list)
+	return nil
+}
+
+type serverStatus struct {
+	Started      time.Time      `json:"started"`
+	Hosts        []string       `json:"hosts"`
+	Offline      bool           `json:"offline"`
+	Hits         int64          `json:"hits"`
+	Misses       int64          `json:"misses"`
+	Downloads    int64          `json:"downloads"`
+	BytesIn      int64          `json:"bytes_in"`
+	BytesSaved   int64          `json:"bytes_saved"`
+	OriginErrors int64          `json:"origin_errors"`
+	Flights      []listedFlight `json:"flights"`
+	// ClientConfig is for a client that reaches the server at the "server" in the
+	// query. Behind a proxy, only the caller knows that address.
+	ClientConfig string `json:"client_config,omitempty"`
+}
+
+type listedFlight struct {
+	packageName
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"`
+}
+
+func (s *server) status(x *exchange, r *http.Request) error {
+	p, stats := s.policy.Load(), s.cache.Stats()
+	status := serverStatus{
+		Started: s.started.UTC().Truncate(time.Second), Offline: s.options.Offline, Flights: []listedFlight{},
+		Hits: stats.Hits, Misses: stats.Misses, Downloads: stats.Downloads,
+		BytesIn: stats.BytesIn, BytesSaved: stats.BytesSaved, OriginErrors: stats.OriginErrors,
+	}
+	for _, host := range p.hosts {
+		status.Hosts = append(status.Hosts, host.ForDisplay())
+	}
+	for _, flight := range s.cache.Flights() {
+		status.Flights = append(status.Flights, listedFlight{nameOf(flight.Package), flight.Done, flight.Total})
+	}
+	if text := r.URL.Query().Get("server"); text != "" {
+		address, err := url.Parse(text)
+		if err != nil || address.Host == "" {
+			return malformed(errors.New("server must be this server's https URL"))
+		}
+		status.ClientConfig = p.clientConfig(address)
+	}
+	send(x, http.StatusOK, status)
+	return nil
+}
+
+// clientConfig is the text to paste, or a comment that says why there is none.
+func (p *policy) clientConfig(address *url.URL) string {
+	server := cliconfig.Server{URL: address}
+	for _, host := range p.hosts {
+		if !strings.Contains(host.String(), ":") { // no mirror can serve a registry with a port
+			server.Hosts = append(server.Hosts, host)
+		}
+	}
+	text, err := server.Text()
+	if err != nil {
+		return "# " + err.Error() + "\n"
+	}
+	if !p.gate.Open() {
+		text = fmt.Appendf(text, "\ncredentials %q {\n  token = \"YOUR TOKEN\"\n}\n", address.Host)
+	}
+	return string(text)
+}
+
+// inventory lists the cache, which may take a walk of the whole bucket. Callers
+// that arrive during one walk share the next.
+type inventory struct {
+	cache *cache.Cache
+
+	mu        sync.Mutex
+	began     time.Time
+	downloads int64 // the cache's count when the walk began
+	entries   []cache.Entry
+	err       error
+}
+
+// walkTimeout is within the ten seconds that Prometheus gives a scrape.
+const walkTimeout = 8 * time.Second
+
+// list may be up to maxAge old, unless this process has stored a package since.
+// With an error, it has what could be seen.
+func (i *inventory) list(maxAge time.Duration) ([]cache.Entry, error) {
+	oldest, downloads := time.Now().Add(-maxAge), i.cache.Stats().Downloads
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if !i.began.After(oldest) || i.downloads < downloads {
+		ctx, cancel := context.WithTimeout(context.Background(), walkTimeout)
+		defer cancel()
+		// A download is counted just before it is published.
+		if i.began = time.Now(); len(i.cache.Flights()) == 0 {
+			i.downloads = downloads
+		}
+		i.entries, i.err = i.cache.Packages(ctx)
+	}
+	return i.entries, i.err
+}

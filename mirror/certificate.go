@@ -1,0 +1,60 @@
+package mirror
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/mirror/internal/certs"
+)
+
+// certificate is asked at each handshake, so a new one breaks no connection.
+func (s *server) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return cmp.Or(s.policy.Load().certificate, s.localCertificate.Load()), nil
+}
+
+// keepLocalCertificate finds or makes the certificate of a server that is given
+// none, and says how to trust it.
+func (s *server) keepLocalCertificate() error {
+	if s.options.NoTLS || s.localCertificate.Load() != nil {
+		return nil
+	}
+	names := slices.Clone(s.options.TLSNames)
+	if host, _, _ := net.SplitHostPort(s.options.Listen); host != "" && !s.address.IP.IsUnspecified() {
+		names = append(names, host)
+	}
+	dir := s.cache.Local("tls")
+	certificate, err := certs.Keep(dir, names, s.now())
+	if err != nil {
+		return fmt.Errorf("cannot keep a local certificate in %s: %w; give --tls-cert and --tls-key, or --no-tls", dir, err)
+	}
+	file := certs.PublicFile(dir)
+	if s.options.ExportCert != "" {
+		file = s.options.ExportCert
+		if err := atomicfile.Write(file, certs.PEM(certificate), 0o644); err != nil {
+			return fmt.Errorf("cannot write --export-cert: %w", err)
+		}
+	}
+	s.localCertificate.Store(certificate)
+	s.log.Info(fmt.Sprintf("using a local certificate for %s; to trust it: %s",
+		strings.Join(certificate.Leaf.DNSNames, ", "), trustCommand(runtime.GOOS, file)))
+	return nil
+}
+
+// trustCommand differs because clients on macOS and Windows ignore SSL_CERT_FILE.
+func trustCommand(system, file string) string {
+	switch system {
+	case "darwin":
+		return usertext.ShellLine("security", "add-trusted-cert", "-r", "trustRoot", "-p", "ssl", file)
+	case "windows":
+		return `certutil -user -addstore Root "` + file + `"`
+	default:
+		return "export SSL_CERT_FILE=" + usertext.ShellLine(file)
+	}
+}

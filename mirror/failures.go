@@ -1,0 +1,66 @@
+package mirror
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/mirror/internal/rules"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// statusCallerLeft is nginx's code for a request that nobody waits for any more.
+// It keeps those out of the counts of the server's own failures.
+const statusCallerLeft = 499
+
+// statusError is a failure that has chosen its own status.
+type statusError struct {
+	status int
+	error
+}
+
+// malformed marks an error in the request itself.
+func malformed(err error) error { return statusError{http.StatusBadRequest, err} }
+
+// unserved is a registry that the server does not answer for. It counts as not
+// found, which sends a plain client on to its next installation method.
+type unserved svchost.Hostname
+
+func (u unserved) Error() string {
+	return fmt.Sprintf("this server does not answer for %s; its operator can add it with --allow-host", svchost.Hostname(u).ForDisplay())
+}
+
+func (unserved) Unwrap() error { return registry.ErrNotFound }
+
+// statusOf gives a failure's status. What an origin did wrong is a 502, even a
+// refusal: the caller's token is not the one at fault.
+func statusOf(err error) int {
+	if chosen, ok := errors.AsType[statusError](err); ok {
+		return chosen.status
+	}
+	switch {
+	case is[*rules.Refusal](err):
+		return http.StatusForbidden
+	case is[*registry.OutageError](err), is[*registry.DeniedError](err), is[*registry.VerifyError](err),
+		is[*registry.GuardError](err), errors.Is(err, registry.ErrTooLarge):
+		return http.StatusBadGateway
+	case isMissing(err):
+		return http.StatusNotFound
+	default:
+		return http.StatusInternalServerError
+	}
+}
+
+// isMissing reports an answer, as opposed to a failure to get one. Offline, the
+// cache is all that there is.
+func isMissing(err error) bool {
+	return errors.Is(err, registry.ErrNotFound) || errors.Is(err, cache.ErrNotCached)
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}

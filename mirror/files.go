@@ -1,0 +1,107 @@
+package mirror
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tfcache/tfcache/registry"
+)
+
+const (
+	sumsName      = "SHA256SUMS"
+	signatureName = "SHA256SUMS.sig"
+
+	// unknownDigest stands in a path for whichever build the cache serves by default.
+	unknownDigest = "default"
+)
+
+func archiveName(pkg registry.Package) string {
+	return fmt.Sprintf("terraform-provider-%s_%s_%s.zip", pkg.Provider.Type, pkg.Version, pkg.Platform)
+}
+
+// providerFilePath names the package as well as the digest, so that any replica
+// can fetch the file, and a republished version never changes what a URL means.
+func providerFilePath(pkg registry.Package, digest registry.Digest, name string) string {
+	which := unknownDigest
+	if digest != (registry.Digest{}) {
+		which = digest.String()
+	}
+	return strings.Join([]string{
+		"providers", pkg.Provider.Hostname.String(), pkg.Provider.Namespace, pkg.Provider.Type,
+		pkg.Version.String(), pkg.Platform.String(), which, name,
+	}, "/")
+}
+
+func (p *protocols) providerFile(x *exchange, r *http.Request) error {
+	provider, err := p.requested(r)
+	if err != nil {
+		return err
+	}
+	pkg, err := provider.build(param(r, "version"), param(r, "platform"))
+	if err != nil {
+		return err
+	}
+	var digest registry.Digest
+	if text := param(r, "digest"); text != unknownDigest {
+		if digest, err = registry.ParseDigest(text); err != nil {
+			return malformed(err)
+		}
+	}
+	name := param(r, "name")
+	if name != archiveName(pkg) && name != sumsName && name != signatureName {
+		return fmt.Errorf("file %q %w for %s", name, registry.ErrNotFound, pkg)
+	}
+	evidence, err := p.evidenceFor(r.Context(), provider, pkg, digest)
+	if err != nil {
+		return err
+	}
+
+	if name == sumsName || name == signatureName {
+		if evidence.Mirrored {
+			return fmt.Errorf("%s %w for %s: it came from a mirror", name, registry.ErrNotFound, pkg)
+		}
+		content := evidence.Sums
+		if name == signatureName {
+			content = evidence.Signature
+		}
+		serveFile(x, r, "application/octet-stream", sha256.Sum256(content), bytes.NewReader(content))
+		return nil
+	}
+	archive, err := provider.view.Archive(r.Context(), evidence)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	serveFile(x, r, "application/zip", evidence.Digest, archive)
+	return nil
+}
+
+// evidenceFor finds one build of a package, or with a zero digest the default one.
+func (p *protocols) evidenceFor(ctx context.Context, provider offer, pkg registry.Package, digest registry.Digest) (registry.Evidence, error) {
+	choice, named := p.choose(pkg), digest != registry.Digest{}
+	if named {
+		choice.Hashes = []registry.Hash{digest.Hash()}
+	}
+	evidence, err := provider.view.Evidence(ctx, pkg, choice)
+	if err == nil && named && evidence.Digest != digest {
+		err = fmt.Errorf("build %s of %s %w: its origin now has other bytes; run init again", digest, pkg, registry.ErrNotFound)
+	}
+	return evidence, err
+}
+
+// serveFile answers GET and HEAD, with ranges and conditions. The digest, if
+// known, is the content's.
+func serveFile(x *exchange, r *http.Request, contentType string, digest registry.Digest, content io.ReadSeeker) {
+	header := x.Header()
+	header.Set("Content-Type", contentType)
+	if digest != (registry.Digest{}) {
+		header.Set("ETag", `"`+digest.String()+`"`)
+	}
+	http.ServeContent(x, r, "", time.Time{}, content)
+}

@@ -1,0 +1,65 @@
+// Package access decides who a caller is: by a token from a file, by an OIDC
+// token, or by the signature on a URL that was given out earlier.
+package access
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+)
+
+// Caller is a name for whoever made a request. It is safe to log.
+type Caller string
+
+// Errors that [Gate.Admit] returns, possibly wrapped. No error holds a token.
+var (
+	// ErrUnknown means that the caller has not shown who it is.
+	ErrUnknown = errors.New("this server needs a token")
+	// ErrForbidden means that the caller is known, and is not let in.
+	ErrForbidden = errors.New("the token is valid, but not for this server")
+	// ErrIssuerDown means that a token could not be judged.
+	ErrIssuerDown = errors.New("the OIDC issuer is unavailable")
+)
+
+// Gate admits callers. The zero value admits everybody, as the empty Caller.
+type Gate struct {
+	Tokens *Tokens
+	OIDC   *OIDC
+}
+
+// Open reports whether the gate admits everybody.
+func (g Gate) Open() bool { return g.Tokens == nil && g.OIDC == nil }
+
+// Admit names the caller by its bearer token. A browser, which cannot send one,
+// gives the token as its password.
+func (g Gate) Admit(ctx context.Context, r *http.Request) (Caller, error) {
+	if g.Open() {
+		return "", nil
+	}
+	token := tokenOf(r)
+	if token == "" {
+		return "", unknown("none was sent; set TF_TOKEN_<host>, or add a credentials block to the CLI config")
+	}
+	if caller, ok := g.Tokens.find(token); ok {
+		return caller, nil
+	}
+	if g.OIDC != nil && strings.Count(token, ".") == 2 {
+		return g.OIDC.admit(ctx, token)
+	}
+	return "", unknown("the one sent is not known here")
+}
+
+func tokenOf(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		_, token, _ = r.BasicAuth()
+	}
+	return strings.TrimSpace(token)
+}
+
+// unknown is an [ErrUnknown] with its cause.
+type unknown string
+
+func (u unknown) Error() string { return ErrUnknown.Error() + ": " + string(u) }
+func (u unknown) Unwrap() error { return ErrUnknown }

@@ -1,0 +1,255 @@
+package mirror
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tfcache/tfcache/internal/warmjob"
+	"github.com/tfcache/tfcache/registry"
+)
+
+const (
+	maxRunningJobs = 16
+	// maxEndedJobs are kept in memory. A bucket keeps all, for jobLife.
+	maxEndedJobs = 100
+	jobLife      = 24 * time.Hour
+	// jobWidth leaves most of the cache's flights to callers who are waiting.
+	jobWidth = 4
+
+	jobsFolder = "v1/server/jobs/"
+	// A running job is saved every saveEvery. One that has not been for
+	// abandonedAfter has lost its replica.
+	saveEvery, abandonedAfter = 2 * time.Second, 30 * time.Second
+	maxSavedJobSize           = 32 << 20
+)
+
+// jobs runs warm jobs. With a bucket, any replica can report on one, and takes
+// it over if it is asked about one that has been abandoned.
+type jobs struct {
+	server  *server
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	slots   chan struct{}
+
+	mu      sync.Mutex
+	known   map[string]*warmjob.Job
+	ended   []string // oldest first
+	sweptAt time.Time
+}
+
+func newJobs(s *server) *jobs {
+	ctx, stop := context.WithCancel(context.Background())
+	return &jobs{server: s, ctx: ctx, stop: stop, slots: make(chan struct{}, jobWidth), known: map[string]*warmjob.Job{}}
+}
+
+func (j *jobs) close() {
+	j.mu.Lock()
+	j.stop()
+	j.mu.Unlock()
+	j.workers.Wait()
+}
+
+func (j *jobs) post(x *exchange, r *http.Request) error {
+	items, err := readJobRequest(x, r)
+	if err != nil {
+		return err
+	}
+	job := warmjob.Job{ID: rand.Text(), State: warmjob.Running, Updated: j.server.now(), Items: items}
+	saved := make(chan struct{})
+	if !j.start(job, saved) {
+		x.Header().Set("Retry-After", "30")
+		return statusError{http.StatusTooManyRequests, fmt.Errorf("%d jobs are running; try again when one has ended", maxRunningJobs)}
+	}
+	<-saved // the first poll may reach another replica
+	x.Header().Set("Location", "warm/"+job.ID)
+	send(x, http.StatusAccepted, job)
+	return nil
+}
+
+var jobID = regexp.MustCompile(`^[A-Z2-7]{26}$`)
+
+func (j *jobs) get(x *exchange, r *http.Request) (err error) {
+	id := param(r, "id")
+	job, mine := j.snapshot(id)
+	if !mine {
+		if job, err = j.load(r.Context(), id); err != nil {
+			return err
+		}
+		if job.State == warmjob.Running && j.server.now().Sub(job.Updated) > abandonedAfter {
+			j.start(job, make(chan struct{})) // if there is no room, a later poll tries again
+		}
+	}
+	send(x, http.StatusOK, job)
+	return nil
+}
+
+func (j *jobs) snapshot(id string) (warmjob.Job, bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	job, ok := j.known[id]
+	if !ok {
+		return warmjob.Job{}, false
+	}
+	if job.State == warmjob.Running {
+		job.Updated = j.server.now()
+	}
+	copied := *job
+	copied.Items = slices.Clone(job.Items)
+	return copied, true
+}
+
+// start runs the items that have not ended, unless there is no room. It closes
+// saved once other replicas can see the job.
+func (j *jobs) start(job warmjob.Job, saved chan<- struct{}) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.known[job.ID] != nil || len(j.known)-len(j.ended) >= maxRunningJobs || j.ctx.Err() != nil {
+		return false
+	}
+	items := job.Items
+	job.Items = slices.Clone(items)
+	j.known[job.ID] = &job
+	done := make(chan struct{})
+	j.workers.Go(func() {
+		defer close(done)
+		var group errgroup.Group
+		group.SetLimit(jobWidth)
+		for i, item := range items {
+			if item.State == warmjob.Running {
+				group.Go(func() error { return j.runItem(&job, i, item) })
+			}
+		}
+		if group.Wait() == nil {
+			j.end(&job)
+		}
+	})
+	j.workers.Go(func() { j.keepSaving(job.ID, saved, done) })
+	return true
+}
+
+// runItem fails only if the server stops, which leaves the item for another replica.
+func (j *jobs) runItem(job *warmjob.Job, i int, item warmjob.Item) error {
+	select {
+	case j.slots <- struct{}{}:
+		defer func() { <-j.slots }()
+	case <-j.ctx.Done():
+		return j.ctx.Err()
+	}
+	item.State = warmjob.Done
+	if err := j.server.policy.Load().protocols.warm(j.ctx, &item); j.ctx.Err() != nil {
+		return j.ctx.Err()
+	} else if err != nil {
+		item.State, item.Error = warmjob.Failed, err.Error()
+		j.server.log.Warn("a warm job could not fetch a package", zap.String("job", job.ID), zap.Error(err))
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	job.Items[i] = item
+	return nil
+}
+
+func (j *jobs) end(job *warmjob.Job) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	job.State, job.Updated = warmjob.Done, j.server.now()
+	if slices.ContainsFunc(job.Items, func(item warmjob.Item) bool { return item.State == warmjob.Failed }) {
+		job.State = warmjob.Failed
+	}
+	if j.ended = append(j.ended, job.ID); len(j.ended) > maxEndedJobs {
+		delete(j.known, j.ended[0])
+		j.ended = j.ended[1:]
+	}
+}
+
+func (j *jobs) keepSaving(id string, saved chan<- struct{}, done <-chan struct{}) {
+	if j.server.options.Bucket == nil {
+		close(saved)
+		return
+	}
+	j.save(id)
+	close(saved)
+	j.sweep()
+	ticker := time.NewTicker(saveEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			j.save(id)
+		case <-done:
+			j.save(id)
+			return
+		}
+	}
+}
+
+// save may fail: the job goes on, and a client that cannot find it posts it again.
+func (j *jobs) save(id string) {
+	job, ok := j.snapshot(id)
+	if !ok {
+		return
+	}
+	if job.State == warmjob.Running && j.ctx.Err() != nil {
+		job.Updated = time.Time{} // abandoned as of now
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), bucketTimeout)
+	defer cancel()
+	raw, err := json.Marshal(job)
+	if err == nil {
+		err = j.server.options.Bucket.Put(ctx, jobsFolder+id+".json", bytes.NewReader(raw), int64(len(raw)))
+	}
+	if err != nil {
+		j.server.log.Debug("cannot save a warm job", zap.String("job", id), zap.Error(err))
+	}
+}
+
+func (j *jobs) load(ctx context.Context, id string) (job warmjob.Job, err error) {
+	missing := fmt.Errorf("job %w; post it again", registry.ErrNotFound)
+	if j.server.options.Bucket == nil || !jobID.MatchString(id) {
+		return job, missing
+	}
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
+	defer cancel()
+	raw, _, err := readObject(ctx, j.server.options.Bucket, jobsFolder+id+".json", maxSavedJobSize)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && (json.Unmarshal(raw, &job) != nil || job.ID != id) {
+		return job, missing
+	}
+	if err != nil {
+		return job, statusError{http.StatusServiceUnavailable, err}
+	}
+	return job, nil
+}
+
+// sweep deletes old jobs from the bucket, at most hourly. What it misses, the next one finds.
+func (j *jobs) sweep() {
+	now, bucket := j.server.now(), j.server.options.Bucket
+	j.mu.Lock()
+	due := now.Sub(j.sweptAt) > time.Hour
+	if due {
+		j.sweptAt = now
+	}
+	j.mu.Unlock()
+	if !due {
+		return
+	}
+	ctx, cancel := context.WithTimeout(j.ctx, bucketTimeout)
+	defer cancel()
+	for object, err := range bucket.List(ctx, jobsFolder) {
+		if err != nil || now.Sub(object.Modified) > jobLife && bucket.Delete(ctx, object.Key) != nil {
+			return
+		}
+	}
+}

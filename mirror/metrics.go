@@ -1,0 +1,80 @@
+package mirror
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/tfcache/tfcache/internal/cache"
+)
+
+// storageAge is how old the storage figures may be.
+const storageAge = time.Minute
+
+// metrics is one server's own Prometheus registry. No label takes text from a
+// request, so no caller can make it grow.
+type metrics struct {
+	handler  http.Handler
+	requests *prometheus.CounterVec
+	latency  *prometheus.HistogramVec
+	sent     prometheus.Counter
+	reloadOK prometheus.Gauge
+}
+
+func newMetrics(c *cache.Cache, stored *inventory) *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	add := promauto.With(prometheus.WrapRegistererWithPrefix("tfcache_", registry))
+	counter := func(name, help string, read func() int64) {
+		add.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
+	}
+	gauge := func(name, help string, read func() int64) {
+		add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
+	}
+
+	counter("hits_total", "Archives served with no download from an origin.", func() int64 { return c.Stats().Hits })
+	counter("misses_total", "Archives served after a download from an origin.", func() int64 { return c.Stats().Misses })
+	counter("downloads_total", "Downloads from origins that passed their checks.", func() int64 { return c.Stats().Downloads })
+	counter("received_bytes_total", "Archive bytes from origins.", func() int64 { return c.Stats().BytesIn })
+	counter("saved_bytes_total", "Archive bytes that hits did not fetch again.", func() int64 { return c.Stats().BytesSaved })
+	counter("origin_errors_total", "Failed calls to origins.", func() int64 { return c.Stats().OriginErrors })
+	counter("bucket_received_bytes_total", "Archive bytes from the bucket.", func() int64 { return c.Stats().BucketBytesIn })
+	counter("bucket_errors_total", "Failed calls to the bucket.", func() int64 { return c.Stats().BucketErrors })
+	gauge("pending_uploads", "Uploads that have yet to reach the bucket.", func() int64 { return c.Stats().PendingUploads })
+	gauge("flights", "Archives on their way in, from an origin or the bucket.", func() int64 { return int64(len(c.Flights())) })
+	gauge("storage_packages", "Provider packages in store.", func() int64 {
+		entries, _ := stored.list(storageAge) // with the bucket down, those on disk
+		return int64(len(entries))
+	})
+	gauge("storage_bytes", "Size of the provider archives in store.", func() (total int64) {
+		entries, _ := stored.list(storageAge)
+		for _, entry := range entries {
+			total += entry.Size
+		}
+		return total
+	})
+
+	m := &metrics{
+		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		requests: add.NewCounterVec(prometheus.CounterOpts{Name: "requests_total", Help: "Requests answered."}, []string{"route", "code"}),
+		latency: add.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "request_duration_seconds", Help: "Time from a request to the last byte of its reply.",
+			Buckets: []float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 30, 120},
+		}, []string{"route"}),
+		sent:     add.NewCounter(prometheus.CounterOpts{Name: "sent_bytes_total", Help: "Bytes of replies to callers."}),
+		reloadOK: add.NewGauge(prometheus.GaugeOpts{Name: "reload_success", Help: "0 while bad settings are being ignored, else 1."}),
+	}
+	m.reloadOK.Set(1)
+	return m
+}
+
+func (m *metrics) observe(kind routeKind, x *exchange, took time.Duration) {
+	m.requests.WithLabelValues(string(kind), strconv.Itoa(x.status)).Inc()
+	m.latency.WithLabelValues(string(kind)).Observe(took.Seconds())
+	m.sent.Add(float64(x.sent))
+}

@@ -1,0 +1,204 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/mirror/internal/access"
+	"github.com/tfcache/tfcache/mirror/internal/rules"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// policy is a [Policy] with its files read. It never changes: a reload makes
+// another, and a request keeps the one that it began with.
+type policy struct {
+	given Policy
+
+	hosts       []svchost.Hostname
+	rules       rules.Set
+	gate        access.Gate
+	issuer      *access.Issuer
+	certificate *tls.Certificate // nil where none is given
+
+	originTokens   map[svchost.Hostname]string
+	originServices map[svchost.Hostname]registry.Services
+	client         *registry.Client
+
+	// Set once the cache is open.
+	view      *cache.View
+	protocols *protocols
+	routes    http.Handler
+}
+
+// readPolicy checks all that can be checked. It keeps from the old policy, which
+// may be empty, whatever holds connections or fetched keys and has not changed.
+func (s *server) readPolicy(ctx context.Context, given Policy, old *policy) (*policy, error) {
+	p := &policy{given: given}
+	var badHosts, badRules error
+	p.hosts, badHosts = parseHosts(given.AllowHosts)
+	p.rules, badRules = rules.Parse(given.AllowProviders, given.DenyProviders)
+	err := errors.Join(badHosts, badRules,
+		p.readGate(old, s.options.Transport), p.readOrigins(ctx), p.readCertificate(s.options.NoTLS), s.connect(p, old))
+	switch {
+	case err != nil:
+		return nil, err
+	case !p.gate.Open():
+	case len(p.originTokens) > 0:
+		host := p.hosts[slices.IndexFunc(p.hosts, func(h svchost.Hostname) bool { return p.originTokens[h] != "" })]
+		return nil, fmt.Errorf("the server has credentials for %s, which any caller could then use; give --token-file or --oidc-issuer, or take the credentials away", host.ForDisplay())
+	case !s.address.IP.IsLoopback() && !given.AllowAnonymous:
+		return nil, fmt.Errorf("--listen %s lets in anybody who can reach it; give --token-file or --oidc-issuer, or --allow-anonymous if that is meant", s.options.Listen)
+	}
+	return p, nil
+}
+
+func parseHosts(texts []string) (hosts []svchost.Hostname, err error) {
+	if len(texts) == 0 {
+		return []svchost.Hostname{registry.OpenTofuHost, registry.TerraformHost}, nil
+	}
+	for _, text := range texts {
+		host, err := svchost.ForComparison(svchost.ForDisplay(strings.TrimSpace(text)))
+		if err != nil {
+			return nil, fmt.Errorf("--allow-host %q is not a host name; write it like registry.example.com, with no https:// and no *", text)
+		}
+		if !slices.Contains(hosts, host) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts, nil
+}
+
+func (p *policy) readGate(old *policy, transport http.RoundTripper) (err error) {
+	given := p.given
+	if given.TokenFile != "" {
+		if p.gate.Tokens, err = access.ReadTokens(given.TokenFile); err != nil {
+			return err
+		}
+		// Later, emptying the file is the way to revoke the last token.
+		if starting := old.client == nil; starting && p.gate.Tokens.Len() == 0 && given.OIDCIssuer == "" {
+			return fmt.Errorf("the token file %s has no token, so nobody could get in; write one a line", given.TokenFile)
+		}
+	}
+	if given.OIDCIssuer == "" {
+		if given.OIDCAudience != "" || len(given.OIDCClaims) > 0 {
+			return errors.New("--oidc-audience and --oidc-claim need --oidc-issuer")
+		}
+		return nil
+	}
+	if p.issuer = old.issuer; p.issuer == nil || p.issuer.URL() != given.OIDCIssuer {
+		if p.issuer, err = access.NewIssuer(given.OIDCIssuer, transport); err != nil {
+			return err
+		}
+	}
+	p.gate.OIDC, err = access.NewOIDC(p.issuer, given.OIDCAudience, given.OIDCClaims)
+	return err
+}
+
+// readOrigins takes only what concerns the allowed hosts, and never the CLI
+// config of whoever started the server: that one usually points at this server.
+func (p *policy) readOrigins(ctx context.Context) error {
+	file := cmp.Or(p.given.OriginConfig, os.DevNull)
+	if _, err := os.Stat(file); err != nil && p.given.OriginConfig != "" {
+		return fmt.Errorf("cannot read %s: %w; check --origin-config", file, errors.Unwrap(err))
+	}
+	config, err := cliconfig.Load(cliconfig.Options{Env: append(os.Environ(), "TF_CLI_CONFIG_FILE="+file)})
+	if err != nil {
+		return err
+	}
+	p.originTokens, p.originServices = map[svchost.Hostname]string{}, map[svchost.Hostname]registry.Services{}
+	blocks := config.Hosts()
+	for _, host := range p.hosts {
+		token, err := config.Token(ctx, host)
+		if err != nil {
+			return err
+		}
+		if token != "" {
+			p.originTokens[host] = token
+		}
+		if urls, ok := blocks[host]; ok {
+			p.originServices[host] = registry.NewServices(host, urls)
+		}
+	}
+	return nil
+}
+
+func (p *policy) readCertificate(noTLS bool) error {
+	certFile, keyFile := p.given.TLSCert, p.given.TLSKey
+	switch {
+	case certFile == "" && keyFile == "":
+		return nil
+	case noTLS:
+		return errors.New("--no-tls cannot go with --tls-cert and --tls-key; drop one or the other")
+	case certFile == "" || keyFile == "":
+		return errors.New("--tls-cert and --tls-key go together; give both, or neither for a local certificate")
+	}
+	certPEM, err := usertext.ReadFile(certFile)
+	if err != nil {
+		return fmt.Errorf("cannot read --tls-cert: %w", err)
+	}
+	keyPEM, err := usertext.ReadFile(keyFile)
+	if err != nil {
+		return fmt.Errorf("cannot read --tls-key: %w", err)
+	}
+	certificate, err := tls.X509KeyPair(certPEM, keyPEM)
+	if err != nil {
+		return fmt.Errorf("%s and %s are not a certificate and its key, in PEM: %w", certFile, keyFile, err)
+	}
+	p.certificate = &certificate
+	return nil
+}
+
+// connect gives the policy its client for origins.
+func (s *server) connect(p, old *policy) error {
+	if p.client = old.client; p.client != nil && slices.Equal(p.given.AllowPrivate, old.given.AllowPrivate) {
+		return nil
+	}
+	guard, err := registry.NewGuard(p.given.AllowPrivate)
+	if err != nil {
+		return fmt.Errorf("--allow-private: %w", err)
+	}
+	p.client = registry.NewClient(registry.Options{
+		Transport: s.options.Transport, Guard: guard, Log: s.log,
+		Token: func(_ context.Context, host svchost.Hostname) (string, error) {
+			return s.policy.Load().originTokens[host], nil
+		},
+	})
+	return nil
+}
+
+// viewOf is where a registry's packages come from, if the server answers for it.
+func (p *policy) viewOf(host svchost.Hostname) (*cache.View, error) {
+	if !slices.Contains(p.hosts, host) {
+		return nil, unserved(host)
+	}
+	return p.view, nil
+}
+
+// adopt puts a policy in force.
+func (s *server) adopt(ctx context.Context, p *policy) {
+	p.view = s.cache.From(p.client.Origin(registry.OriginOptions{Services: p.originServices}))
+	p.protocols = &protocols{
+		views:  func(provider tfaddr.Provider) (*cache.View, error) { return p.viewOf(provider.Hostname) },
+		choose: defaultChoice, status: statusOf, rules: p.rules,
+		replies: &recentReplies{now: s.now},
+	}
+	if !p.gate.Open() {
+		s.refreshKey(ctx)
+		p.protocols.sign = func(path string, caller access.Caller) string { return s.key.Load().Sign(path, caller, s.now()) }
+	}
+	p.routes = s.routes(p)
+	s.policy.Store(p)
+}

@@ -1,0 +1,75 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// reloadTimeout bounds a slow config address or credentials helper.
+const reloadTimeout = 55 * time.Second
+
+// keepReloading runs until ctx ends. Only it replaces the first policy.
+func (s *server) keepReloading(ctx context.Context) {
+	ticker := time.NewTicker(cmp.Or(s.options.reloadEvery, time.Minute))
+	defer ticker.Stop()
+	for {
+		// Asking now spares the first job the wait, and shows a wrong URL early.
+		if issuer := s.policy.Load().issuer; issuer != nil {
+			go func() {
+				if err := issuer.Check(); err != nil && ctx.Err() == nil {
+					s.log.Warn("OIDC tokens cannot be checked yet; is --oidc-issuer right?", zap.Error(err))
+				}
+			}()
+		}
+		select {
+		case <-ticker.C:
+			s.reload(ctx, false)
+		case <-s.options.ReloadNow:
+			s.reload(ctx, true)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *server) reload(running context.Context, asked bool) {
+	ctx, cancel := context.WithTimeout(running, reloadTimeout)
+	defer cancel()
+	old := s.policy.Load()
+	given, err := old.given, error(nil)
+	if s.options.Reload != nil {
+		given, err = s.options.Reload(ctx)
+	}
+	if err == nil {
+		err = s.enforce(ctx, given, old)
+	}
+	if running.Err() != nil {
+		return
+	}
+	if err != nil {
+		// A broken config must not keep a revoked token or an old certificate in use.
+		_ = s.enforce(ctx, old.given, old)
+		s.metrics.reloadOK.Set(0)
+		s.log.Error("the new settings are bad; keeping the old ones", zap.Error(err))
+		return
+	}
+	s.metrics.reloadOK.Set(1)
+	if asked || !reflect.DeepEqual(given, old.given) {
+		s.log.Info("reloaded the settings")
+	}
+}
+
+func (s *server) enforce(ctx context.Context, given Policy, old *policy) error {
+	p, err := s.readPolicy(ctx, given, old)
+	if err == nil && p.certificate == nil {
+		err = s.keepLocalCertificate()
+	}
+	if err == nil {
+		s.adopt(ctx, p)
+	}
+	return err
+}

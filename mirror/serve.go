@@ -1,0 +1,172 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/ready"
+	"github.com/tfcache/tfcache/mirror/internal/access"
+)
+
+// server is the long-running server's state.
+type server struct {
+	options Options
+	address *net.TCPAddr
+	log     *zap.Logger
+	now     func() time.Time
+	started time.Time
+
+	cache     *cache.Cache
+	inventory *inventory
+	metrics   *metrics
+	jobs      *jobs
+
+	policy           atomic.Pointer[policy]
+	key              atomic.Pointer[access.Key] // nil until a policy needs it
+	localCertificate atomic.Pointer[tls.Certificate]
+	draining         atomic.Bool
+
+	// A request's id is this process's name and a count.
+	name     string
+	requests atomic.Uint64
+}
+
+// Serve runs a server until ctx ends or Options.UntilFile appears. It then
+// finishes the transfers under way, and returns nil.
+func Serve(ctx context.Context, options Options) (err error) {
+	options.Listen = cmp.Or(options.Listen, "127.0.0.1:8443")
+	s := &server{options: options, log: cmp.Or(options.Log, zap.NewNop()), now: options.now, name: rand.Text()[:8]}
+	if s.now == nil {
+		s.now = time.Now
+	}
+	s.started = s.now()
+	if s.address, err = net.ResolveTCPAddr("tcp", options.Listen); err != nil {
+		return fmt.Errorf("--listen: %w; write it like 127.0.0.1:8443", err)
+	}
+	first, err := s.readPolicy(ctx, options.Policy, &policy{})
+	if err != nil {
+		return err
+	}
+	listener, err := net.ListenTCP("tcp", s.address)
+	if err != nil {
+		return fmt.Errorf("cannot listen on %s: %w; choose another address with --listen", options.Listen, cmp.Or(errors.Unwrap(err), err))
+	}
+	defer listener.Close()
+	// Only now is it certain that no server on this port owns the file.
+	if err := s.unready(); err != nil {
+		return err
+	}
+
+	s.cache, err = cache.Open(ctx, cache.Options{
+		Dir: options.CacheDir, Offline: options.Offline, Bucket: options.Bucket,
+		MaxSize: options.MaxSize, MaxFlights: options.MaxFlights, Log: s.log, Now: s.now,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.cache.Close()) }()
+	if first.certificate == nil {
+		if err := s.keepLocalCertificate(); err != nil {
+			return err
+		}
+	}
+	s.inventory = &inventory{cache: s.cache}
+	s.metrics = newMetrics(s.cache, s.inventory)
+	s.jobs = newJobs(s)
+	defer s.jobs.close()
+	s.adopt(ctx, first)
+	return s.run(ctx, listener)
+}
+
+func (s *server) run(ctx context.Context, listener net.Listener) error {
+	url := "http://" + reachableAt(listener.Addr().(*net.TCPAddr))
+	if !s.options.NoTLS {
+		url = "https" + url[len("http"):]
+		listener = tls.NewListener(listener, &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"http/1.1"}})
+	}
+	web := newHTTPServer(s.log, s)
+	defer web.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(listener) }()
+
+	ctx, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+
+	s.log.Info("serving", zap.String("url", url), zap.Stringer("listen", listener.Addr()), zap.Stringers("hosts", s.policy.Load().hosts))
+	if file := s.options.ReadyFile; file != "" {
+		if err := atomicfile.Write(file, []byte(url+"\n"), 0o644); err != nil {
+			return fmt.Errorf("cannot write --ready-file: %w", err)
+		}
+	}
+	background.Go(func() { s.keepReloading(ctx) })
+	if file := s.options.UntilFile; file != "" {
+		background.Go(func() {
+			if ready.File(ctx, file) == nil {
+				s.log.Info("the until-file has appeared", zap.String("file", file))
+				stop()
+			}
+		})
+	}
+
+	select {
+	case err := <-failed:
+		return errors.Join(fmt.Errorf("the server stopped taking connections: %w", err), s.unready())
+	case <-ctx.Done():
+		return s.drain(web)
+	}
+}
+
+// reachableAt is an address at which a program on this machine finds a listener.
+func reachableAt(address *net.TCPAddr) string {
+	if address.IP.IsUnspecified() {
+		return net.JoinHostPort("localhost", strconv.Itoa(address.Port))
+	}
+	return address.String()
+}
+
+func (s *server) drain(web *http.Server) error {
+	s.draining.Store(true)
+	leftOver := s.unready()
+	s.log.Info("draining")
+	time.Sleep(s.options.DrainDelay)
+
+	ctx := context.Background()
+	if s.options.DrainTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.options.DrainTimeout)
+		defer cancel()
+	}
+	if err := web.Shutdown(ctx); err != nil {
+		s.log.Warn("cutting the transfers that outlasted --drain-timeout")
+	}
+	return leftOver
+}
+
+// unready removes the ready file, which a killed server leaves behind.
+func (s *server) unready() error {
+	if s.options.ReadyFile == "" {
+		return nil
+	}
+	if err := os.Remove(s.options.ReadyFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("cannot remove --ready-file: %w", err)
+	}
+	return nil
+}

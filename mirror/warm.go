@@ -1,0 +1,127 @@
+package mirror
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/apparentlymart/go-versions/versions"
+	"github.com/apparentlymart/go-versions/versions/constraints"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/warmjob"
+	"github.com/tfcache/tfcache/mirror/internal/rules"
+	"github.com/tfcache/tfcache/registry"
+)
+
+const (
+	maxJobRequestSize = 1 << 20
+	maxJobItems       = 5000
+)
+
+// readJobRequest returns the items that a well-formed request asks for.
+func readJobRequest(x *exchange, r *http.Request) (items []warmjob.Item, err error) {
+	// A browser that holds the token for the status page must not lend it to other sites.
+	if err := http.NewCrossOriginProtection().Check(r); err != nil {
+		return nil, statusError{http.StatusForbidden, err}
+	}
+	raw, err := io.ReadAll(http.MaxBytesReader(x.ResponseWriter, r.Body, maxJobRequestSize))
+	if is[*http.MaxBytesError](err) {
+		return nil, statusError{http.StatusRequestEntityTooLarge, errors.New("the request is over 1 MiB; split it")}
+	}
+	var request warmjob.Request
+	if err == nil {
+		err = json.Unmarshal(raw, &request)
+	}
+	if err != nil {
+		return nil, malformed(fmt.Errorf("the request is not a warm job in JSON: %w", err))
+	}
+	if count := len(request.Providers) * len(request.Platforms); len(request.Platforms) == 0 {
+		return nil, malformed(errors.New(`the request needs "platforms", like ["linux_amd64"]`))
+	} else if count > maxJobItems {
+		return nil, statusError{http.StatusRequestEntityTooLarge, fmt.Errorf("the request is for %d packages, and the limit is %d; split it", count, maxJobItems)}
+	}
+	items = []warmjob.Item{}
+	for _, want := range request.Providers {
+		if _, _, err := parseWant(want); err != nil {
+			return nil, malformed(err)
+		}
+		for _, platform := range request.Platforms {
+			if platform == (registry.Platform{}) {
+				return nil, malformed(errors.New("null is not a platform"))
+			}
+			items = append(items, warmjob.Item{Want: want, Platform: platform, State: warmjob.Running})
+		}
+	}
+	return items, nil
+}
+
+func parseWant(want warmjob.Want) (address tfaddr.Provider, spec constraints.IntersectionSpec, err error) {
+	if strings.Count(want.Address, "/") != 2 {
+		return address, nil, fmt.Errorf("%q is not host/namespace/type, like registry.opentofu.org/hashicorp/aws", want.Address)
+	}
+	if address, err = registry.ParseProvider(want.Address, ""); err != nil {
+		return address, nil, err
+	}
+	if spec, err = rules.ParseConstraint(want.Version); err != nil {
+		return address, nil, fmt.Errorf("%s: %q is not a version or a constraint: %w", address, want.Version, err)
+	}
+	return address, spec, nil
+}
+
+// warm brings an item's archive into the cache, under the same rules as a
+// client's request, and notes its version and size.
+func (p *protocols) warm(ctx context.Context, item *warmjob.Item) error {
+	address, spec, err := parseWant(item.Want)
+	if err != nil {
+		return err
+	}
+	provider, err := p.offer(address)
+	if err != nil {
+		return err
+	}
+	version, err := registry.ParseVersion(item.Version)
+	if err == nil {
+		err = provider.rules.Check(version)
+	} else {
+		version, err = provider.newest(ctx, spec, item.Version)
+	}
+	if err != nil {
+		return err
+	}
+	item.Chosen = version.String()
+
+	pkg := registry.Package{Provider: address, Version: version, Platform: item.Platform}
+	evidence, err := provider.view.Evidence(ctx, pkg, cache.Choice{Hashes: item.Hashes})
+	if err != nil {
+		return err
+	}
+	archive, err := provider.view.Archive(ctx, evidence)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	item.Size, err = archive.Seek(0, io.SeekEnd)
+	return err
+}
+
+func (o offer) newest(ctx context.Context, spec constraints.IntersectionSpec, text string) (versions.Version, error) {
+	list, err := o.versions(ctx, cache.Freshness{})
+	if err != nil {
+		return versions.Unspecified, err
+	}
+	wanted := versions.Released
+	if len(spec) > 0 {
+		wanted = versions.MeetingConstraints(spec)
+	}
+	newest := list.Versions().NewestInSet(wanted)
+	if newest == versions.Unspecified {
+		return newest, fmt.Errorf("no version of %s that this server offers meets %q", o.address, text)
+	}
+	return newest, nil
+}
