@@ -215,6 +215,11 @@ func (c *Config) HasDevOverrides() bool {
 	return c.installation != nil && len(c.installation.overrides) > 0
 }
 
+// DevOverridden reports whether a provider is in dev_overrides.
+func (c *Config) DevOverridden(provider tfaddr.Provider) bool {
+	return c.installation != nil && c.installation.overrides[provider] != ""
+}
+
 // rules returns the user's rules, or the client's implied ones spelled out.
 func (c *Config) rules() []rule {
 	if c.installation != nil {

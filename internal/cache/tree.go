@@ -181,6 +181,10 @@ func (c *Cache) TreeAt(dir string) (registry.Digest, bool) {
 	return digest, true
 }
 
+// TreeOf returns the tree of an archive, if there is one and it is intact. If
+// so, that counts as a use, and no prune removes it before Close.
+func (c *Cache) TreeOf(digest registry.Digest) (Tree, bool) { return c.useTree(c.tasks.ctx, digest) }
+
 func sameFile(a, b string) bool {
 	first, firstErr := os.Stat(a)
 	second, secondErr := os.Stat(b)

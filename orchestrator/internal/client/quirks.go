@@ -49,6 +49,9 @@ func (c *Client) InitTakesVariables() bool {
 	return c.OpenTofu && c.since(8) || !c.OpenTofu && c.since(15)
 }
 
+// UsesNetrc reports whether the client logs in to an archive's host from .netrc.
+func (c *Client) UsesNetrc() bool { return !c.OpenTofu && c.since(11) }
+
 // Policy is how the client judges a package's evidence in an environment.
 func (c *Client) Policy(env []string) registry.Policy {
 	on := func(name string) bool { return c.OpenTofu && Env(env).Get(name) == "true" }

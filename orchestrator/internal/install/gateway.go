@@ -1,0 +1,241 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/mirror"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// gateway leads one run of the client to the cache: servers on loopback, and a
+// CLI config that names them. Each run has its own, because the unit's lock
+// file chooses among a version's builds.
+type gateway struct {
+	*unit
+	packages map[tfaddr.Provider]*fetched // fetched ahead
+
+	hosts           map[svchost.Hostname]map[string]string // each with its other services
+	mirrors         []cliconfig.Mirror
+	certificates    []byte
+	keepPluginCache bool
+
+	servers []*mirror.Embedded
+	dir     string   // for the files that the client reads
+	asked   sync.Map // of the providers that the client asked for
+}
+
+func (u *unit) newGateway(packages map[tfaddr.Provider]*fetched) *gateway {
+	return &gateway{unit: u, packages: packages, hosts: map[svchost.Hostname]map[string]string{}}
+}
+
+// close stops the servers and removes the CLI config, which holds the user's tokens.
+func (g *gateway) close() {
+	for _, server := range g.servers {
+		_ = server.Close() // the client has gone, so nothing is in flight
+	}
+	if g.dir != "" {
+		_ = os.RemoveAll(g.dir) // or else it goes with the cache's scratch folder
+	}
+}
+
+func (g *gateway) askedFor(provider tfaddr.Provider) bool {
+	_, asked := g.asked.Load(provider)
+	return asked
+}
+
+// everyHost lists the registries that the unit may turn out to use. A private
+// module's providers tend to live beside it.
+func (u *unit) everyHost() []svchost.Hostname {
+	hosts := append(u.moduleHosts(), registry.OpenTofuHost, registry.TerraformHost)
+	for _, provider := range u.foreseen(nil) {
+		hosts = append(hosts, provider.Hostname)
+	}
+	return hosts
+}
+
+// moduleHosts lists the registries of the modules that are in sight.
+func (u *unit) moduleHosts() (hosts []svchost.Hostname) {
+	for _, call := range u.needs.RemoteCalls {
+		if module, ok := (tfconfig.Dialect{OpenTofu: u.client.OpenTofu}).RegistryModule(call.Source); ok {
+			hosts = append(hosts, module.Package.Host)
+		}
+	}
+	return hosts
+}
+
+// directHosts keeps, of hosts and those of the providers, the ones that the CLI
+// config lets the client ask for one of the providers, or for one as yet unknown.
+func (u *unit) directHosts(hosts []svchost.Hostname, providers []tfaddr.Provider) (direct []svchost.Hostname) {
+	for _, host := range hosts {
+		providers = append(providers, tfaddr.Provider{Hostname: host, Namespace: "hashicorp", Type: "unforeseen"})
+	}
+	for _, provider := range providers {
+		if slices.ContainsFunc(u.config.Methods(provider), func(m cliconfig.Method) bool { return m.Kind == cliconfig.Direct }) {
+			direct = append(direct, provider.Hostname)
+		}
+	}
+	return direct
+}
+
+// addRegistries gives each host a host block.
+func (g *gateway) addRegistries(ctx context.Context, hosts []svchost.Hostname) {
+	for _, host := range hosts {
+		if g.hosts[host] == nil {
+			g.hosts[host] = g.otherServices(ctx, host)
+		}
+	}
+}
+
+// otherServices is what a host block must restate, as it hides discovery. That
+// may cost a request, so it is done only where the unit could use the answer.
+func (g *gateway) otherServices(ctx context.Context, host svchost.Hostname) map[string]string {
+	services := map[string]string{}
+	if block, ok := g.config.Hosts()[host]; ok {
+		maps.Copy(services, block)
+		return services
+	}
+	public := host == registry.OpenTofuHost || host == registry.TerraformHost
+	hosted := func(backend string) bool { return backend == "cloud" || backend == "remote" }
+	backend := g.needs.Root.Backend
+	mayHostState := !public && (backend != nil && hosted(backend.Type) || hosted(g.savedBackend()))
+	fetchesModules := g.awaitsModules() || len(g.needs.RemoteCalls) > 0 && (g.upgrading() || g.args.Bool("update"))
+	if !mayHostState && !fetchesModules && len(g.needs.Doubts) == 0 && !g.args.Has("from-module") {
+		return services
+	}
+	found, err := g.profile.origins.Services(ctx, host)
+	if err != nil && !errors.Is(err, registry.ErrNotFound) && ctx.Err() == nil && slices.Contains(g.moduleHosts(), host) {
+		g.once.Error(err.Error()) // the client would only say that the host has no modules
+	}
+	maps.Copy(services, found.URLs)
+	return services
+}
+
+// addMirrors sends the providers that come by the mirror protocol to the cache.
+func (g *gateway) addMirrors(ctx context.Context, providers []tfaddr.Provider) error {
+	bySource := map[source][]tfaddr.Provider{}
+	for _, provider := range providers {
+		sources, err := g.profile.sources(g.config, provider)
+		f := g.packages[provider]
+		if err != nil || !g.byMirror(provider, sources[0], f != nil && f.evidence.Mirrored) {
+			continue
+		}
+		// One rule can stand for several only when the version is settled.
+		if len(sources) == 1 && g.takesCertificate || f != nil {
+			bySource[sources[0]] = append(bySource[sources[0]], provider)
+		}
+	}
+	for source, providers := range bySource {
+		rule := cliconfig.Mirror{Providers: providers, TrustAllHashes: source.method.TrustAllHashes}
+		var err error
+		if g.takesCertificate {
+			rule.URL, err = g.serveMirror(source.view)
+		} else {
+			rule.Path, err = g.packMirror(ctx, providers)
+		}
+		if err != nil {
+			return err
+		}
+		g.mirrors = append(g.mirrors, rule)
+	}
+	return nil
+}
+
+func (g *gateway) serveMirror(view *cache.View) (*url.URL, error) {
+	server, err := g.serve(view, true)
+	if err != nil {
+		return nil, err
+	}
+	g.certificates = append(g.certificates, server.CertificatePEM()...)
+	return url.Parse(server.MirrorURL())
+}
+
+func (g *gateway) serve(view *cache.View, tls bool) (*mirror.Embedded, error) {
+	lock, policy := g.lock, g.client.Policy(g.call.Env)
+	server, err := mirror.Embed(mirror.Embedding{
+		Views: func(provider tfaddr.Provider) (*cache.View, error) {
+			g.asked.Store(provider, nil)
+			return view, nil
+		},
+		Choose: func(pkg registry.Package) cache.Choice {
+			entry, locked := lock[pkg.Provider]
+			return cache.Choice{Policy: policy, Hashes: wish{entry: entry, locked: locked}.lockedHashes(pkg.Version)}
+		},
+		Platform: g.client.Platform, TLS: tls, Log: g.once,
+	})
+	if err == nil {
+		g.servers = append(g.servers, server)
+	}
+	return server, err
+}
+
+// folder returns a private folder that goes at close.
+func (g *gateway) folder() (string, error) {
+	if g.dir != "" {
+		return g.dir, nil
+	}
+	scratch, err := g.scratch()
+	if err == nil {
+		g.dir, err = os.MkdirTemp(scratch, "init")
+	}
+	return g.dir, err
+}
+
+// run runs the client with the generated config.
+func (g *gateway) run(ctx context.Context, call client.Call) (exit int, err error) {
+	if call.Env, err = g.environment(call.Env); err != nil {
+		return 1, fmt.Errorf("making the client's CLI config: %w", err)
+	}
+	if g.keepPluginCache {
+		// Clients that share a plugin cache break each other's files.
+		g.pluginCache.Lock()
+		defer g.pluginCache.Unlock()
+	}
+	return g.unit.run(ctx, call)
+}
+
+func (g *gateway) environment(env client.Env) (client.Env, error) {
+	dir, err := g.folder()
+	if err != nil {
+		return nil, err
+	}
+	if len(g.hosts) > 0 {
+		server, err := g.serve(g.profile.direct, false)
+		if err != nil {
+			return nil, err
+		}
+		for host, services := range g.hosts {
+			services[registry.ProvidersService] = server.ProvidersURL(host)
+		}
+	}
+	config, err := g.config.Generate(cliconfig.Additions{Hosts: g.hosts, Mirrors: g.mirrors, DropPluginCache: !g.keepPluginCache})
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, "cli.tfrc")
+	if err := os.WriteFile(path, config, 0o600); err != nil {
+		return nil, err
+	}
+	if env = env.With("TF_CLI_CONFIG_FILE", path); !g.keepPluginCache {
+		env = env.Without("TF_PLUGIN_CACHE_DIR")
+	}
+	if g.certificates == nil {
+		return env, nil
+	}
+	path = filepath.Join(dir, "roots.pem")
+	return env.With("SSL_CERT_FILE", path), os.WriteFile(path, slices.Concat(g.usualRoots(), []byte("\n"), g.certificates), 0o600)
+}

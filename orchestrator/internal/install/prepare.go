@@ -1,0 +1,194 @@
+package install
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Prepare makes a unit ready for a command other than init: it repairs links,
+// and initialises if the command needs that. initArgs are the unit's own flags
+// for an init, whose output all goes to call.Stderr. With exit code 0, the
+// command can run.
+//
+// Such an init asks nothing, and never migrates state or upgrades.
+func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []string) (exit int, err error) {
+	u, err := s.unit(ctx, call)
+	if err != nil {
+		return 1, err
+	}
+	use := uses(u.args)
+	if u.args.Help || u.args.Command == "version" {
+		return 0, nil
+	}
+	defer u.hold(ctx)()
+	if err := u.repair(ctx); err != nil && use.providers {
+		return 1, err
+	} else if err != nil {
+		u.log.Warn(err.Error())
+	}
+	if use == (usage{}) {
+		return 0, nil
+	}
+
+	var output bytes.Buffer
+	initCall, err := u.unaskedInit(initArgs, io.MultiWriter(u.call.Stderr, &output))
+	if err != nil {
+		return 1, err
+	}
+	setup, err := s.unit(ctx, initCall)
+	if err != nil {
+		return 1, err
+	}
+	u.read()
+	reason := u.needsInit(use, setup)
+	if reason == "" {
+		return 0, nil
+	}
+	u.log.Debug("initialising first", zap.String("reason", reason))
+	if exit, err = setup.init(ctx); exit != 0 && err == nil && aboutMigration.Match(output.Bytes()) {
+		_, err = fmt.Fprintf(u.call.Stderr, "tfcache: the backend's settings changed, and an init that you did not ask for never moves state.\n"+
+			"Run init yourself: with -migrate-state to move the state, or with -reconfigure to leave it where it is.\n")
+	}
+	return exit, err
+}
+
+var aboutMigration = regexp.MustCompile(`(?i)backend configuration changed|-migrate-state|state\s+migration|migrating\s+from`)
+
+// usage is what a command takes from an init.
+type usage struct{ modules, providers, backend bool }
+
+func uses(args client.Args) usage {
+	switch args.Name() {
+	case "providers lock", "providers mirror", "modules":
+		return usage{modules: true}
+	case "validate", "test":
+		return usage{modules: true, providers: true}
+	}
+	switch args.Command {
+	case "apply", "console", "destroy", "env", "force-unlock", "graph", "import", "output", "plan", "providers",
+		"query", "refresh", "show", "state", "taint", "untaint", "workspace":
+		return usage{modules: true, providers: true, backend: true}
+	}
+	return usage{}
+}
+
+// unaskedInit is the init that tfcache runs by itself. Of TF_CLI_ARGS and
+// initArgs it keeps only the flags that can neither move state nor upgrade.
+func (u *unit) unaskedInit(initArgs []string, output io.Writer) (client.Call, error) {
+	given, err := client.ParseArgs(append([]string{"init"}, initArgs...), u.call.Env)
+	if err != nil {
+		return client.Call{}, err
+	}
+	call := client.Call{Dir: u.call.Dir, Env: client.Env(u.call.Env).WithoutArgs(), Stdout: output, Stderr: output}
+	if u.args.Chdir != "" {
+		call.Args = []string{"-chdir=" + u.args.Chdir}
+	}
+	call.Args = slices.Concat(call.Args, []string{"init", "-input=false"}, u.args.Words("no-color", "ignore-remote-version"),
+		given.Words("backend", "backend-config", "cloud", "compact-warnings", "get", "ignore-remote-version", "lock", "lock-timeout", "lockfile", "no-color", "plugin-dir"))
+	// The command's own flags come last, and so win.
+	for _, args := range []client.Args{given, u.args} {
+		call.Args = append(call.Args, args.Words("test-directory")...)
+		if u.client.InitTakesVariables() {
+			call.Args = append(call.Args, args.Words("var", "var-file")...)
+		}
+	}
+	return call, nil
+}
+
+// needsInit returns the reason, or "". It goes by what is in the unit, so that
+// an init without tfcache counts. setup is the init that would run.
+func (u *unit) needsInit(use usage, setup *unit) string {
+	if len(u.needs.Root.Files) == 0 {
+		return ""
+	}
+	last := u.readStamp()
+	if len(u.needs.Uninstalled) > 0 {
+		installed := u.readNeeds(true)
+		if len(installed.Uninstalled) > 0 || last.modules != setup.moduleInputs(setup.readNeeds(true)) {
+			return fmt.Sprintf("module %q is not installed", u.needs.Uninstalled[0])
+		}
+		u.needs = installed
+	}
+	if use.providers {
+		if reason := u.lacksProvider(); reason != "" {
+			return reason
+		}
+	}
+	if !use.backend {
+		return ""
+	}
+	configured := ""
+	if u.needs.Root.Backend != nil {
+		configured = u.needs.Root.Backend.Type
+	}
+	switch {
+	case configured != u.savedBackend():
+		return "the backend is not initialised"
+	// The client notices a changed block by itself, but not changed -backend-config.
+	case configured != "" && setup.args.Has("backend-config") && last.backend != setup.backendInputs():
+		return "the backend's settings may have changed"
+	}
+	return ""
+}
+
+func (u *unit) lacksProvider() string {
+	if u.lockErr != nil {
+		return "the lock file cannot be read"
+	}
+	attached := client.Env(u.call.Env).Get(reattachVariable)
+	for _, provider := range u.foreseen(nil) {
+		if u.config.DevOverridden(provider) || strings.Contains(attached, provider.Namespace+"/"+provider.Type+`"`) {
+			continue
+		}
+		entry, locked := u.lock[provider]
+		if !locked {
+			return fmt.Sprintf("%s is not locked", provider)
+		}
+		if constraints, required := u.needs.Providers[provider]; required && len(u.needs.Doubts) == 0 && !constraints.Allows(entry.Version) {
+			return fmt.Sprintf("the locked %s does not meet %q", provider, constraints)
+		}
+		s := u.slotOf(registry.Package{Provider: provider, Version: entry.Version, Platform: u.client.Platform})
+		if !s.leadsSomewhere() {
+			return fmt.Sprintf("%s is not installed", provider)
+		}
+		if !u.mayMatch(s, entry) {
+			return fmt.Sprintf("%s does not vouch for the installed %s", lockfile.Name, provider)
+		}
+	}
+	if u.lockBytes == nil && u.needs.Root.Backend == nil && u.localStateNeedsProvider() {
+		return "the state needs a provider"
+	}
+	return ""
+}
+
+// mayMatch is false if the client is sure to refuse a slot, as it does after a
+// checkout brings a lock file from another platform. It reads no provider.
+func (u *unit) mayMatch(s slot, entry lockfile.Entry) bool {
+	hashes := entry.Checkable()
+	if tree, intact := u.linkedTree(s); intact {
+		return len(hashes) == 0 || slices.Contains(hashes, tree.Hash)
+	}
+	return len(hashes) == 0 || slices.ContainsFunc(hashes, registry.Hash.OfTree)
+}
+
+var providerInState = regexp.MustCompile(`provider\[\\"[^"/]+/([^"/]+)/`)
+
+// localStateNeedsProvider finds the unit whose last resource was deleted from
+// its configuration, and which then has nothing else to show that it needs an init.
+func (u *unit) localStateNeedsProvider() bool {
+	state, _ := os.ReadFile(filepath.Join(u.root, "terraform.tfstate"))
+	return slices.ContainsFunc(providerInState.FindAllSubmatch(state, -1), func(match [][]byte) bool { return string(match[1]) != "builtin" })
+}

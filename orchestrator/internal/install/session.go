@@ -1,0 +1,179 @@
+// Package install initialises one unit as its client would, with the providers
+// coming from the cache.
+//
+// There are two ways. The ordinary init (ordinary.go) lets the client install
+// through a server on loopback, and then swaps what it unpacked for links. The
+// fast init (fast.go) has the client pass over the providers, then works out
+// the lock file itself (decide.go) and links. In any doubt it gives way to the
+// ordinary one.
+package install
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/process"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Route is the protocol by which the client reaches the cache.
+type Route string
+
+// The routes. The zero Route is RouteRegistry.
+const (
+	RouteRegistry Route = "registry" // host blocks; the usual lock file
+	RouteMirror   Route = "mirror"   // a network mirror; a lock file for one platform
+)
+
+// Link is how a provider gets from the cache into a unit.
+type Link string
+
+// The ways. The zero Link is LinkAuto.
+const (
+	LinkAuto    Link = "auto" // a link, or a copy where none can be made
+	LinkSymlink Link = "symlink"
+	LinkCopy    Link = "copy"
+)
+
+// Options are what all of a session's units share.
+type Options struct {
+	Cache     *cache.Cache
+	Client    *client.Client
+	Processes *process.Group
+	// Env is the environment of a call that has none, and the one that View and
+	// Policy answer for. Default: this process's.
+	Env      []string
+	Route    Route
+	Link     Link
+	FastInit bool
+	// Server is a tfcache server that stands in for the origins. Unless
+	// ServerOnly is set, they are asked when it is down.
+	Server     *url.URL
+	ServerOnly bool
+	UserAgent  string
+	// Transport carries tfcache's own requests. Default: see [registry.Options].
+	Transport http.RoundTripper
+	// Configs holds parsed files, to share with other readers. It may be nil.
+	Configs *tfconfig.Memo
+	Log     *zap.Logger
+}
+
+// Session initialises any number of units, at once or in turn.
+type Session struct {
+	options Options
+	// once logs each distinct message one time, however many units meet it.
+	once    *zap.Logger
+	scratch func() (string, error)
+
+	// These two depend on the system.
+	symlink          func(target, link string) error
+	takesCertificate bool // the client obeys SSL_CERT_FILE
+
+	profiles memo[string, *profile]
+	lists    memo[listKey, registry.VersionList]
+	proofs   memo[proofKey, proof]
+	busy     memo[string, *sync.Mutex] // by data folder
+
+	pluginCache sync.Mutex // held by the one client that may use the user's
+
+	// Downloads ahead of need run under background, until Close.
+	background context.Context
+	stop       context.CancelFunc
+	running    sync.WaitGroup
+	prefetched sync.Map // of wishKey
+}
+
+// Open reads the user's CLI config. It starts nothing.
+func Open(ctx context.Context, options Options) (*Session, error) {
+	options.Route, options.Link = cmp.Or(options.Route, RouteRegistry), cmp.Or(options.Link, LinkAuto)
+	if options.Route != RouteRegistry && options.Route != RouteMirror {
+		return nil, fmt.Errorf("there is no route %q; use registry or mirror", options.Route)
+	}
+	if options.Link != LinkAuto && options.Link != LinkSymlink && options.Link != LinkCopy {
+		return nil, fmt.Errorf("there is no way to link called %q; use auto, symlink or copy", options.Link)
+	}
+	if options.Env == nil {
+		options.Env = os.Environ()
+	}
+	options.Configs, options.Log = cmp.Or(options.Configs, new(tfconfig.Memo)), cmp.Or(options.Log, zap.NewNop())
+	s := &Session{
+		options: options,
+		once: options.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+			return zapcore.NewSamplerWithOptions(core, 24*time.Hour, 1, 0)
+		})),
+		scratch:          sync.OnceValues(options.Cache.Scratch),
+		symlink:          os.Symlink,
+		takesCertificate: runtime.GOOS != "darwin" && runtime.GOOS != "windows",
+	}
+	if _, err := s.profile(ctx, options.Env, ""); err != nil {
+		return nil, err
+	}
+	s.background, s.stop = context.WithCancel(ctx)
+	return s, nil
+}
+
+// Close ends what the session still has running. Calls must have returned.
+func (s *Session) Close() error {
+	s.stop()
+	s.running.Wait()
+	return nil
+}
+
+// Init runs the user's own init. The streams and the exit code are the
+// client's; an error is a failure of tfcache's own, and goes with exit code 1.
+func (s *Session) Init(ctx context.Context, call client.Call) (exit int, err error) {
+	u, err := s.unit(ctx, call)
+	if err != nil {
+		return 1, err
+	}
+	if u.args.Help {
+		return u.run(ctx, u.call)
+	}
+	defer u.hold(ctx)()
+	return u.init(ctx)
+}
+
+// Run runs a command other than init that downloads, such as get or
+// "providers lock", with the registries behind the cache.
+func (s *Session) Run(ctx context.Context, call client.Call) (exit int, err error) {
+	u, err := s.unit(ctx, call)
+	if err != nil {
+		return 1, err
+	}
+	u.read()
+	way := u.newGateway(nil)
+	defer way.close()
+	way.addRegistries(ctx, u.everyHost())
+	return way.run(ctx, u.call)
+}
+
+// View returns the place from which this user's client would get a provider.
+// The error matches [ErrLeftToClient] if the cache has no part in that.
+func (s *Session) View(provider tfaddr.Provider) (*cache.View, error) {
+	p, err := s.profile(s.background, s.options.Env, "")
+	if err != nil {
+		return nil, err
+	}
+	sources, err := p.sources(p.config, provider)
+	if err != nil {
+		return nil, err
+	}
+	return sources[0].view, nil
+}
+
+// Policy is how this user's client judges a package.
+func (s *Session) Policy() registry.Policy { return s.options.Client.Policy(s.options.Env) }

@@ -1,0 +1,130 @@
+package install
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+)
+
+// stamp holds digests of what a unit's last init was given and the client does
+// not record. It lives in the cache, so the unit stays as a plain init leaves
+// it. Without it, the worst case is one more init.
+type stamp struct{ backend, modules string }
+
+// remember takes notes after an init that succeeded.
+func (u *unit) remember(ahead *foresight) {
+	u.keepHint(ahead)
+	last := u.readStamp()
+	next := stamp{backend: last.backend}
+	if u.args.Has("backend-config") && !u.args.Off("backend") {
+		next.backend = u.backendInputs()
+	}
+	// The manifest does not tell whether it answers a call whose source is computed.
+	if len(u.needs.Uninstalled) > 0 && len(u.readNeeds(false).Uninstalled) > 0 {
+		next.modules = u.moduleInputs(u.readNeeds(true))
+	}
+	if next != last {
+		u.writeNote(u.notePath("stamps", u.data), next.backend+"\n"+next.modules)
+	}
+}
+
+func (u *unit) readStamp() (s stamp) {
+	text, _ := readNote(u.notePath("stamps", u.data))
+	s.backend, s.modules, _ = strings.Cut(text, "\n")
+	return s
+}
+
+// backendInputs covers -backend-config, its files, and what the client made of them.
+func (u *unit) backendInputs() string {
+	values := u.args.Values("backend-config")
+	return digest(slices.Concat(values, u.contents(values), u.contents([]string{u.backendFile()}))...)
+}
+
+// moduleInputs covers all that a module's source can be computed from.
+func (u *unit) moduleInputs(needs tfconfig.Needs) string {
+	inputs := slices.Concat(u.args.Values("var"), u.contents(u.args.Values("var-file")))
+	for _, entry := range u.call.Env {
+		if strings.HasPrefix(entry, "TF_VAR_") || strings.HasPrefix(entry, "TF_WORKSPACE=") {
+			inputs = append(inputs, entry)
+		}
+	}
+	dialect := tfconfig.Dialect{OpenTofu: u.client.OpenTofu}
+	for _, dir := range needs.Dirs {
+		names, _ := fs.Glob(os.DirFS(dir), "*")
+		for _, name := range names {
+			if dialect.IsConfigFile(name) || strings.Contains(name, ".tfvars") {
+				inputs = append(inputs, name, u.contents([]string{filepath.Join(dir, name)})[0])
+			}
+		}
+	}
+	return digest(inputs...)
+}
+
+// contents reads files named from the root module. What is no file gives "".
+func (u *unit) contents(paths []string) (texts []string) {
+	for _, path := range paths {
+		if !filepath.IsAbs(path) {
+			path = u.root + string(filepath.Separator) + path // Join would take ".." past a link
+		}
+		var text []byte
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			text, _ = os.ReadFile(path)
+		}
+		texts = append(texts, string(text))
+	}
+	return texts
+}
+
+func digest(parts ...string) string {
+	sum := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(sum, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+// backendFile is where the client keeps the backend's settings.
+func (u *unit) backendFile() string { return filepath.Join(u.data, "terraform.tfstate") }
+
+// savedBackend is the type of the backend that was initialised, or "".
+func (u *unit) savedBackend() string {
+	var saved struct{ Backend struct{ Type string } }
+	if raw, err := os.ReadFile(u.backendFile()); err != nil || json.Unmarshal(raw, &saved) != nil {
+		return ""
+	}
+	return saved.Backend.Type
+}
+
+// notePath names a small file in the cache by what it is about.
+func (u *unit) notePath(kind string, subject ...string) string {
+	return filepath.Join(u.options.Cache.Local(kind), digest(subject...)[:32])
+}
+
+func readNote(path string) (string, bool) {
+	text, err := os.ReadFile(path)
+	return string(text), err == nil
+}
+
+// writeNote is neither atomic nor sure to succeed: a torn note matches nothing.
+func (u *unit) writeNote(path, text string) {
+	if old, ok := readNote(path); ok && old == text {
+		return
+	}
+	err := os.MkdirAll(filepath.Dir(path), 0o700)
+	if err == nil {
+		err = os.WriteFile(path, []byte(text), 0o600)
+	}
+	if err != nil {
+		u.log.Debug("a note is not kept", zap.Error(err))
+	}
+}

@@ -1,0 +1,102 @@
+package install
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/internal/testbed/standin"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/process"
+)
+
+// These tests give a session the limits of another system.
+
+type fixture struct {
+	*Session
+	t        *testing.T
+	registry *standin.Registry
+	warnings *observer.ObservedLogs
+}
+
+func newFixture(t *testing.T, tool testbed.Client, options Options) fixture {
+	t.Helper()
+	registry, home := testbed.Registry(t), testbed.TempDir(t)
+	var err error
+	options.Cache, err = cache.Open(t.Context(), cache.Options{Dir: filepath.Join(home, "cache")})
+	testbed.Must(t, err)
+	options.Client, err = client.Find(t.Context(), tool.Path, "")
+	testbed.Must(t, err)
+	core, warnings := observer.New(zap.WarnLevel)
+	options.Processes, options.Env, options.Log = process.NewGroup(2), testbed.SealedEnv(registry, home, home, nil), zap.New(core)
+	options.Transport = registry.Transport()
+	session, err := Open(t.Context(), options)
+	testbed.Must(t, err)
+	t.Cleanup(func() { testbed.Must(t, errors.Join(session.Close(), options.Cache.Close())) })
+	return fixture{session, t, registry, warnings}
+}
+
+// initGadget initialises a new unit, and returns the slot of its provider.
+func (f fixture) initGadget() (slot, error) {
+	var output bytes.Buffer
+	call := client.Call{Dir: testbed.TempDir(f.t), Args: []string{"init"}, Stdout: &output, Stderr: &output}
+	testbed.Must(f.t, os.WriteFile(filepath.Join(call.Dir, "main.tf"), []byte(testbed.Requires("acme/gadget")), 0o644))
+	exit, err := f.Init(f.t.Context(), call)
+	if err != nil {
+		return slot{}, err
+	}
+	u, err := f.unit(f.t.Context(), call)
+	if exit != 0 || err != nil || len(u.slots()) != 1 {
+		f.t.Fatalf("exit %d, %v:\n%s", exit, err, &output)
+	}
+	return u.slots()[0], nil
+}
+
+func refuseLinks(target, link string) error {
+	return &os.LinkError{Op: "symlink", Old: target, New: link, Err: errors.New("a required privilege is not held")}
+}
+
+func TestField22WithNoRightToLinkAUnitGetsACopy(t *testing.T) {
+	for _, fast := range []bool{true, false} {
+		f := newFixture(t, testbed.Clients(t)[0], Options{FastInit: fast})
+		f.symlink = refuseLinks
+		for range 2 {
+			s, err := f.initGadget()
+			if files, _ := filesIn(s.path); err != nil || s.target() != "" || len(files) == 0 {
+				t.Fatalf("link %q, files %v, %v", s.target(), files, err)
+			}
+		}
+		if said := f.warnings.All(); len(said) != 1 || !strings.Contains(said[0].Message, "Developer Mode") {
+			t.Errorf("warnings: %v", said)
+		}
+		f.options.Link = LinkSymlink
+		if _, err := f.initGadget(); err == nil || !strings.Contains(err.Error(), "not held; use --link auto") {
+			t.Errorf("with --link symlink: %v", err)
+		}
+	}
+}
+
+func TestOnceByAFolderWhereTheClientTakesNoCertificate(t *testing.T) {
+	testbed.EachClient(t, func(t *testing.T, tool testbed.Client) {
+		f := newFixture(t, tool, Options{Route: RouteMirror})
+		f.takesCertificate = false
+		for range 2 {
+			s, err := f.initGadget()
+			lock, _ := os.ReadFile(strings.Split(s.path, ".terraform")[0] + ".terraform.lock.hcl")
+			if _, linked := s.treeDigest(); err != nil || !linked || bytes.Contains(lock, []byte("zh:")) {
+				t.Fatalf("link %q, %v:\n%s", s.target(), err, lock)
+			}
+		}
+		if times := f.registry.Downloads("acme/gadget", "1.10.0"); times != 1 {
+			t.Errorf("%v downloads", times)
+		}
+	})
+}
