@@ -47,6 +47,16 @@ func (c *Client) Location(source string) (Location, error) {
 	return Location{client: c}.at(source)
 }
 
+// NormalSource spells such an address as clients do in modules.json. What it
+// does not understand comes back as it is.
+func NormalSource(source string) string {
+	location, err := Location{}.at(source)
+	if err != nil || location.url == nil {
+		return source
+	}
+	return location.Address()
+}
+
 var forcedGetter = regexp.MustCompile(`^([A-Za-z0-9]+)::(.+)$`)
 
 // at returns the location of another address, from the same source.

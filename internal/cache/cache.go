@@ -78,6 +78,8 @@ type Cache struct {
 	unpacking flights[derived]
 	hashing   singleflight.Group
 
+	modules moduleState
+
 	closed sync.Once
 }
 

@@ -10,9 +10,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/hashicorp/go-getter"
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/registry"
 )
 
 // Record is the client's note, in modules.json, of one installed module.
@@ -72,11 +73,7 @@ func (d Dialect) NormalSource(source string) string {
 	if module, ok := d.RegistryModule(source); ok {
 		return module.String()
 	}
-	// Only these detectors work without the network.
-	if full, err := getter.Detect(source, "", []getter.Detector{new(getter.GitHubDetector), new(getter.GitDetector)}); err == nil {
-		return full
-	}
-	return source
+	return registry.NormalSource(source)
 }
 
 // satisfies reports whether the client would keep this installation for a call.

@@ -16,8 +16,8 @@ import (
 const (
 	// MaxDepth is how deep modules may nest.
 	MaxDepth = 64
-	// maxCalls bounds a tree in which each level calls the next many times.
-	maxCalls = 100_000
+	// MaxCalls bounds a tree in which each level calls the next many times.
+	MaxCalls = 100_000
 )
 
 // Search says how to read a root module's tree.
@@ -160,8 +160,8 @@ func (w *walker) follow(from string, call Call, path []string, callerKept bool) 
 	if len(path) > MaxDepth {
 		return fmt.Errorf("%s: modules are nested more than %d deep; look for one that calls itself", call.Position, MaxDepth)
 	}
-	if w.calls++; w.calls > maxCalls {
-		return fmt.Errorf("%s has more than %d module calls; split it into several units", w.root, maxCalls)
+	if w.calls++; w.calls > MaxCalls {
+		return fmt.Errorf("%s has more than %d module calls; split it into several units", w.root, MaxCalls)
 	}
 	dir, kept := w.locate(from, call, strings.Join(path, "."), callerKept)
 	if dir == "" {
@@ -226,7 +226,7 @@ func (w *walker) followTests() error {
 		for _, block := range blocks {
 			w.Doubts = append(w.Doubts, require(w.Providers, w.Root.providerNamed(block.name), block.constraints, Position{path, block.line})...)
 		}
-		prefix := strings.Split("test/"+strings.TrimSuffix(filepath.ToSlash(name), ".tftest.hcl"), "/")
+		prefix := testPath(name)
 		seen := map[string]bool{}
 		for _, run := range test.calls {
 			if seen[run.name] {

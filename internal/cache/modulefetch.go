@@ -1,0 +1,201 @@
+package cache
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	goversion "github.com/hashicorp/go-version"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/registry"
+)
+
+// moduleErrand is one module to get.
+type moduleErrand struct {
+	key string
+	// name has the record's Address and Version.
+	name Module
+	// since is how recently an address that can move must have been checked.
+	since  time.Time
+	env    []string
+	locate func(context.Context) (registry.Location, error)
+}
+
+// Module opens one version of a registry's module, fetching it if need be. It is
+// then cached for good. env is git's environment. The error matches
+// [errors.ErrUnsupported] if the module is where only a client can fetch it.
+func (v *View) Module(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version, env []string) (*ModuleArchive, error) {
+	return v.cache.module(ctx, moduleErrand{
+		key: moduleVersionKey(module, version), name: Module{Address: module.String(), Version: version.String()}, env: env,
+		locate: func(ctx context.Context) (registry.Location, error) { return v.locate(ctx, module, version) },
+	})
+}
+
+// ModuleAt opens the package at a source address, fetching it if need be. An
+// address that can move, such as a branch, is looked up again unless that was
+// done after since. If it cannot be, the last known content stands in, with a
+// warning.
+func (c *Cache) ModuleAt(ctx context.Context, location registry.Location, env []string, since time.Time) (*ModuleArchive, error) {
+	return c.module(ctx, moduleErrand{
+		key: moduleSourceKey(location.ID()), name: Module{Address: location.String()}, since: since, env: env,
+		locate: func(context.Context) (registry.Location, error) { return location, nil },
+	})
+}
+
+func (c *Cache) module(ctx context.Context, e moduleErrand) (*ModuleArchive, error) {
+	m, found := c.loadModule(ctx, e.key, diskOnly, e.current(c))
+	downloaded := false
+	// A prune can take the archive between its flight and its opening.
+	for range 4 {
+		if found {
+			if archive := c.openModule(m); archive != nil {
+				c.counters.served(downloaded, archive.Size)
+				return archive, nil
+			}
+		}
+		var fetched bool
+		f, _ := c.modules.fetching.join(c, e.key, func(ctx context.Context) (m Module, err error) {
+			m, fetched, err = c.obtainModule(ctx, e)
+			return m, err
+		})
+		var err error
+		if m, err = f.wait(ctx); err != nil {
+			return nil, err
+		}
+		found, downloaded = true, fetched
+	}
+	return nil, fmt.Errorf("module %s keeps being removed from the cache folder %s; stop whatever is clearing it", e.name, c.dir)
+}
+
+// current returns the test for a record that needs no word from its source.
+func (e moduleErrand) current(c *Cache) func(Module) bool {
+	return func(m Module) bool { return m.Pinned || !m.Checked.Before(e.since) && !m.Checked.After(c.now()) }
+}
+
+// obtainModule gets the archive onto the disk, from the nearest place that has it.
+func (c *Cache) obtainModule(ctx context.Context, e moduleErrand) (m Module, downloaded bool, err error) {
+	err = c.once(ctx, errand{
+		name: e.key,
+		what: moduleName(e.name.String()),
+		look: func(ctx context.Context) (found bool) {
+			m, found = c.heldModule(ctx, e.key, e.current(c))
+			return found
+		},
+		fetch: func(ctx context.Context) (keys []string, err error) {
+			known, _ := c.heldModule(ctx, e.key, anyModule)
+			if m, downloaded, err = c.downloadModule(ctx, e, known); downloaded {
+				return []string{m.archiveKey(), e.key}, err
+			}
+			return []string{e.key}, err
+		},
+	})
+	if err == nil || ctx.Err() != nil {
+		return m, downloaded, err
+	}
+	last, held := c.heldModule(ctx, e.key, anyModule)
+	if !held {
+		return Module{}, false, err
+	}
+	if errors.Is(err, ErrNotCached) {
+		err = errors.New("tfcache is offline")
+	}
+	what := "copy"
+	if last.FromGit() {
+		what = "commit"
+	}
+	c.warn(e.key, "a module could not be looked up; using its last known "+what,
+		zap.Stringer("module", last), zap.String("revision", last.Revision), zap.Time("checked", last.Checked), zap.Error(err))
+	return last, false, nil
+}
+
+// moduleName is a module in an error.
+type moduleName string
+
+func (n moduleName) String() string { return "module " + string(n) }
+
+// heldModule returns a record that will do and whose archive is on the disk,
+// having brought either from the bucket.
+func (c *Cache) heldModule(ctx context.Context, key string, willDo func(Module) bool) (Module, bool) {
+	m, ok := c.loadModule(ctx, key, bucketAlso, willDo)
+	if !ok || !c.holdsModule(ctx, m) {
+		return Module{}, false
+	}
+	return m, true
+}
+
+func (c *Cache) holdsModule(ctx context.Context, m Module) bool {
+	if c.hasBlob(m.archiveKey()) {
+		return true
+	}
+	blob, ok := c.pullBlob(ctx, m.archiveKey(), m.key(), registry.Package{})
+	if !ok {
+		return false
+	}
+	defer blob.discard()
+	return c.publishBlob(m.archiveKey(), blob) == nil
+}
+
+// downloadModule asks the source, which sends nothing if it still has what known does.
+func (c *Cache) downloadModule(ctx context.Context, e moduleErrand, known Module) (m Module, downloaded bool, err error) {
+	location, err := e.locate(ctx)
+	if err != nil {
+		return Module{}, false, err
+	}
+	work, err := c.work.subfolder()
+	if err != nil {
+		return Module{}, false, c.diskError(err)
+	}
+	defer func() { _ = removeAll(work) }()
+
+	c.log.Debug("fetching a module", zap.Stringer("module", e.name), zap.Stringer("from", location))
+	var revision registry.Revision
+	blob, err := c.receive(e.key, registry.Package{}, func(sink registry.Sink) (err error) {
+		out := bufio.NewWriterSize(io.NewOffsetWriter(countedSink{sink, &c.counters.bytesIn}, 0), chunkSize)
+		if revision, err = location.Fetch(ctx, registry.FetchOptions{WorkDir: work, Env: e.env, Known: known.Revision}, out); err != nil {
+			return err
+		}
+		return out.Flush()
+	})
+	if diskFull(err) {
+		return Module{}, false, c.diskError(err)
+	} else if errors.Is(err, errors.ErrUnsupported) {
+		return Module{}, false, err
+	} else if err != nil {
+		return Module{}, false, c.tally(ctx, err)
+	}
+	defer blob.discard()
+	if revision.Unchanged {
+		known.Checked = c.now().UTC()
+		c.unsaved(putRecord(ctx, c, e.key, known))
+		return known, false, nil
+	}
+
+	m = e.name
+	m.ID, m.Revision, m.Pinned, m.Checked = location.ID(), revision.ID, revision.Pinned, c.now().UTC()
+	if m.Version != "" {
+		m.Subdir, m.Pinned = location.Subdir, true
+	}
+	c.counters.downloads.Add(1)
+	m, err = c.publishModule(ctx, m, blob)
+	return m, err == nil, err
+}
+
+// publishModule is the one way that a module enters the cache. The record goes
+// last, so that a kill cannot cost an address its last known content.
+func (c *Cache) publishModule(ctx context.Context, m Module, blob staged) (Module, error) {
+	m.Digest, m.Size = blob.digest, blob.size
+	if m.key() == "" {
+		return Module{}, fmt.Errorf("module %s has an address, a version or a sub-folder that is not valid", m)
+	}
+	defer c.hold(ctx, m.Digest)()
+	c.uploads.reminded.put(m.archiveKey(), c.now())
+	if err := c.publishBlob(m.archiveKey(), blob); err != nil {
+		return Module{}, err
+	}
+	return m, putRecord(ctx, c, m.key(), m)
+}

@@ -1,0 +1,138 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+
+	goversion "github.com/hashicorp/go-version"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/registry"
+	"github.com/tfcache/tfcache/storage"
+)
+
+// moduleSource is a [Source] that has modules too. Network mirrors do not.
+type moduleSource interface {
+	ModuleVersions(context.Context, registry.Services, tfaddr.ModulePackage) (registry.ModuleList, error)
+	ModuleLocation(context.Context, registry.Services, tfaddr.ModulePackage, *goversion.Version) (registry.Location, error)
+}
+
+func (v *View) moduleRegistry(ctx context.Context, module tfaddr.ModulePackage) (moduleSource, registry.Services, error) {
+	source, ok := v.source.(moduleSource)
+	if !ok {
+		return nil, registry.Services{}, fmt.Errorf("%w: a network mirror has no modules", errors.ErrUnsupported)
+	}
+	services, err := v.currentServices(ctx, module.Host)
+	return source, services, err
+}
+
+// ModuleVersions is what can be installed of a registry's module.
+type ModuleVersions struct {
+	// Listed is the registry's own list, stale if it failed, and empty offline.
+	Listed registry.ModuleList
+	// Cached are the versions that install with no registry.
+	Cached []*goversion.Version
+	// Failure is why the registry gave no list just now, or nil.
+	Failure error
+}
+
+// ModuleVersions lists a module's versions. The registry's list is used for five
+// minutes, unless refresh is set. If the registry fails, what is stored stands in.
+func (v *View) ModuleVersions(ctx context.Context, module tfaddr.ModulePackage, refresh bool) (ModuleVersions, error) {
+	c, key := v.cache, moduleFolder(module)+"/versions.json"
+	versions := ModuleVersions{Cached: c.cachedModuleVersions(ctx, module)}
+	if c.offline {
+		if versions.Failure = c.absent(notCached(moduleName(module.String()))); len(versions.Cached) == 0 {
+			return ModuleVersions{}, versions.Failure
+		}
+		return versions, nil
+	}
+	known := c.modules.lists.stored(ctx, c, key, bucketAlso)
+	var err error
+	if refresh || !known.exists() || !c.fresh(known.Fetched) {
+		known, err = c.modules.lists.renew(ctx, c, key, known, known.exists(), func(ctx context.Context) (registry.ModuleList, error) {
+			source, services, err := v.moduleRegistry(ctx, module)
+			if err != nil {
+				return registry.ModuleList{}, err
+			}
+			list, err := source.ModuleVersions(ctx, services, module)
+			return list, c.tally(ctx, err)
+		})
+	}
+	if errors.Is(err, registry.ErrNotFound) {
+		known = dated[registry.ModuleList]{}
+	}
+	if err != nil {
+		if !excusable(ctx, err) || !known.exists() && len(versions.Cached) == 0 {
+			return ModuleVersions{}, err
+		}
+		c.warn(module.Host.String(), "the source gave no version list; using what is cached", zap.Stringer("module", module), zap.Error(err))
+	}
+	versions.Listed, versions.Failure = known.Reply, err
+	return versions, nil
+}
+
+func (c *Cache) cachedModuleVersions(ctx context.Context, module tfaddr.ModulePackage) (versions []*goversion.Version) {
+	seen := map[string]bool{}
+	add := func(info storage.Info) {
+		text, _ := url.PathUnescape(path.Base(path.Dir(info.Key)))
+		if version, err := goversion.NewVersion(text); err == nil && !seen[info.Key] && moduleVersionKey(module, version) == info.Key {
+			seen[info.Key], versions = true, append(versions, version)
+		}
+	}
+	_ = listAll(ctx, c.disk, moduleFolder(module), func(info storage.Info) {
+		// A record on the disk outlives an archive that was evicted.
+		if path.Base(info.Key) != moduleRecordName {
+			return
+		}
+		if m, ok := c.loadModule(ctx, info.Key, diskOnly, anyModule); ok {
+			if _, err := c.disk.Stat(ctx, m.archiveKey()); err == nil {
+				add(info)
+			}
+		}
+	})
+	if c.bucket != nil {
+		_ = c.bucket.list(ctx, moduleFolder(module), add)
+	}
+	return versions
+}
+
+// ModulePlace is where a client should get one version of a module.
+type ModulePlace struct {
+	// Subdir is the module's folder in the archive that [View.Module] opens.
+	Subdir string
+	// Elsewhere, if set, is the origin's location, which only a client can fetch.
+	Elsewhere string
+}
+
+// ModulePlace does not wait for the module itself, and makes no request if it is cached.
+func (v *View) ModulePlace(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (ModulePlace, error) {
+	c := v.cache
+	if m, ok := c.loadModule(ctx, moduleVersionKey(module, version), bucketAlso, anyModule); ok {
+		return ModulePlace{Subdir: m.Subdir}, nil
+	}
+	if c.offline {
+		return ModulePlace{}, c.absent(notCached(moduleName(module.String() + " " + version.String())))
+	}
+	location, err := v.locate(ctx, module, version)
+	if err != nil {
+		return ModulePlace{}, err
+	}
+	if !location.Fetchable() {
+		return ModulePlace{Elsewhere: location.Address()}, nil
+	}
+	return ModulePlace{Subdir: location.Subdir}, nil
+}
+
+func (v *View) locate(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (registry.Location, error) {
+	source, services, err := v.moduleRegistry(ctx, module)
+	if err != nil {
+		return registry.Location{}, err
+	}
+	location, err := source.ModuleLocation(ctx, services, module, version)
+	return location, v.cache.tally(ctx, err)
+}

@@ -1,0 +1,104 @@
+// Package modules installs a unit's modules from the cache before the client
+// runs. It leaves the files and the modules.json that the client would have,
+// and the client, finding them, fetches nothing. A call that it does not fully
+// understand is left for the client to install.
+package modules
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	svchost "github.com/hashicorp/terraform-svchost"
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Options configures an [Installer].
+type Options struct {
+	Cache *cache.Cache
+	// Registry gives the way to a host's module registry for a unit's environment.
+	Registry func(env []string, host svchost.Hostname) (*cache.View, error)
+	// Client gives the client for the sources that a unit names directly.
+	Client  func(env []string) (*registry.Client, error)
+	Dialect tfconfig.Dialect
+	Memo    *tfconfig.Memo
+	// Started is when the run began. A tag or branch that was resolved since is
+	// not resolved again.
+	Started time.Time
+	Log     *zap.Logger
+}
+
+// Installer installs the modules of one run's units. It is safe for concurrent use.
+type Installer struct {
+	Options
+	ctx     context.Context // fetches belong to the run, not to the first unit that asks
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	fetches map[string]*fetch
+}
+
+// New makes an installer, whose fetches end with ctx or at Close.
+func New(ctx context.Context, options Options) *Installer {
+	options.Log = cmp.Or(options.Log, zap.NewNop())
+	in := &Installer{Options: options, fetches: map[string]*fetch{}}
+	in.ctx, in.cancel = context.WithCancel(ctx)
+	return in
+}
+
+// Close ends the fetches and releases their archives.
+func (in *Installer) Close() error {
+	in.cancel()
+	in.running.Wait()
+	var err error
+	for _, f := range in.fetches {
+		if f.archive != nil {
+			err = errors.Join(err, f.archive.Close())
+		}
+	}
+	return err
+}
+
+// Unit is a root module, and how its client is being asked to install modules.
+type Unit struct {
+	// Dir is the root module's folder.
+	Dir string
+	// DataDir is TF_DATA_DIR as the client gets it. The default is .terraform.
+	DataDir       string
+	TestDirectory string
+	Env           []string
+	// Upgrade replaces what is installed, as -upgrade and -update do.
+	Upgrade bool
+}
+
+// Result says what is left for the client.
+type Result struct {
+	// Placed counts the packages that were copied into the unit.
+	Placed int
+	// Complete is set if every call in the tree is installed and recorded.
+	Complete bool
+}
+
+// Install brings a unit's modules up to date. What cannot be fetched is left to
+// the client, which fails in its own words, unless the cache is offline or a
+// limit was passed.
+func (in *Installer) Install(ctx context.Context, unit Unit) (Result, error) {
+	w, err := in.newWalk(ctx, unit)
+	if err != nil {
+		in.Log.Debug("modules are left to the client", zap.String("unit", unit.Dir), zap.Error(err))
+		return Result{}, nil
+	}
+	err = w.root()
+	// What was placed before an error is whole, and the next run keeps it.
+	if w.Placed > 0 {
+		err = cmp.Or(err, w.manifest.save())
+	}
+	return w.Result, err
+}

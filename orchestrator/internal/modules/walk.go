@@ -1,0 +1,247 @@
+package modules
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/go-getter"
+	goversion "github.com/hashicorp/go-version"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// walk goes through one unit's calls in the client's order, and keeps or
+// replaces each by the client's rules. Folders are spelled as the client records
+// them: relative to the root module, unless the data folder is absolute.
+type walk struct {
+	*Installer
+	Result
+	ctx      context.Context
+	unit     Unit
+	manifest *manifest
+	calls    int
+	// seen has the packages that this walk has placed.
+	seen map[registry.Digest]bool
+}
+
+func (in *Installer) newWalk(ctx context.Context, unit Unit) (w *walk, err error) {
+	if unit.Dir, err = filepath.EvalSymlinks(unit.Dir); err != nil {
+		return nil, err
+	}
+	unit.DataDir = cmp.Or(unit.DataDir, ".terraform")
+	w = &walk{Installer: in, Result: Result{Complete: true}, ctx: ctx, unit: unit, seen: map[registry.Digest]bool{}}
+	w.manifest, err = readManifest(w.path(unit.DataDir))
+	return w, err
+}
+
+// path is where a recorded folder is.
+func (w *walk) path(dir string) string {
+	if filepath.IsAbs(dir) {
+		return dir
+	}
+	return filepath.Join(w.unit.Dir, dir)
+}
+
+// leave hands a call, and all below it, to the client.
+func (w *walk) leave(key string, reason error) error {
+	w.Complete = false
+	w.Log.Debug("a module is left to the client", zap.String("unit", w.unit.Dir), zap.String("module", key), zap.Error(reason))
+	return nil
+}
+
+func (w *walk) root() error {
+	if err := w.descend("", ".", 0); err != nil {
+		return err
+	}
+	search := tfconfig.Search{Dialect: w.Dialect, TestDirectory: w.unit.TestDirectory, Memo: w.Memo}
+	runs, sure := tfconfig.TestCalls(w.unit.Dir, search)
+	w.Complete = w.Complete && sure
+	return w.each(runs, ".", 1)
+}
+
+// descend installs the calls of the module in dir.
+func (w *walk) descend(key, dir string, depth int) error {
+	module, err := w.Memo.Load(w.path(dir), w.Dialect)
+	if err != nil {
+		return w.leave(key, err)
+	}
+	if len(module.Doubts) > 0 {
+		w.Complete = false
+	}
+	calls := make([]tfconfig.KeyedCall, len(module.Calls))
+	for i, call := range module.Calls {
+		calls[i] = tfconfig.KeyedCall{Call: call, Key: strings.TrimPrefix(key+"."+call.Name, ".")}
+	}
+	return w.each(calls, dir, depth+1)
+}
+
+func (w *walk) each(calls []tfconfig.KeyedCall, from string, depth int) error {
+	// Siblings arrive together, though they are placed in order.
+	for _, call := range calls {
+		if _, kept := w.kept(call); !kept && understood(call) == nil && !call.Local() {
+			_, _ = w.want(w.unit, call.Call)
+		}
+	}
+	for _, call := range calls {
+		if depth > tfconfig.MaxDepth {
+			return fmt.Errorf("%s: modules are nested more than %d deep; look for one that calls itself", call.Position, tfconfig.MaxDepth)
+		}
+		if w.calls++; w.calls > tfconfig.MaxCalls {
+			return fmt.Errorf("%s has more than %d module calls; split it into several units", w.unit.Dir, tfconfig.MaxCalls)
+		}
+		dir, err := w.install(call, from)
+		if err == nil && dir != "" {
+			err = w.descend(call.Key, dir, depth)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func understood(call tfconfig.KeyedCall) error {
+	switch {
+	case call.Computed || call.Source == "":
+		return errors.New("its source or version is not literal")
+	case !hclsyntax.ValidIdentifier(call.Name):
+		return errors.New("its name is not valid")
+	case call.Local() && call.Version != "":
+		return errors.New("it has a version, and is local")
+	}
+	return nil
+}
+
+// answers reports whether the manifest has a record that the client takes for this call.
+func (w *walk) answers(call tfconfig.KeyedCall) bool {
+	record, ok := w.manifest.records[call.Key]
+	if !ok || w.unit.Upgrade || w.Dialect.NormalSource(record.Source) != w.Dialect.NormalSource(call.Source) {
+		return false
+	}
+	if record.Version == "" {
+		return true
+	}
+	versions, err := parseConstraint(call.Version)
+	installed, versionErr := goversion.NewVersion(record.Version)
+	return err == nil && versionErr == nil && versions.terms.Check(installed)
+}
+
+// kept returns the folder of a call that is already installed.
+func (w *walk) kept(call tfconfig.KeyedCall) (dir string, ok bool) {
+	if !w.answers(call) {
+		return "", false
+	}
+	dir = filepath.FromSlash(w.manifest.records[call.Key].Dir)
+	return dir, isFolder(w.path(dir))
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// install returns the folder of a call made in from, or "" if it is left.
+func (w *walk) install(call tfconfig.KeyedCall, from string) (string, error) {
+	if err := understood(call); err != nil {
+		return "", w.leave(call.Key, err)
+	}
+	if dir, ok := w.kept(call); ok {
+		return dir, nil
+	}
+	record := tfconfig.Record{Key: call.Key, Source: w.Dialect.NormalSource(call.Source)}
+	var err error
+	if call.Local() {
+		record.Dir, err = w.installLocal(call, filepath.Join(from, record.Source))
+	} else {
+		record.Dir, record.Version, err = w.installRemote(call)
+	}
+	dir := record.Dir
+	if err == nil && dir != "" {
+		record.Dir = filepath.ToSlash(dir)
+		w.manifest.records[call.Key] = record
+	}
+	return dir, err
+}
+
+func (w *walk) installLocal(call tfconfig.KeyedCall, dir string) (string, error) {
+	dir, err := withoutLinks(w.unit.Dir, dir)
+	if err != nil {
+		return "", w.leave(call.Key, err)
+	}
+	return dir, w.clear(call)
+}
+
+// clear removes what was installed under a call's key.
+func (w *walk) clear(call tfconfig.KeyedCall) error {
+	// A module whose folder alone is missing keeps the records below it.
+	w.manifest.drop(call.Key, !w.answers(call))
+	folder := filepath.Join(w.manifest.dir, call.Key)
+	if _, err := os.Lstat(folder); err != nil && call.Local() {
+		return nil
+	}
+	if err := w.manifest.settle(); err != nil {
+		return err
+	}
+	return os.RemoveAll(folder)
+}
+
+func (w *walk) installRemote(call tfconfig.KeyedCall) (dir, version string, err error) {
+	want, err := w.want(w.unit, call.Call)
+	if err != nil {
+		return "", "", w.leave(call.Key, err)
+	}
+	select {
+	case <-want.done:
+	case <-w.ctx.Done():
+		return "", "", w.ctx.Err()
+	}
+	switch {
+	case final(want.err):
+		return "", "", fmt.Errorf("%s: %w", call.Position, want.err)
+	case want.err != nil:
+		return "", "", w.leave(call.Key, want.err)
+	case !want.registered && !w.Cache.Offline() && want.needsGit():
+		return "", "", w.leave(call.Key, errors.New("it reads its own git repository"))
+	}
+
+	top := filepath.Join(w.unit.DataDir, "modules", call.Key)
+	if err := w.place(call, want, w.path(top)); err != nil {
+		return "", "", fmt.Errorf("%s: installing module %q: %w", call.Position, call.Name, err)
+	}
+	inside := filepath.Join(filepath.FromSlash(want.archive.Subdir), filepath.FromSlash(want.subdir))
+	if !want.registered {
+		var match string
+		if match, err = getter.SubdirGlob(w.path(top), inside); err == nil {
+			inside, err = filepath.Rel(w.path(top), match)
+		}
+	}
+	if dir = filepath.Join(top, inside); err != nil || !isFolder(w.path(dir)) {
+		return "", "", w.leave(call.Key, fmt.Errorf("its package has no folder %q", inside))
+	}
+	return dir, want.archive.Version, nil
+}
+
+// place gives a call its own copy of a package.
+func (w *walk) place(call tfconfig.KeyedCall, want wanted, folder string) error {
+	if err := w.clear(call); err != nil {
+		return err
+	}
+	// The client fetches a package once for a unit and copies it for further
+	// calls, leaving hidden files out.
+	var keep func(string) bool
+	if w.seen[want.archive.ID] {
+		keep = func(name string) bool { return !strings.HasPrefix(name, ".") && !strings.Contains(name, "/.") }
+	}
+	w.seen[want.archive.ID] = true
+	w.Placed++
+	return modulearchive.Unpack(want.archive.Reader(), folder, keep)
+}
