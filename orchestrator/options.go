@@ -3,10 +3,18 @@
 package orchestrator
 
 import (
+	"cmp"
+	"fmt"
 	"io"
 	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
 
 	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/storage"
 )
 
 // Options are the settings that all of this package's functions share. The
@@ -14,8 +22,15 @@ import (
 type Options struct {
 	// Dir is the folder whose units are worked on. Default: the current one.
 	Dir string
+	// Filters choose among those units, as --filter does.
+	Filters []string
+	// ChangedSince keeps the units that differ from a git commit, and their dependents.
+	ChangedSince string
+
 	// CacheDir is the cache folder. Default: tfcache in the user's cache folder.
 	CacheDir string
+	// Storage, if it has a URL, is the store, and CacheDir a cache in front of it.
+	Storage storage.S3Options
 	// MaxSize bounds the cache folder in front of a bucket, in bytes. 0: no bound.
 	MaxSize int64
 	// Offline forbids every request: only what is cached is used.
@@ -27,7 +42,7 @@ type Options struct {
 
 	// ClientPath names the client. Default: tofu, else terraform.
 	ClientPath string
-	// Parallelism is how many clients run at once. Default: the number of CPUs, and at least 4.
+	// Parallelism is how many clients run at once. Default: twice the processors, and at least 4.
 	Parallelism int
 	// Route is how the client reaches the cache: "registry" (the default) or "mirror".
 	Route string
@@ -35,6 +50,9 @@ type Options struct {
 	Link string
 	// OrdinaryInit turns the fast init off.
 	OrdinaryInit bool
+
+	// Run holds the settings that only [Run] reads.
+	Run RunOptions
 
 	// Env is the environment of every child. Default: this process's.
 	Env []string
@@ -45,4 +63,59 @@ type Options struct {
 	Log *zap.Logger
 	// UserAgent is sent with every request.
 	UserAgent string
+}
+
+// RunOptions say how [Run] treats failures and plans, and what it reports.
+type RunOptions struct {
+	// Failed keeps the units that the estate's last run did not bring to an end.
+	Failed bool
+	// FailFast starts nothing new after a failure.
+	FailFast bool
+	// IgnoreErrors runs a failed unit's dependents all the same, in the same order.
+	IgnoreErrors bool
+	// OutDir is where plan saves its plans, and where apply and show find them.
+	OutDir string
+	// NoDestroy refuses any plan that deletes or replaces a resource.
+	NoDestroy bool
+	// ReportFile is written as JSON, CSV or Markdown, by its extension.
+	ReportFile string
+	// TraceFile is written in Chrome's trace format.
+	TraceFile string
+	// Timings prints the slowest units and phases, and the critical path.
+	Timings bool
+	// CommandLine is the user's command up to the client's arguments, from which
+	// the command that retries is made. Default: "tfcache run".
+	CommandLine []string
+}
+
+// withDefaults fills in what is left to the machine.
+func (o Options) withDefaults() (Options, error) {
+	o.Dir = cmp.Or(o.Dir, ".")
+	if o.Parallelism <= 0 {
+		o.Parallelism = max(4, 2*runtime.GOMAXPROCS(0))
+	}
+	if o.Env == nil {
+		o.Env = os.Environ()
+	}
+	o.Stdin = cmp.Or[io.Reader](o.Stdin, os.Stdin)
+	o.Stdout, o.Stderr = cmp.Or[io.Writer](o.Stdout, os.Stdout), cmp.Or[io.Writer](o.Stderr, os.Stderr)
+	o.Log = cmp.Or(o.Log, zap.NewNop())
+	// Clients start in their units, where a relative path would lead elsewhere.
+	for _, name := range []string{"TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"} {
+		if path := client.Env(o.Env).Get(name); path != "" && !filepath.IsAbs(path) {
+			path, err := filepath.Abs(path)
+			if err != nil {
+				return o, err
+			}
+			o.Env = client.Env(o.Env).With(name, path)
+		}
+	}
+	if o.CacheDir == "" {
+		dir, err := os.UserCacheDir()
+		if err != nil {
+			return o, fmt.Errorf("cannot place the cache: %w; give a cache folder", err)
+		}
+		o.CacheDir = filepath.Join(dir, "tfcache")
+	}
+	return o, nil
 }

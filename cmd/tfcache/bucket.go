@@ -30,10 +30,14 @@ func (b *bucketFlags) open(ctx context.Context) (*storage.S3, error) {
 	if b.options.URL != "" {
 		return storage.OpenS3(ctx, b.options)
 	}
-	if b.options != (storage.S3Options{}) {
-		return nil, errors.New("the --s3 settings need --storage s3://bucket/prefix")
+	return nil, b.check()
+}
+
+func (b *bucketFlags) check() error {
+	if b.options.URL == "" && b.options != (storage.S3Options{}) {
+		return errors.New("the --s3 settings need --storage s3://bucket/prefix")
 	}
-	return nil, nil
+	return nil
 }
 
 // maxSizeFlag binds --max-size, which means the same to every command.

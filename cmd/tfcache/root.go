@@ -39,6 +39,7 @@ file that --config names. A flag beats the environment, which beats the file.`,
 	root.AddCommand(newWait(g))
 	root.AddCommand(newConfig(g))
 	root.AddCommand(newVersion())
+	root.AddCommand(newRun(g), newGraph(g))
 	return root
 }
 

@@ -92,7 +92,7 @@ type run struct {
 }
 
 // Run returns an error if it refuses to start, or cannot keep what it made.
-// A unit's failure is in the report.
+// A unit's failure is in the report, which is zero after a refusal.
 func Run(ctx context.Context, options Options) (report.Run, error) {
 	args, err := client.ParseArgs(options.Args, options.Env)
 	if err != nil {
@@ -102,6 +102,10 @@ func Run(ctx context.Context, options Options) (report.Run, error) {
 	summary := report.Run{Command: args.Name(), Started: time.Now()}
 	if err := r.setUp(ctx); err != nil {
 		return report.Run{}, err
+	}
+	if len(r.jobs) == 0 {
+		summary.Ended = summary.Started
+		return summary, nil
 	}
 	if !r.alone {
 		summary.Started = time.Now() // not the time that the user took to answer
@@ -138,6 +142,11 @@ func (r *run) setUp(ctx context.Context) error {
 	}
 	if err := r.openPlans(); err != nil {
 		return err
+	}
+	if len(r.Targets) == 0 {
+		// A plan still empties --out-dir, or the next apply would take up an earlier run's plans.
+		r.destroy = r.command.destroys()
+		return r.beginPlans()
 	}
 	if err := r.makeJobs(); err != nil {
 		return err

@@ -32,7 +32,11 @@ func (r *run) openPlans() (err error) {
 	if r.saved, err = plans.Open(r.OutDir); err != nil {
 		return err
 	}
-	r.records = r.saved.Records()
+	if r.records = r.saved.Records(); len(r.records) == 0 {
+		r.Console.Err.Print("Nothing to do: the plan in " + r.OutDir + " chose no unit")
+		r.Targets = nil
+		return nil
+	}
 	if r.Narrowed && r.command.is("apply") {
 		return nil // a unit that was asked for and has no plan is an error
 	}

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/tfcache/tfcache/internal/settings"
+	"github.com/tfcache/tfcache/orchestrator"
+)
+
+func newGraph(g *globals) *cobra.Command {
+	var shared runnerFlags
+	var format string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "graph",
+		Short: "Show the units, their order, and the reasons for both",
+		Long: `Show why each folder is or is not a unit, where each dependency comes from, and
+which reads of remote state could not be traced to a unit. A cycle is printed
+after the graph, and gives exit code 1.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := shared.options(g)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				format = "json"
+			}
+			return orchestrator.Graph(cmd.Context(), options, format)
+		},
+	}
+	shared.bindUnits(cmd.Flags())
+	cmd.Flags().Var(settings.Choice(&format, "text", "json", "dot", "mermaid"), "format", "the form of the graph")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}

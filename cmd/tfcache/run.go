@@ -1,0 +1,49 @@
+package main
+
+import (
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfcache/tfcache/orchestrator"
+)
+
+func newRun(g *globals) *cobra.Command {
+	var shared runnerFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- <client arguments>",
+		Short: "Run tofu or terraform in every unit, in dependency order",
+		Long: `Run tofu or terraform in every unit under --dir, in dependency order,
+initialising first where that is needed. One unit alone behaves like the client.
+
+With several, the exit code is 1 if any failed, else 2 if -detailed-exitcode
+found changes, else 0.`,
+		Example: `  tfcache run -- init
+  tfcache run --changed-since main --out-dir plans -- plan
+  tfcache run --out-dir plans -- apply`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options, err := shared.options(g)
+			if err != nil {
+				return err
+			}
+			own := os.Args[1 : len(os.Args)-len(args)]
+			options.Run.CommandLine = slices.DeleteFunc(append([]string{"tfcache"}, own...), func(word string) bool { return word == "--" })
+			return exitWith(orchestrator.Run(cmd.Context(), options, args))
+		},
+	}
+	flags, o := cmd.Flags(), &shared.given.Run
+	flags.SetInterspersed(false) // all from the client's command on is the client's
+	shared.bindUnits(flags)
+	shared.bindSources(flags)
+	shared.bindInit(flags)
+	flags.BoolVar(&o.Failed, "failed", false, "take the units that failed, or were skipped, waiting or held back, in the last run")
+	flags.BoolVar(&o.FailFast, "fail-fast", false, "start nothing new after a failure; running units finish")
+	flags.BoolVar(&o.IgnoreErrors, "queue-ignore-errors", false, "run the dependents of a failed unit too, in the same order")
+	flags.StringVar(&o.OutDir, "out-dir", "", "the `folder` in which plan saves its plans, and from which apply and show take them")
+	flags.BoolVar(&o.NoDestroy, "no-destroy", false, "refuse any plan that deletes or replaces a resource")
+	flags.StringVar(&o.ReportFile, "report-file", "", "write each unit's result and change counts to a .json, .csv or .md `file`")
+	flags.StringVar(&o.TraceFile, "trace-file", "", "write a Chrome trace of the run to a `file`")
+	flags.BoolVar(&o.Timings, "timings", false, "list the slowest units and phases, and the critical path")
+	return cmd
+}

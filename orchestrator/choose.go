@@ -1,0 +1,55 @@
+package orchestrator
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/runner"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+)
+
+// loadEstate reads the estate around o.Dir, or around the client's -chdir.
+func (o Options) loadEstate(dialect tfconfig.Dialect, configs *tfconfig.Memo, chdir string) (*estate.Estate, error) {
+	dir, _, err := client.Call{Dir: o.Dir}.Folders(client.Args{Chdir: chdir})
+	if err != nil {
+		return nil, err
+	}
+	return estate.Load(dir, estate.Options{
+		Dialect: dialect, Memo: configs, Only: chdir != "",
+		Workspace: func(dir string) string { return runner.CurrentWorkspace(dir, o.Env) },
+	})
+}
+
+// choose applies Filters and ChangedSince. Choosing nothing is no error, but an
+// estate with no unit to choose from is.
+func (o Options) choose(ctx context.Context, e *estate.Estate) ([]*estate.Target, error) {
+	if len(e.Targets()) == 0 {
+		dir := filepath.Join(e.Root, e.Scope)
+		if e.LeftOut() > 0 {
+			return nil, fmt.Errorf(`there is no unit in %s; "tfcache graph" says why its folders were left out`, dir)
+		}
+		return nil, fmt.Errorf("there is no unit in %s: no folder there has configuration; check --dir", dir)
+	}
+	targets, err := e.Filter(o.Filters)
+	if err != nil || o.ChangedSince == "" {
+		return targets, err
+	}
+	files, err := e.ChangedFiles(ctx, o.ChangedSince, o.Env)
+	if err != nil {
+		return nil, err
+	}
+	// What an earlier run wrote is no change.
+	for _, own := range []string{o.Run.ReportFile, o.Run.TraceFile} {
+		if path, err := filepath.Abs(own); own != "" && err == nil {
+			files = slices.DeleteFunc(files, func(file string) bool { return file == path })
+		}
+	}
+	affected := e.AffectedBy(files)
+	return slices.DeleteFunc(targets, func(t *estate.Target) bool { return !affected[t.Unit] }), nil
+}
+
+func (w *workbench) dialect() tfconfig.Dialect { return tfconfig.Dialect{OpenTofu: w.client.OpenTofu} }

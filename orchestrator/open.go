@@ -1,0 +1,104 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/console"
+	"github.com/tfcache/tfcache/orchestrator/internal/install"
+	"github.com/tfcache/tfcache/orchestrator/internal/process"
+	"github.com/tfcache/tfcache/orchestrator/internal/report"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/storage"
+)
+
+// workbench is what every command of this package works with.
+type workbench struct {
+	Options // with its defaults filled in
+
+	cache     *cache.Cache
+	client    *client.Client
+	session   *install.Session
+	processes *process.Group
+	console   *console.Console
+	configs   *tfconfig.Memo
+
+	stopListening func()
+}
+
+// open readies the cache, the client and a session. Until Close, SIGINT and
+// SIGTERM end the returned context and reach each child once.
+func open(ctx context.Context, options Options) (_ *workbench, _ context.Context, err error) {
+	w := &workbench{configs: new(tfconfig.Memo)}
+	if w.Options, err = options.withDefaults(); err != nil {
+		return nil, nil, err
+	}
+	w.console = console.New(w.Stdout, w.Stderr, w.Env)
+	w.Log = w.console.Logger(w.Log)
+	w.processes = process.NewGroup(w.Parallelism)
+	interruptible, stop := w.processes.Listen(ctx)
+	w.stopListening = stop
+
+	w.cache, err = openCache(interruptible, w.Options)
+	if err == nil {
+		w.client, err = client.Find(interruptible, w.ClientPath, w.cache.Local("clients"))
+	}
+	if err == nil {
+		w.session, err = install.Open(interruptible, install.Options{
+			Cache: w.cache, Client: w.client, Processes: w.processes, Env: w.Env, Configs: w.configs,
+			Route: install.Route(w.Route), Link: install.Link(w.Link), FastInit: !w.OrdinaryInit,
+			Offline: w.Offline, Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Log: w.Log,
+		})
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, w.Close())
+	}
+	return w, interruptible, nil
+}
+
+// openCache takes options whose defaults are filled in.
+func openCache(ctx context.Context, o Options) (_ *cache.Cache, err error) {
+	options := cache.Options{Dir: o.CacheDir, Offline: o.Offline, MaxSize: o.MaxSize, Log: o.Log}
+	if o.Storage.URL != "" {
+		if options.Bucket, err = storage.OpenS3(ctx, o.Storage); err != nil {
+			return nil, err
+		}
+	}
+	return cache.Open(ctx, options)
+}
+
+// Close may wait for uploads to a bucket, which a signal can cut short.
+func (w *workbench) Close() (err error) {
+	if w.session != nil {
+		err = w.session.Close()
+	}
+	w.stopListening()
+	if w.cache != nil {
+		err = errors.Join(err, w.cache.Close())
+	}
+	return err
+}
+
+func (w *workbench) traffic() report.Traffic {
+	stats := w.cache.Stats()
+	return report.Traffic{Downloads: int(stats.Downloads), Downloaded: stats.BytesIn, Saved: stats.BytesSaved}
+}
+
+// downloading describes the live downloads for a status line, or is empty.
+func (w *workbench) downloading() string {
+	var names []string
+	var done, total int64
+	for _, flight := range w.cache.Flights() {
+		names = append(names, flight.Package.Provider.Type)
+		done, total = done+flight.Done, total+max(flight.Total, flight.Done)
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("downloading %s of %s (%s)", quantity.Size(done), quantity.Size(total), strings.Join(names, ", "))
+}

@@ -1,0 +1,182 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/history"
+	"github.com/tfcache/tfcache/orchestrator/internal/report"
+	"github.com/tfcache/tfcache/orchestrator/internal/runner"
+)
+
+// Run runs the client with args in every chosen unit, in dependency order,
+// initialising first where that is needed.
+//
+// The exit code is 1 if any unit failed, else 2 if -detailed-exitcode found
+// changes, else 0; for a lone unit it is the client's own. An error is
+// tfcache's own, and goes with exit code 1.
+//
+// While it runs, SIGINT and SIGTERM do not end the process: each client is
+// interrupted once and waited for. Cancelling ctx does the same.
+func Run(ctx context.Context, options Options, args []string) (exit int, err error) {
+	if len(args) == 0 {
+		return 1, errors.New(`give the client's arguments after "--", as in "tfcache run -- plan"`)
+	}
+	files, err := options.Run.reportFiles()
+	if err != nil {
+		return 1, err
+	}
+	w, ctx, err := open(ctx, options)
+	if err != nil {
+		return 1, err
+	}
+	exit, err = w.run(ctx, args, files)
+	if err = errors.Join(err, w.Close()); err != nil {
+		return 1, err
+	}
+	return exit, nil
+}
+
+func (w *workbench) run(ctx context.Context, args []string, files []reportFile) (exit int, err error) {
+	parsed, err := client.ParseArgs(args, w.Env)
+	if err != nil {
+		return 1, err
+	}
+	// These have no unit to run in, or none yet.
+	here := client.Call{Dir: w.Dir, Args: args, Env: w.Env, Stdin: w.Stdin, Stdout: w.Stdout, Stderr: w.Stderr}
+	if parsed.Help || parsed.Command == "version" {
+		return w.processes.Run(ctx, w.client.Command(here))
+	}
+	e, err := w.loadEstate(w.dialect(), w.configs, parsed.Chdir)
+	if err != nil {
+		return 1, err
+	}
+	if parsed.Command == "init" && len(e.Targets())+e.LeftOut()+len(e.Terragrunt) == 0 && parsed.Has("from-module") {
+		return w.session.Init(ctx, here)
+	}
+	if len(e.Terragrunt) > 0 {
+		return 1, fmt.Errorf("this is a Terragrunt estate (%s), whose inputs and backends only Terragrunt knows. Give it the cache like this:\n  %s\nTo run other folders without it, exclude Terragrunt's in %s",
+			filepath.Join(e.Terragrunt[0], "terragrunt.hcl"),
+			usertext.ShellLine(append([]string{"tfcache", "exec", "--", "terragrunt", "run", "--all", "--"}, args...)...), estate.FileName)
+	}
+	past := history.Open(w.cache.Local("runs"), e.Root)
+	targets, err := w.choose(ctx, e)
+	if err == nil && w.Run.Failed {
+		targets, err = onlyUnfinished(targets, past)
+	}
+	if err != nil {
+		return 1, err
+	}
+	w.introduce(e, targets)
+
+	summary, err := runner.Run(ctx, w.runnerOptions(e, targets, args, past))
+	if summary.Started.IsZero() {
+		return 1, err
+	}
+	if w.Run.Timings {
+		w.console.Err.Print(summary.Timings())
+	}
+	for _, file := range files {
+		err = errors.Join(err, file.write(summary))
+	}
+	if lost := w.console.Lost(); lost != nil {
+		err = errors.Join(err, fmt.Errorf("the run has ended, but some of its output was lost: %w", lost))
+	}
+	return summary.Exit, err
+}
+
+func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, args []string, past *history.History) runner.Options {
+	commandLine := w.Run.CommandLine
+	if commandLine == nil {
+		commandLine = []string{"tfcache", "run"}
+	}
+	return runner.Options{
+		Estate: e, Targets: targets, Narrowed: len(w.Filters) > 0 || w.ChangedSince != "" || w.Run.Failed, Retrying: w.Run.Failed,
+		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
+		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
+		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, CountChanges: w.Run.ReportFile != "",
+		Client: w.client, Processes: w.processes, Installer: w.session, History: past,
+		Scratch: w.cache.Scratch, Traffic: w.traffic, Downloading: w.downloading,
+		Stdin: w.Stdin, Console: w.console, Log: w.Log,
+	}
+}
+
+func onlyUnfinished(targets []*estate.Target, past *history.History) ([]*estate.Target, error) {
+	names, remembered := past.Unfinished()
+	if !remembered {
+		return nil, errors.New("--failed: no earlier run of this estate is remembered in the cache folder")
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(targets, func(t *estate.Target) bool {
+		_, unfinished := slices.BinarySearch(names, t.Name)
+		return !unfinished
+	}), nil
+}
+
+// introduce says what was found. A lone unit that is no surprise needs no introduction.
+func (w *workbench) introduce(e *estate.Estate, targets []*estate.Target) {
+	chosen, found, left := len(estate.UnitsOf(targets)), len(estate.UnitsOf(e.Targets())), e.LeftOut()
+	if chosen == 1 && (found > 1 || left == 0) {
+		return
+	}
+	line := quantity.Count(found, "unit")
+	if chosen == 0 {
+		line = "Nothing to do: none of " + line + " is chosen"
+	} else if chosen < found {
+		line = fmt.Sprintf("%d of %s", chosen, line)
+	}
+	if left > 0 {
+		line += fmt.Sprintf(`; %s with configuration left out (see "tfcache graph")`, quantity.Count(left, "folder"))
+	}
+	w.console.Err.Print(line)
+}
+
+// reportFile is a file to write after a run.
+type reportFile struct {
+	path   string
+	render func(report.Run) ([]byte, error)
+}
+
+// reportFiles finds what would keep a report from being written before the run, not after it.
+func (o RunOptions) reportFiles() (files []reportFile, err error) {
+	if o.ReportFile != "" {
+		render, err := report.Format(o.ReportFile)
+		if err != nil {
+			return nil, fmt.Errorf("--report-file %w", err)
+		}
+		files = append(files, reportFile{o.ReportFile, render})
+	}
+	if o.TraceFile != "" {
+		files = append(files, reportFile{o.TraceFile, report.Run.Trace})
+	}
+	for _, file := range files {
+		if info, err := os.Stat(file.path); err == nil && info.IsDir() {
+			return nil, fmt.Errorf("cannot write %s: it is a folder", file.path)
+		}
+		if err := os.MkdirAll(filepath.Dir(file.path), 0o777); err != nil {
+			return nil, fmt.Errorf("cannot write %s: %w", file.path, err)
+		}
+	}
+	return files, nil
+}
+
+func (f reportFile) write(summary report.Run) error {
+	data, err := f.render(summary)
+	if err != nil {
+		return err
+	}
+	// A link, a pipe or a device is written through, not replaced.
+	if info, err := os.Lstat(f.path); err == nil && !info.Mode().IsRegular() {
+		return os.WriteFile(f.path, data, 0o666)
+	}
+	return atomicfile.Write(f.path, data, 0o666)
+}
