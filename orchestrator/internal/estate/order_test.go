@@ -1,0 +1,200 @@
+package estate
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func keeps(kind, settings string) string {
+	return fmt.Sprintf("terraform {\n  backend %q {\n%s\n  }\n}\n", kind, strings.ReplaceAll(settings, ", ", "\n"))
+}
+
+func reads(kind, settings string) string {
+	return fmt.Sprintf("data \"terraform_remote_state\" \"r\" {\n  backend = %q\n  config = { %s }\n}\n", kind, settings)
+}
+
+func readsUnit(name string) string { return reads("local", `path = "../`+name+`/terraform.tfstate"`) }
+
+func TestInferredEdges(t *testing.T) {
+	const s3, azure = `bucket = "b", key = "net"`, `storage_account_name = "s", container_name = "c", key = "net"`
+	for name, c := range map[string]struct {
+		net, app string
+		more     files
+		why      string // if there is no edge
+	}{
+		"local":               {net: provider, app: readsUnit("net")},
+		"local, with a path":  {net: keeps("local", `path = "../state/net"`), app: reads("local", `path = "${path.module}/../state/net"`)},
+		"s3":                  {net: keeps("s3", s3), app: reads("s3", s3+`, region = var.region`)},
+		"gcs":                 {net: keeps("gcs", `bucket = "b", prefix = "net/"`), app: reads("gcs", `bucket = "b", prefix = "net"`)},
+		"azurerm":             {net: keeps("azurerm", azure), app: reads("azurerm", azure)},
+		"in a module":         {net: backend, app: calls("../modules/m"), more: files{"modules/m/main.tf": readsUnit("net")}},
+		"another bucket":      {net: keeps("s3", s3), app: reads("s3", `bucket = "c", key = "net"`), why: "no unit is known to keep s3 state c/net"},
+		"a computed key":      {net: keeps("s3", s3), app: reads("s3", `bucket = "b", key = var.key`), why: "its key is computed"},
+		"an unknown backend":  {net: backend, app: reads("consul", `path = "net"`), why: "the consul backend is not followed"},
+		"dropped by the user": {net: backend, app: readsUnit("net"), more: files{FileName: `unit "app" { not_after = ["net"] }`}, why: "none"},
+		"a workspace's own key": {
+			net: keeps("s3", s3), app: reads("s3", `bucket = "b", key = "env:/blue/net"`), more: files{FileName: `unit "net" { workspaces = ["blue"] }`},
+		},
+		"settings from backend_config": {
+			net: keeps("s3", ""), app: reads("s3", s3),
+			more: files{FileName: `unit "net" { backend_config = ["all.tfbackend", "key=${unit.path}"] }`, "all.tfbackend": "bucket = \"b\"\r\n"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			all := files{"net/main.tf": c.net, "app/main.tf": backend + c.app}
+			maps.Copy(all, c.more)
+			app, why := all.load(t, ".").Units[0], "none"
+			if len(app.Unresolved) > 0 {
+				why = app.Unresolved[0].Why
+			}
+			if len(app.After) == 1 && app.After[0].To.Name == "net" && app.After[0].Inferred && why == "none" {
+				why = ""
+			}
+			if why != c.why {
+				t.Errorf("edges %v, unresolved %q; want %q", app.After, why, c.why)
+			}
+		})
+	}
+}
+
+func TestCycles(t *testing.T) {
+	t.Run("declared", func(t *testing.T) {
+		e := files{
+			FileName:    "unit \"a\" { after = [\"b\"] }\nunit \"b\" { after = [\"c\"] }\nunit \"c\" { after = [\"a\"] }",
+			"a/main.tf": backend, "b/main.tf": backend, "c/main.tf": backend,
+		}.load(t, ".")
+		if _, _, err := e.Order(e.Units); err == nil || !strings.Contains(err.Error(), "a -> b -> c -> a\n  a is after b (tfcache.hcl:1)") {
+			t.Errorf("got %v", err)
+		}
+	})
+	t.Run("a glob does not cover its own unit", func(t *testing.T) {
+		e := files{FileName: `unit "a" { after = ["*"] }`, "a/main.tf": backend, "b/main.tf": backend}.load(t, ".")
+		if order, cycle, err := e.Order(e.Units); err != nil || cycle != nil || len(order[e.Units[0]]) != 1 {
+			t.Errorf("got %v, %v, %v", order, cycle, err)
+		}
+	})
+	t.Run("inferred", func(t *testing.T) {
+		e := files{"a/main.tf": backend + readsUnit("b"), "b/main.tf": backend + readsUnit("a"), "c/main.tf": backend + readsUnit("a")}.load(t, ".")
+		order, cycle, err := e.Order(e.Units)
+		if err != nil || cycle == nil || !strings.Contains(cycle.Error(), "b reads the state of a (b/main.tf:4)") {
+			t.Fatalf("got %v, %v", cycle, err)
+		}
+		if len(order) != 1 || order[e.Units[2]][0].Name != "a" {
+			t.Errorf("only the edge outside the cycle should be left: %v", order)
+		}
+		if _, cycle, _ := e.Order(e.Units[1:]); cycle != nil {
+			t.Errorf("one unit of a cycle needs no order, yet: %v", cycle)
+		}
+	})
+}
+
+func twoEnvironments() files {
+	return files{
+		FileName: `
+unit "*/app" {
+  after     = ["${unit.path}/../db"]
+  var_files = ["vars/${unit.parent}.tfvars"]
+}
+unit "prod/app" { workspaces = ["blue", "green"] }
+unit "dns" { watch = ["zones/**"] }`,
+		"dev/net/main.tf": backend + calls("../../modules/net"), "dev/db/main.tf": backend + readsUnit("net"), "dev/app/main.tf": backend,
+		"prod/net/main.tf": backend, "prod/db/main.tf": backend + readsUnit("net"), "prod/app/main.tf": backend,
+		"dns/main.tf": backend, "dns/common.tf": "-> ../shared/common.txt", "dns/inner/main.tf": backend, "shared/common.txt": plain, "zones/a/b.txt": "",
+		"modules/net/main.tf": calls("../subnet") + strings.Replace(calls("../gone"), `"m"`, `"n"`, 1), "modules/subnet/main.tf": plain,
+	}
+}
+
+func TestFilter(t *testing.T) {
+	e := twoEnvironments().load(t, ".")
+	for filters, want := range map[string]string{
+		"dns":                 "dns",
+		"./dns/":              "dns",
+		"dns/**":              "dns dns/inner",
+		"*/db dns":            "dev/db dns prod/db",
+		"dev/app...":          "dev/app dev/db dev/net",
+		"...dev/db":           "dev/app dev/db",
+		"...dev/db...":        "dev/app dev/db dev/net",
+		"...^dev/net":         "dev/app dev/db",
+		"!{dev,dns}/** !*/db": "prod/app@blue prod/app@green prod/net",
+		"dev/* !...dev/db":    "dev/net",
+		"prod/app@green":      "prod/app@green",
+		"prod":                `--filter: "prod" matches no unit; for those below it, write "prod/**"`,
+		"!porD/**":            `--filter: "porD/**" matches no unit; patterns start from ` + e.Root,
+		"prod/app@bleu":       `--filter: "prod/app@bleu" matches no workspace that tfcache.hcl lists`,
+	} {
+		targets, err := e.Filter(strings.Fields(filters))
+		got := names(targets)
+		if err != nil {
+			got = err.Error()
+		}
+		if got != want {
+			t.Errorf("%s gave %q, want %q", filters, got, want)
+		}
+	}
+	below := twoEnvironments().load(t, "dev")
+	if targets, err := below.Filter([]string{"./db", "*/net"}); names(targets) != "dev/db dev/net" {
+		t.Errorf("from below: %q, %v", names(targets), err)
+	}
+}
+
+func FuzzFilter(f *testing.F) {
+	for _, seed := range []string{"...^dev/*...", "!prod/app@b*", "", "@", "...", "[", "{a,", "../..", `\`} {
+		f.Add(seed)
+	}
+	e := twoEnvironments().load(f, "dev")
+	f.Fuzz(func(t *testing.T, filter string) {
+		targets, _ := e.Filter([]string{filter})
+		if slices.ContainsFunc(targets, func(target *Target) bool { return !strings.HasPrefix(target.Name, "dev/") }) {
+			t.Errorf("%q reaches outside the folder asked for: %s", filter, names(targets))
+		}
+	})
+}
+
+func TestAffectedBy(t *testing.T) {
+	e := twoEnvironments().load(t, ".")
+	for file, want := range map[string][]string{
+		"README.md":                    nil,
+		"prod/db/deleted.tf":           {"prod/app", "prod/db"},
+		"dns/templates/record.tftpl":   {"dns"},
+		"dns/inner/main.tf":            {"dns/inner"},
+		"shared/common.txt":            {"dns"},
+		"zones/a/b.txt":                {"dns"},
+		"vars/dev.tfvars":              {"dev/app"},
+		"modules/subnet/files/init.sh": {"dev/app", "dev/db", "dev/net"},
+		"modules/gone/main.tf":         {"dev/app", "dev/db", "dev/net"},
+		"modules":                      {"dev/app", "dev/db", "dev/net"},
+		FileName:                       {"dev/app", "dev/db", "dev/net", "dns", "dns/inner", "prod/app", "prod/db", "prod/net"},
+	} {
+		var got []string
+		for unit := range e.AffectedBy([]string{e.path(file)}) {
+			got = append(got, unit.Name)
+		}
+		slices.Sort(got)
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: %s", file, diff)
+		}
+	}
+}
+
+func BenchmarkOrdering5000Units(b *testing.B) {
+	all := files{FileName: `unit "*/u[1-9]" { after = ["${unit.path}/../u0"] }`, "modules/m/main.tf": plain}
+	for i := range 5000 {
+		all[fmt.Sprintf("e%d/u%d/main.tf", i/10, i%10)] = keeps("s3", fmt.Sprintf(`bucket = "b", key = "%d"`, i)) +
+			reads("s3", fmt.Sprintf(`bucket = "b", key = "%d"`, i-1)) + calls("../../modules/m")
+	}
+	root := all.writeIn(b, b.TempDir())
+	for b.Loop() {
+		e, err := loadFrom(root)
+		if err != nil {
+			b.Fatal(err)
+		}
+		if order, _, err := e.Order(e.Units); err != nil || len(order) != 4999 {
+			b.Fatal(len(order), err)
+		}
+	}
+}
