@@ -1,0 +1,180 @@
+package storage_test
+
+import (
+	"encoding/pem"
+	"errors"
+	"io"
+	"io/fs"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	miniogo "github.com/minio/minio-go/v7"
+
+	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/internal/testbed/minio"
+	"github.com/tfcache/tfcache/storage"
+)
+
+func write(t *testing.T, name, content string) string {
+	path := filepath.Join(t.TempDir(), name)
+	testbed.Must(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// sealEnvironment leaves no source of credentials but those that a test then sets.
+func sealEnvironment(t *testing.T) {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "AWS_") {
+			t.Setenv(name, "")
+		}
+	}
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", write(t, "credentials", ""))
+	t.Setenv("AWS_CONFIG_FILE", write(t, "config", ""))
+}
+
+func refused(t *testing.T, options storage.S3Options, words string) {
+	t.Helper()
+	_, err := storage.OpenS3(t.Context(), options)
+	if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), minio.SecretKey) {
+		t.Errorf("got %v; want an error with %q and no secret", err, words)
+	}
+}
+
+func TestS3(t *testing.T) {
+	sealEnvironment(t)
+	server := minio.Start(t)
+
+	t.Run("a wrong setting fails at the start, with the cause", func(t *testing.T) {
+		bucket := server.Bucket(t)
+		for words, change := range map[string]func(*storage.S3Options){
+			`"no-such-bucket" does not exist`: func(o *storage.S3Options) { o.URL = "s3://no-such-bucket" },
+			"SignatureDoesNotMatch":           func(o *storage.S3Options) { o.SecretKey = "another-secret" },
+			"InvalidAccessKeyId":              func(o *storage.S3Options) { o.AccessKey = "nobody" },
+			"speaks plain HTTP":               func(o *storage.S3Options) { o.Endpoint = strings.TrimPrefix(o.Endpoint, "http://") },
+			"like s3://bucket/prefix":         func(o *storage.S3Options) { o.URL = "gs://bucket" },
+			"may not hold credentials":        func(o *storage.S3Options) { o.URL = "s3://key:" + minio.SecretKey + "@bucket" },
+			"no path or credentials":          func(o *storage.S3Options) { o.Endpoint = "http://key:" + minio.SecretKey + "@127.0.0.1" },
+			"use AES256 or aws:kms":           func(o *storage.S3Options) { o.Encryption = "rot13" },
+			"takes no KMS key":                func(o *storage.S3Options) { o.Encryption, o.KMSKey = "AES256", "key" },
+			"holds no PEM certificate":        func(o *storage.S3Options) { o.CAFile = write(t, "ca.pem", "text") },
+		} {
+			options := bucket.Options()
+			change(&options)
+			refused(t, options, words)
+		}
+	})
+
+	t.Run("an outage opens, and is never a miss", func(t *testing.T) {
+		bucket := server.Bucket(t)
+		bucket.SetDown(true)
+		s := bucket.Open(t)
+		if _, err := s.Stat(t.Context(), "key"); !errors.Is(err, storage.ErrUnavailable) || errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("got %v", err)
+		}
+		bucket.SetDown(false)
+		put(t, s, "key", "x")
+	})
+
+	t.Run("swap lets one writer win", func(t *testing.T) {
+		s := server.Bucket(t).Open(t)
+		first, err := s.Swap(t.Context(), "key", []byte("1"), "")
+		testbed.Must(t, err)
+		_, again := s.Swap(t.Context(), "key", []byte("x"), "")
+		second, err := s.Swap(t.Context(), "key", []byte("2"), first)
+		testbed.Must(t, err)
+		_, stale := s.Swap(t.Context(), "key", []byte("y"), first)
+		info, _ := s.Stat(t.Context(), "key")
+		if got, _ := get(t.Context(), s, "key"); got != "2" || info.Version != second || !errors.Is(again, storage.ErrConflict) || !errors.Is(stale, storage.ErrConflict) {
+			t.Errorf("content %q at %s; second create %v; stale swap %v", got, info.Version, again, stale)
+		}
+	})
+
+	t.Run("blobs are encrypted as asked, below the prefix", func(t *testing.T) {
+		bucket := server.Bucket(t)
+		for want, change := range map[string]func(*storage.S3Options){
+			"AES256":  func(o *storage.S3Options) { o.Encryption = "aes256" },
+			"aws:kms": func(o *storage.S3Options) { o.KMSKey = minio.KMSKey },
+		} {
+			options := bucket.Options()
+			change(&options)
+			s, err := storage.OpenS3(t.Context(), options)
+			testbed.Must(t, err)
+			put(t, s, "key", "plain")
+			object, err := server.Client.StatObject(t.Context(), bucket.Name, "cache/key", miniogo.StatObjectOptions{})
+			testbed.Must(t, err)
+			if got, _ := get(t.Context(), s, "key"); got != "plain" || object.Metadata.Get("X-Amz-Server-Side-Encryption") != want {
+				t.Errorf("%s: content %q, headers %v", want, got, object.Metadata)
+			}
+			version, err := s.Swap(t.Context(), want[:3], []byte("1"), "")
+			testbed.Must(t, err)
+			_, err = s.Swap(t.Context(), want[:3], []byte("2"), version)
+			testbed.Must(t, err)
+		}
+	})
+
+	t.Run("a private authority is trusted only when named", func(t *testing.T) {
+		bucket := server.Bucket(t)
+		front := httptest.NewUnstartedServer(bucket)
+		front.Config.ErrorLog = log.New(io.Discard, "", 0)
+		front.StartTLS()
+		defer front.Close()
+		options := bucket.Options()
+		options.Endpoint = front.URL
+		refused(t, options, "S3 CA file")
+		certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}))
+		for _, text := range []string{certificate, "\ufeff" + strings.ReplaceAll(certificate, "\n", "\r\n")} {
+			options.CAFile = write(t, "ca.pem", text)
+			s, err := storage.OpenS3(t.Context(), options)
+			testbed.Must(t, err)
+			put(t, s, "key", "x")
+		}
+	})
+
+	t.Run("keys come from AWS's usual places", func(t *testing.T) {
+		bucket := server.Bucket(t)
+		options := storage.S3Options{URL: bucket.URL}
+		t.Setenv("AWS_ENDPOINT_URL", bucket.Endpoint)
+		works := func() {
+			t.Helper()
+			s, err := storage.OpenS3(t.Context(), options)
+			testbed.Must(t, err)
+			put(t, s, "key", "x")
+		}
+		refused(t, options, "no AWS credentials")
+
+		t.Setenv("AWS_SHARED_CREDENTIALS_FILE", write(t, "credentials",
+			"[ci]\r\naws_access_key_id = "+minio.AccessKey+"\r\naws_secret_access_key = "+minio.SecretKey+"\r\n"))
+		t.Setenv("AWS_PROFILE", "ci")
+		works()
+		t.Setenv("AWS_PROFILE", "typo")
+		refused(t, options, `the profile "typo"`)
+
+		t.Setenv("AWS_ACCESS_KEY_ID", minio.AccessKey)
+		refused(t, options, "set both")
+		t.Setenv("AWS_SECRET_ACCESS_KEY", minio.SecretKey)
+		works()
+	})
+
+	t.Run("a body cut short is an error", func(t *testing.T) {
+		bucket := server.Bucket(t)
+		s := bucket.Open(t)
+		put(t, s, "key", "0123456789")
+		bucket.Use(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			whole := httptest.NewRecorder()
+			next.ServeHTTP(whole, r)
+			for name, values := range whole.Header() {
+				w.Header()[name] = values
+			}
+			_, _ = w.Write(whole.Body.Bytes()[:5])
+		})
+		if got, err := get(t.Context(), s, "key"); !errors.Is(err, storage.ErrUnavailable) {
+			t.Errorf("got %q, %v", got, err)
+		}
+	})
+}
