@@ -63,7 +63,7 @@ func printValue(node ast.Node, margin string) string {
 	if literal.Type == token.STRING || literal.Type == token.HEREDOC {
 		return quote(literal.Value().(string))
 	}
-	return literal.Text
+	return strings.TrimSpace(literal.Text) // the scanner takes the line end into a number like 0e
 }
 
 func printHost(host svchost.Hostname, services map[string]string) string {
