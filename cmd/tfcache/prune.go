@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/registry"
+)
+
+func newPrune(g *globals) *cobra.Command {
+	var (
+		bucket  bucketFlags
+		options cache.PruneOptions
+		maxSize int64
+		age     quantity.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "prune",
+		Short: "Remove the least recently used packages",
+		Long: `Remove what has not been used for --older-than, then the least recently used
+until the rest fits in --max-size. What a unit still links or a run is using
+stays, unless --force is given. It is safe beside running units and servers.
+
+With --storage, packages leave the bucket as well as the cache folder, and
+--max-size on the command line measures the bucket. From the environment or a
+file it is the folder's bound, and is not applied to a bucket.`,
+		Example: "  tfcache prune --max-size 10GB --older-than 30d --dry-run",
+		Args:    cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	bucket.bind(flags)
+	maxSizeFlag(flags, &maxSize)
+	flags.Var(&age, "older-than", "remove what has not been used for this long, like 30d")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "say what would be removed, and remove nothing")
+	flags.BoolVar(&options.Force, "force", false, "also remove what units link and runs are using")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// A shared setting of 0 means "no bound" to the other commands.
+		if typed(flags, "max-size") || maxSize > 0 && bucket.options.URL == "" {
+			options.MaxSize = &maxSize
+		}
+		if flags.Changed("older-than") {
+			options.UnusedSince = time.Now().Add(-time.Duration(age))
+		} else if options.MaxSize == nil {
+			return errors.New("say what to remove with --max-size or --older-than; --max-size 0 takes all that no unit links")
+		}
+		return withCache(cmd, g, &bucket, func(ctx context.Context, c *cache.Cache) error {
+			pruned, err := c.Prune(ctx, options)
+			if err = errors.Join(err, printRemoved(cmd, pruned.Removed, *asJSON)); err == nil {
+				cmd.PrintErr(pruneSummary(pruned, options))
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+// typed reports whether a flag was on the command line itself.
+func typed(flags *pflag.FlagSet, name string) (found bool) {
+	flags.Visit(func(flag *pflag.Flag) { found = found || flag.Name == name })
+	return found
+}
+
+func printRemoved(cmd *cobra.Command, removed []cache.Stock, asJSON bool) error {
+	type line struct {
+		Packages []packageName   `json:"packages"`
+		Module   bool            `json:"module,omitempty"`
+		Digest   registry.Digest `json:"sha256"`
+		Size     int64           `json:"size"`
+		LastUsed time.Time       `json:"last_used"`
+	}
+	var lines []line
+	var rows [][]string
+	for _, stock := range removed {
+		l, names := line{[]packageName{}, stock.Module, stock.Digest, stock.Size, stock.LastUse.UTC()}, []string{}
+		for _, pkg := range stock.Packages {
+			l.Packages, names = append(l.Packages, nameOf(pkg)), append(names, pkg.String())
+		}
+		if stock.Module {
+			names = append(names, fmt.Sprintf("module archive %.12s", stock.Digest))
+		} else if len(names) == 0 {
+			names = append(names, fmt.Sprintf("unpacked files %.12s", stock.Digest))
+		}
+		lines, rows = append(lines, l), append(rows, []string{strings.Join(names, ", "), quantity.Size(stock.Size).String(), daysAgo(stock.LastUse)})
+	}
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), lines)
+	}
+	return printTable(cmd.OutOrStdout(), rows)
+}
+
+func pruneSummary(pruned cache.Pruned, options cache.PruneOptions) string {
+	amount := func(stocks []cache.Stock) string {
+		var size int64
+		for _, stock := range stocks {
+			size += stock.Size
+		}
+		return fmt.Sprintf("%s (%s)", quantity.Count(len(stocks), "package"), quantity.Size(size))
+	}
+	verb := "Removed"
+	if options.DryRun {
+		verb = "Would remove"
+	}
+	text := fmt.Sprintf("%s %s, leaving %s.\n", verb, amount(pruned.Removed), quantity.Size(pruned.Left))
+	var spared []string
+	if len(pruned.Linked) > 0 {
+		spared = append(spared, amount(pruned.Linked)+" linked by units")
+	}
+	if len(pruned.InUse) > 0 {
+		spared = append(spared, amount(pruned.InUse)+" in use")
+	}
+	if len(spared) == 0 {
+		return text
+	}
+	lead := "Kept"
+	if options.MaxSize != nil && pruned.Left > *options.MaxSize {
+		lead = fmt.Sprintf("That is over --max-size %s, because of", quantity.Size(*options.MaxSize))
+	}
+	return text + fmt.Sprintf("%s %s; --force removes those too.\n", lead, strings.Join(spared, " and "))
+}

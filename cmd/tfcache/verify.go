@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
+	"github.com/spf13/cobra"
+
+	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator"
+	"github.com/tfcache/tfcache/registry"
+)
+
+func newVerify(g *globals) *cobra.Command {
+	var bucket bucketFlags
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Hash everything in the cache again, and name what is damaged",
+		Long: `Hash every archive and unpacked file again, and check every signature, in the
+cache folder and in the bucket of --storage. Exit 1 if anything is damaged.
+
+--repair takes a sound copy from the folder or the bucket, or else fetches one
+with your CLI config's mirrors and credentials. What no source has any more is
+removed. Exit 0 if all was repaired.`,
+		Args: cobra.NoArgs,
+	}
+	bucket.bind(cmd.Flags())
+	repair := cmd.Flags().Bool("repair", false, "fetch or rebuild what is damaged")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return withCache(cmd, g, &bucket, func(ctx context.Context, c *cache.Cache) error {
+			audit, err := c.Verify(ctx)
+			if err != nil {
+				return fmt.Errorf("the cache could not be checked: %w", err)
+			}
+			var failures []error
+			if *repair {
+				failures = c.Repair(ctx, audit.Damage, userSources(ctx, g))
+			}
+			return reportAudit(cmd, audit, failures, *asJSON)
+		})
+	}
+	return cmd
+}
+
+// userSources reads the CLI config only once a repair needs it.
+func userSources(ctx context.Context, g *globals) cache.Sources {
+	load := sync.OnceValues(func() (*cliconfig.Config, error) {
+		return orchestrator.CLIConfig(ctx, orchestrator.Options{ClientPath: g.tfPath})
+	})
+	return func(provider tfaddr.Provider) ([]cache.Source, error) {
+		config, err := load()
+		if err != nil {
+			return nil, err
+		}
+		blocks := map[svchost.Hostname]registry.Services{}
+		for host, urls := range config.Hosts() {
+			blocks[host] = registry.NewServices(host, urls)
+		}
+		client := registry.NewClient(registry.Options{Token: config.Token, UserAgent: "tfcache/" + version(), Log: g.log})
+		origin := client.Origin(registry.OriginOptions{Services: blocks})
+		sources := []cache.Source{origin}
+		if g.server != nil {
+			sources[0] = client.Server(g.server).Or(origin)
+		}
+		for _, method := range config.Methods(provider) {
+			if method.Kind == cliconfig.NetworkMirror {
+				sources = append(sources, client.Mirror(method.URL))
+			}
+		}
+		return sources, nil
+	}
+}
+
+// reportAudit takes the result of each repair, or nil if none was tried.
+func reportAudit(cmd *cobra.Command, audit cache.Audit, failures []error, asJSON bool) (err error) {
+	type line struct {
+		packageName
+		Place    string `json:"place"`
+		Problem  string `json:"problem"`
+		Repaired bool   `json:"repaired"`
+		Error    string `json:"error,omitempty"`
+	}
+	var lines []line
+	var text strings.Builder
+	for i, damage := range audit.Damage {
+		l := line{packageName: nameOf(damage.Package), Place: damage.Place, Problem: damage.Problem}
+		if l.Provider != "" {
+			text.WriteString(damage.Package.String() + ": ")
+		}
+		fmt.Fprintf(&text, "%s\n  at %s\n", usertext.Printable(l.Problem), l.Place)
+		if failures != nil && failures[i] != nil {
+			l.Error = failures[i].Error()
+			fmt.Fprintf(&text, "  cannot repair: %s\n", l.Error)
+		} else if l.Repaired = failures != nil; l.Repaired {
+			text.WriteString("  repaired\n")
+		}
+		lines = append(lines, l)
+	}
+	if asJSON {
+		err = printJSON(cmd.OutOrStdout(), lines)
+	} else {
+		_, err = fmt.Fprint(cmd.OutOrStdout(), text.String())
+	}
+
+	left := len(slices.DeleteFunc(lines, func(l line) bool { return l.Repaired }))
+	cmd.PrintErrf("Checked %s (%s): ", quantity.Count(audit.Packages, "package"), quantity.Size(audit.Bytes))
+	switch {
+	case len(audit.Damage) == 0:
+		cmd.PrintErrln("nothing is damaged.")
+	case failures == nil:
+		cmd.PrintErrf("%s; run \"tfcache verify --repair\".\n", quantity.Count(left, "fault"))
+	default:
+		cmd.PrintErrf("%d of %s repaired.\n", len(audit.Damage)-left, quantity.Count(len(audit.Damage), "fault"))
+	}
+	return exitWith(min(left, 1), err)
+}
