@@ -1,0 +1,51 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator"
+)
+
+func newDoctor(g *globals) *cobra.Command {
+	var runner runnerFlags
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check this machine's set-up, and say how to mend it",
+		Long: `Check the client, its CLI config, the cache folder, disk space, the links in the
+units under --dir, the bucket, and the server with its certificate. Each finding
+has a remedy. Exit 1 if any is a problem; warnings alone give 0.`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().StringVar(&runner.given.Dir, "dir", ".", "the `folder` whose units are taken")
+	runner.bucket.bind(cmd.Flags())
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		options, err := runner.options(g)
+		if err != nil {
+			return err
+		}
+		findings, err := orchestrator.Doctor(cmd.Context(), options)
+		if err != nil {
+			return err
+		}
+		var rows [][]string
+		for _, f := range findings {
+			if rows = append(rows, []string{f.Level, f.Check, usertext.Printable(f.Detail)}); f.Remedy != "" {
+				rows = append(rows, []string{"", "", "remedy: " + usertext.Printable(f.Remedy)})
+			}
+		}
+		if *asJSON {
+			err = printJSON(cmd.OutOrStdout(), findings)
+		} else {
+			err = printTable(cmd.OutOrStdout(), rows)
+		}
+		if slices.ContainsFunc(findings, func(f orchestrator.Finding) bool { return f.Level == "problem" }) {
+			return exitWith(1, err)
+		}
+		return err
+	}
+	return cmd
+}

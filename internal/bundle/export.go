@@ -1,0 +1,164 @@
+// Package bundle carries packages out of one cache and into another: as a
+// bundle, which is one file that keeps their evidence, or as a folder in the
+// client's own mirror layout. docs/air-gap.md describes both.
+package bundle
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/mod/sumdb/dirhash"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// The folders of a bundle. An archive is named by its digest, and stored once.
+const (
+	providersFolder = "providers/"
+	archivesFolder  = "archives/"
+)
+
+func archiveName(digest registry.Digest) string { return archivesFolder + digest.String() + ".zip" }
+
+// evidenceName is for people who list the bundle: a reader goes by what the file says.
+func evidenceName(evidence registry.Evidence) string {
+	pkg := evidence.Package
+	return providersFolder + path.Join(pkg.Provider.String(), pkg.Version.String(), pkg.Platform.String(), evidence.Digest.String()+".json")
+}
+
+// Build names one archive of a package.
+type Build struct {
+	Package registry.Package
+	Digest  registry.Digest
+}
+
+// Selection is what to export.
+type Selection struct {
+	Packages []cache.Entry
+	// Skipped are cached only as unpacked files, from which no archive can be made.
+	Skipped []registry.Package
+}
+
+// Select finds builds in the cache. All of them must be there.
+func Select(ctx context.Context, c *cache.Cache, builds []Build) (Selection, error) {
+	all, err := SelectAll(ctx, c, nil)
+	if err != nil {
+		return Selection{}, err
+	}
+	wanted, found := map[Build]bool{}, map[Build]bool{}
+	for _, build := range builds {
+		wanted[build] = true
+	}
+	var chosen Selection
+	for _, entry := range all.Packages {
+		if build := (Build{entry.Package, entry.Digest}); wanted[build] {
+			chosen.Packages, found[build] = append(chosen.Packages, entry), true
+		}
+	}
+	if at := slices.IndexFunc(builds, func(b Build) bool { return !found[b] }); at >= 0 {
+		return Selection{}, fmt.Errorf("the archive of %s left the cache before it was exported; raise --max-size, or export again", builds[at].Package)
+	}
+	return chosen, nil
+}
+
+// SelectAll takes all that is cached for the platforms, or for any if none is given.
+func SelectAll(ctx context.Context, c *cache.Cache, platforms []registry.Platform) (chosen Selection, _ error) {
+	entries, err := c.Packages(ctx)
+	if err != nil {
+		return Selection{}, err
+	}
+	for _, entry := range c.Preferred(ctx, entries) {
+		switch {
+		case len(platforms) > 0 && !slices.Contains(platforms, entry.Package.Platform):
+		case entry.OnDisk || entry.InBucket:
+			chosen.Packages = append(chosen.Packages, entry)
+		default:
+			chosen.Skipped = append(chosen.Skipped, entry.Package)
+		}
+	}
+	return chosen, nil
+}
+
+// Export writes a bundle to a file, whole or not at all, and returns its SHA-256.
+func Export(ctx context.Context, c *cache.Cache, chosen Selection, file string) (registry.Digest, error) {
+	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
+		return registry.Digest{}, fmt.Errorf("%s is not a file; name the bundle, like bundle.tar, or write a folder with --format mirror", file)
+	}
+	whole := sha256.New()
+	err := atomicfile.Stream(file, 0o644, func(w io.Writer) error {
+		p, err := newPacker(io.MultiWriter(w, whole))
+		if err != nil {
+			return err
+		}
+		packed := map[registry.Digest]bool{}
+		for _, entry := range chosen.Packages {
+			if err := packPackage(ctx, c, p, entry, packed); err != nil {
+				return err
+			}
+		}
+		return p.close()
+	})
+	return digestOf(whole), err
+}
+
+func packPackage(ctx context.Context, c *cache.Cache, p *packer, entry cache.Entry, packed map[registry.Digest]bool) error {
+	evidence, archive, err := c.OpenStored(ctx, entry)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	if err := p.addJSON(evidenceName(evidence), evidence); err != nil || packed[entry.Digest] {
+		return err
+	}
+	packed[entry.Digest] = true
+	return p.addFile(ctx, archiveName(entry.Digest), archive)
+}
+
+// ExportMirror adds the packages to a folder, as the client's "providers
+// mirror" would. That layout has room for one archive of a package: the first.
+func ExportMirror(ctx context.Context, c *cache.Cache, chosen Selection, root string) error {
+	for i, entry := range chosen.Packages {
+		if i > 0 && chosen.Packages[i-1].Package == entry.Package {
+			continue
+		}
+		if err := mirrorPackage(ctx, c, entry, providerFolder(root, entry.Package.Provider)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func mirrorPackage(ctx context.Context, c *cache.Cache, entry cache.Entry, dir string) error {
+	_, archive, err := c.OpenStored(ctx, entry)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return fmt.Errorf("making the mirror's folder: %w", err)
+	}
+	file := filepath.Join(dir, packedName(entry.Package))
+	err = atomicfile.Stream(file, 0o644, func(w io.Writer) error {
+		_, err := io.Copy(w, cancellable{ctx, archive})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// Clients check a mirror's archive by this hash, which counts entries for
+	// folders and so is not always the tree's.
+	hash, err := dirhash.HashZip(file, dirhash.Hash1)
+	if err != nil {
+		return errors.Join(fmt.Errorf("hashing %s: %w", entry.Package, err), os.Remove(file))
+	}
+	return list(dir, entry.Package, registry.Hash(hash))
+}

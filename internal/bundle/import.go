@@ -1,0 +1,135 @@
+package bundle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Imported says what an import added.
+type Imported struct {
+	Packages []registry.Package
+	// Unsigned counts those that came from a mirror, and so have no signature.
+	Unsigned int
+	// Digest is a bundle's SHA-256, and zero for a folder.
+	Digest registry.Digest
+	// Skipped names what is in a folder, but not in the mirror layout.
+	Skipped []string
+}
+
+// importer is one import under way.
+type importer struct {
+	intake *cache.Intake
+	Imported
+}
+
+// Import verifies a bundle, or a folder in the client's mirror layout, and adds
+// it to the cache. If any of it fails, it adds nothing. want, if not nil, is the
+// SHA-256 that a bundle must have.
+func Import(ctx context.Context, c *cache.Cache, path string, want *registry.Digest) (Imported, error) {
+	in := &importer{intake: c.Intake()}
+	defer in.intake.Discard()
+	var err error
+	switch {
+	case !isFolder(path):
+		err = in.readBundle(ctx, path, want)
+	case want != nil:
+		err = errors.New("it is a folder, and --sha256 checks only a bundle")
+	default:
+		err = in.readLayout(ctx, path)
+	}
+	if err != nil {
+		return Imported{}, fmt.Errorf("nothing was imported from %s: %w", path, err)
+	}
+	if err := in.intake.Commit(ctx); err != nil {
+		return Imported{}, fmt.Errorf("%s is sound, but only part of it was imported: %w; import it again", path, err)
+	}
+	return in.Imported, nil
+}
+
+func (in *importer) readBundle(ctx context.Context, path string, want *registry.Digest) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	defer file.Close()
+	bundle, err := unpack(ctx, file, in.intake.Stage)
+	if err != nil {
+		return err
+	}
+	if in.Digest = bundle.digest; want != nil && *want != in.Digest {
+		return fmt.Errorf("its SHA-256 is %s, not %s; it is another bundle than the one that was exported", in.Digest, want)
+	}
+	// Files in other folders are a later version's, which this one can do without.
+	for _, e := range bundle.entries {
+		if strings.HasPrefix(e.name, providersFolder) {
+			if err := in.readPackage(ctx, bundle, e); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (in *importer) readPackage(ctx context.Context, bundle *contents, e entry) error {
+	var evidence registry.Evidence
+	if err := e.decode(&evidence); err != nil {
+		return damaged("%w", err)
+	}
+	archive, ok := bundle.byName[archiveName(evidence.Digest)]
+	if !ok || evidence.Package.Provider.IsZero() || archive.Digest != evidence.Digest {
+		return damaged("it lacks the package that %q describes", e.name)
+	}
+	return in.add(ctx, evidence, archive.StagedFile)
+}
+
+func (in *importer) add(ctx context.Context, evidence registry.Evidence, archive cache.StagedFile) error {
+	if in.Packages = append(in.Packages, evidence.Package); evidence.Mirrored {
+		in.Unsigned++
+	}
+	return in.intake.AddPackage(ctx, evidence, archive)
+}
+
+func (in *importer) readLayout(ctx context.Context, root string) error {
+	packages, skipped, err := searchLayout(root)
+	if err != nil {
+		return err
+	}
+	if in.Skipped = skipped; len(packages) == 0 {
+		return errors.New("it holds no provider package; name the folder that has HOST/NAMESPACE/TYPE below it")
+	}
+	for _, f := range packages {
+		archive, err := in.stageFound(ctx, f)
+		if err == nil {
+			err = in.add(ctx, registry.Evidence{Package: f.pkg, Filename: packedName(f.pkg), Mirrored: true, MirrorHashes: f.hashes}, archive)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.path, err)
+		}
+	}
+	return nil
+}
+
+func (in *importer) stageFound(ctx context.Context, f found) (cache.StagedFile, error) {
+	if !f.packed {
+		zipped, w := io.Pipe()
+		defer zipped.Close()
+		go func() { w.CloseWithError(zipFolder(ctx, w, f.path)) }()
+		return in.intake.Stage(zipped)
+	}
+	if info, err := os.Stat(f.path); err != nil || !info.Mode().IsRegular() {
+		return cache.StagedFile{}, errors.New("the mirror names this archive, and there is no such file; restore it, or take it out of the JSON file beside it")
+	}
+	file, err := os.Open(f.path)
+	if err != nil {
+		return cache.StagedFile{}, errors.Unwrap(err)
+	}
+	defer file.Close()
+	return in.intake.Stage(cancellable{ctx, file})
+}

@@ -1,0 +1,36 @@
+package orchestrator
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/doctor"
+)
+
+// Finding is the result of one of [Doctor]'s checks.
+type Finding struct {
+	Check string `json:"check"`
+	// Level is "ok", "warning" (it works, but not as well as it could) or
+	// "problem" (something will fail).
+	Level  string `json:"level"`
+	Detail string `json:"detail"`
+	// Remedy is empty if the level is "ok".
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// Doctor checks the client, its CLI config, the cache, disk space, the units'
+// links, and any bucket and server that options name. It mends nothing.
+func Doctor(ctx context.Context, options Options) (findings []Finding, err error) {
+	o, err := options.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range doctor.Examine(ctx, doctor.Options{
+		Dir: o.Dir, CacheDir: o.CacheDir, ClientPath: o.ClientPath, Link: o.Link, Env: o.Env,
+		Storage: o.Storage, Server: o.Server, Offline: o.Offline, Transport: http.DefaultTransport, Now: time.Now(),
+	}) {
+		findings = append(findings, Finding{f.Check, string(f.Level), f.Detail, f.Remedy})
+	}
+	return findings, ctx.Err()
+}

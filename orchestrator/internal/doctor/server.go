@@ -1,0 +1,159 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"runtime"
+	"strings"
+	"time"
+
+	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/storage"
+)
+
+const (
+	serverPatience = 10 * time.Second
+	renewWithin    = 14 * 24 * time.Hour
+)
+
+func (e *examination) checkBucket(ctx context.Context) {
+	if e.Storage.URL == "" {
+		return
+	}
+	bucket, err := storage.OpenS3(ctx, e.Storage)
+	if err == nil {
+		// Opening passes over an outage.
+		ctx, cancel := context.WithTimeout(ctx, serverPatience)
+		defer cancel()
+		_, err = bucket.Stat(ctx, "format")
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		e.explain(Problem, err.Error(), "check --storage, --s3-endpoint and the credentials")
+		return
+	}
+	e.ok("%s answers", bucket)
+}
+
+func (e *examination) checkServer(ctx context.Context) {
+	server := cmp.Or(e.Server, e.configuredServer())
+	switch {
+	case server == nil:
+		e.ok("none is set")
+		return
+	case e.Offline:
+		e.ok("%s was not asked, because of --offline", server.Host)
+		return
+	}
+	reply, err := e.ask(ctx, server.JoinPath("readyz"), "")
+	if err != nil {
+		e.unreachable(server, err)
+		return
+	}
+	if reply.status == http.StatusOK {
+		e.ok("%s is ready", server.Redacted())
+		e.checkToken(ctx, server)
+	} else if e.Server != nil || reply.status >= http.StatusInternalServerError { // else it is some other mirror
+		e.add(Problem, fmt.Sprintf("%s answers /readyz with status %d", server.Redacted(), reply.status),
+			"check that this is a tfcache server's root URL, and read that server's log")
+	} else {
+		e.ok("the mirror %s answers, and is not a tfcache server", server.Host)
+	}
+	e.check = "certificate"
+	e.checkCertificate(server, reply.tls)
+}
+
+type reply struct {
+	status int
+	tls    *tls.ConnectionState
+}
+
+// ask follows no redirect, so the token goes to the server alone.
+func (e *examination) ask(ctx context.Context, address *url.URL, token string) (reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, serverPatience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return reply{}, err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := e.Transport.RoundTrip(request)
+	if err != nil {
+		return reply{}, err
+	}
+	defer response.Body.Close()
+	return reply{response.StatusCode, response.TLS}, nil
+}
+
+func (e *examination) unreachable(server *url.URL, err error) {
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		e.add(Problem, server.Host+" does not speak TLS", "use http:// for a server started with --no-tls, or the address of the proxy in front of it")
+		return
+	}
+	refused, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	if !ok {
+		e.add(Problem, fmt.Sprintf("%s does not answer: %v", server.Redacted(), err), "check that it runs, its address, and HTTPS_PROXY and NO_PROXY")
+		return
+	}
+	e.check = "certificate"
+	remedy := "add its authority to the system's trust store"
+	if runtime.GOOS == "linux" {
+		remedy += ", or to a file that SSL_CERT_FILE names"
+	}
+	remedy += "; a server with a certificate of its own making logs the command when it starts"
+	if _, wrongName := errors.AsType[x509.HostnameError](err); wrongName {
+		remedy = "use one of the certificate's names in the URL, or give the server a certificate for " + server.Hostname()
+	} else if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		remedy = "renew the server's certificate, or correct this machine's clock"
+	}
+	e.add(Problem, fmt.Sprintf("the certificate of %s is not accepted: %v", server.Host, refused.Err), remedy)
+}
+
+func (e *examination) checkToken(ctx context.Context, server *url.URL) {
+	host, err := svchost.ForComparison(server.Host)
+	if err != nil || e.config == nil {
+		return
+	}
+	token, err := e.config.Token(ctx, host)
+	if err != nil {
+		e.add(Problem, err.Error(), "run the credentials helper by hand to see why it fails")
+		return
+	}
+	place := fmt.Sprintf(`a credentials %q block in the CLI config`, host.ForDisplay())
+	if server.Port() == "" {
+		place = "TF_TOKEN_" + strings.NewReplacer("-", "__", ".", "_").Replace(host.String()) + " or " + place
+	}
+	switch reply, err := e.ask(ctx, server.JoinPath("api/v1/status"), token); {
+	case err != nil:
+		e.add(Problem, fmt.Sprintf("cannot ask %s for its status: %v", server.Host, err), "check the token in "+place+" for stray characters, and read the server's log")
+	case reply.status == http.StatusUnauthorized && token == "":
+		e.add(Problem, "it needs a token, and you have none for it", "put one in "+place)
+	case reply.status == http.StatusUnauthorized || reply.status == http.StatusForbidden:
+		e.add(Problem, "it refuses your token", "ask its operator for a new one, and put it in "+place)
+	case reply.status != http.StatusOK:
+		e.add(Problem, fmt.Sprintf("it answers /api/v1/status with status %d", reply.status), "read the server's log")
+	}
+}
+
+func (e *examination) checkCertificate(server *url.URL, state *tls.ConnectionState) {
+	if state == nil {
+		e.add(Warning, server.Host+" is reached over plain HTTP: tokens travel unencrypted, and a plain client cannot use it as a mirror",
+			"serve it over HTTPS, unless only tfcache on this machine uses it")
+		return
+	}
+	ends := state.PeerCertificates[0].NotAfter
+	if ends.Sub(e.Now) < renewWithin {
+		e.add(Warning, "it expires on "+ends.Format(time.DateOnly), "renew it; the server takes up the new file with no restart")
+		return
+	}
+	e.ok("trusted, and valid until %s", ends.Format(time.DateOnly))
+}
