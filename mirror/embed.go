@@ -28,6 +28,10 @@ type Embedding struct {
 	Views func(tfaddr.Provider) (*cache.View, error)
 	// Choose says how to judge a package, and which of its builds to take. It may be nil.
 	Choose func(registry.Package) cache.Choice
+	// Modules is where registries' modules come from. If nil, none is offered.
+	Modules *cache.View
+	// Env is git's environment, for the modules that are in git.
+	Env []string
 	// Platform is the client's, which the mirror protocol does not send. The
 	// default is this program's.
 	Platform registry.Platform
@@ -66,7 +70,8 @@ func Embed(embedding Embedding) (*Embedded, error) {
 
 	p := &protocols{
 		views: embedding.Views, choose: embedding.Choose, status: embeddedStatus,
-		platform: cmp.Or(embedding.Platform, registry.ThisPlatform()),
+		platform:    cmp.Or(embedding.Platform, registry.ThisPlatform()),
+		moduleViews: embedding.moduleViews, gitEnv: embedding.Env,
 	}
 	if p.choose == nil {
 		p.choose = defaultChoice
@@ -85,6 +90,13 @@ func Embed(embedding Embedding) (*Embedded, error) {
 	}))
 	go func() { _ = e.server.Serve(listener) }() // it ends only at Close
 	return e, nil
+}
+
+func (e Embedding) moduleViews(host svchost.Hostname) (*cache.View, error) {
+	if e.Modules == nil {
+		return nil, unserved(host)
+	}
+	return e.Modules, nil
 }
 
 func defaultChoice(registry.Package) cache.Choice { return cache.Choice{} }

@@ -192,7 +192,7 @@ func (s *server) adopt(ctx context.Context, p *policy) {
 	p.view = s.cache.From(p.client.Origin(registry.OriginOptions{Services: p.originServices}))
 	p.protocols = &protocols{
 		views:  func(provider tfaddr.Provider) (*cache.View, error) { return p.viewOf(provider.Hostname) },
-		choose: defaultChoice, status: statusOf, rules: p.rules,
+		choose: defaultChoice, status: statusOf, rules: p.rules, moduleViews: p.viewOf,
 		replies: &recentReplies{now: s.now},
 	}
 	if !p.gate.Open() {

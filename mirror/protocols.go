@@ -30,6 +30,10 @@ type protocols struct {
 	status func(error) int // the answer to a failure
 	rules  rules.Set
 
+	moduleViews func(svchost.Hostname) (*cache.View, error)
+	// gitEnv is git's environment, where no guard replaces it.
+	gitEnv []string
+
 	// platform, if set, is the only one that a mirror's reply needs to name.
 	platform registry.Platform
 	// sign, if set, returns the query that lets a caller read a file.
@@ -46,6 +50,7 @@ func (p *protocols) route(router chi.Router) {
 	get(router, "/v1/providers"+provider+"versions", p.json(p.registryVersions))
 	get(router, "/v1/providers"+provider+"{version}/download/{os}/{arch}", p.json(p.registryRecord))
 	get(router, filesPath+"providers"+provider+"{version}/{platform}/{digest}/{name}", p.handle(p.providerFile))
+	p.routeModules(router)
 }
 
 // newRouter returns a router whose own refusals have the form of all others.

@@ -29,7 +29,7 @@ type Options struct {
 	Transport http.RoundTripper
 	// Token returns the bearer token for a host, or "" if there is none.
 	Token func(context.Context, svchost.Hostname) (string, error)
-	// NetrcFile, if it exists, has logins for the hosts of archives.
+	// NetrcFile, if it exists, has logins for the hosts of providers' archives.
 	NetrcFile string
 	// Guard limits where an origin may send the client. Nil allows any address.
 	Guard     *Guard

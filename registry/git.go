@@ -80,9 +80,6 @@ func (l Location) getGit(ctx context.Context, options FetchOptions, dir string) 
 // ownRepository drops what a git hook's environment says about the repository
 // that it runs in.
 func ownRepository(env []string) []string {
-	if env == nil {
-		env = os.Environ()
-	}
 	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"}, name)

@@ -88,9 +88,6 @@ func (p *gitProxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	c, host := p.client, req.URL.Host
 	watched, dog := watch(req.Context(), c.patience(false))
 	req = req.Clone(watched)
-	if req.Header.Get("Authorization") == "" {
-		c.authorize(req, request{netrc: true})
-	}
 	reply, err := c.transport(req.URL, p.chosen).RoundTrip(req)
 	if err != nil {
 		defer dog.stop()

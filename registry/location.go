@@ -34,7 +34,8 @@ type Location struct {
 	supplied bool
 	chosen   []string
 	// token is the registry's, if it asked for it to be sent along.
-	token string
+	token     string
+	netrcFile string
 	// packed is set when a tfcache server made the archive.
 	packed bool
 	// otherwise may give a second location after this one has failed.

@@ -147,7 +147,7 @@ func parseMirrorArchives(pkg Package, from *url.URL, raw []byte) (evidence Evide
 
 // Download writes the archive to sink. The caller checks its hashes.
 func (m *Mirror) Download(ctx context.Context, services Services, evidence Evidence, sink Sink) error {
-	r := request{chosen: []string{site(m.base)}, patience: m.client.patience(true), netrc: true}
+	r := request{chosen: []string{site(m.base)}, patience: m.client.patience(true), netrcFile: m.client.options.NetrcFile}
 	if evidence.askedAt == m.base.String() {
 		r.url = evidence.archive
 	}

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-getter"
@@ -22,8 +24,8 @@ const maxPages = 10
 type FetchOptions struct {
 	// WorkDir is an empty folder. The caller removes it afterwards.
 	WorkDir string
-	// Env is git's environment, and so has the user's git credentials. Nil means
-	// this process's. Under a [Guard], git gets neither.
+	// Env leads to the user's git credentials and netrc file. Nil means this
+	// process's environment. Under a [Guard], neither is used.
 	Env []string
 	// Known is the revision that the caller already has, if any.
 	Known string
@@ -42,6 +44,9 @@ type Revision struct {
 // Fetch writes the whole package to archive as a .tar.gz whose bytes depend
 // only on the package's files. Git's own folder is left out.
 func (l Location) Fetch(ctx context.Context, options FetchOptions, archive io.Writer) (Revision, error) {
+	if options.Env == nil {
+		options.Env = os.Environ()
+	}
 	dir, revision, err := l.get(ctx, options, 0)
 	if err != nil && l.otherwise != nil {
 		var other Location
@@ -71,6 +76,9 @@ func (l Location) get(ctx context.Context, options FetchOptions, pages int) (dir
 		return "", Revision{}, err
 	}
 	dir = filepath.Join(work, "files")
+	if !l.guarded() {
+		l.netrcFile = netrcFile(options.Env)
+	}
 	switch format := l.archiveFormat(); {
 	case l.getter == "git":
 		revision, err = l.getGit(ctx, options, dir)
@@ -80,6 +88,23 @@ func (l Location) get(ctx context.Context, options FetchOptions, pages int) (dir
 		return l.getNamed(ctx, options, pages)
 	}
 	return dir, revision, err
+}
+
+// netrcFile is the file that clients take a module's login from.
+func netrcFile(env []string) string {
+	values := map[string]string{}
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		values[name] = value
+	}
+	home, name := values["HOME"], ".netrc"
+	if runtime.GOOS == "windows" {
+		home, name = cmp.Or(home, values["USERPROFILE"]), "_netrc"
+	}
+	if home == "" {
+		return values["NETRC"]
+	}
+	return cmp.Or(values["NETRC"], filepath.Join(home, name))
 }
 
 // getNamed fetches the package that a web page names. Its sub-folder, if it

@@ -39,7 +39,7 @@ func (l Location) archiveFormat() string {
 }
 
 func (l Location) request(u *url.URL) request {
-	r := request{url: u, chosen: l.chosen, netrc: true, patience: l.client.patience(l.packed)}
+	r := request{url: u, chosen: l.chosen, netrcFile: l.netrcFile, patience: l.client.patience(l.packed)}
 	if !l.supplied {
 		r.chosen = []string{site(u)}
 	}

@@ -160,7 +160,7 @@ func parseRecord(pkg Package, from *url.URL, raw []byte) (evidence Evidence, fil
 
 // Download writes the archive to sink. The caller checks its digest.
 func (p protocol) Download(ctx context.Context, services Services, evidence Evidence, sink Sink) error {
-	r := request{chosen: p.chosen(services, ProvidersService), patience: p.client.patience(p.server != nil), netrc: true}
+	r := request{chosen: p.chosen(services, ProvidersService), patience: p.client.patience(p.server != nil), netrcFile: p.client.options.NetrcFile}
 	if evidence.askedAt == services.URLs[ProvidersService] {
 		r.url = evidence.archive
 	}

@@ -31,8 +31,8 @@ type request struct {
 	url    *url.URL
 	header http.Header
 	token  string
-	// netrc allows a login from the netrc file.
-	netrc bool
+	// netrcFile, if it exists, may have a login for the request.
+	netrcFile string
 	// chosen lists the sites (see [site]) that the user named, which are not guarded.
 	chosen []string
 	// patience is how long the reply may take to begin; 0 means the stall time-out.
@@ -88,7 +88,7 @@ func (c *Client) hop(ctx context.Context, r request, target *url.URL) (*http.Res
 	req := (&http.Request{Method: http.MethodGet, URL: target, Host: target.Host, Header: http.Header{}}).WithContext(watched)
 	maps.Copy(req.Header, r.header)
 	req.Header.Set("User-Agent", c.options.UserAgent)
-	c.authorize(req, r)
+	r.authorize(req)
 	reply, err := c.transport(target, r.chosen).RoundTrip(req)
 	if err != nil {
 		defer dog.stop()
@@ -105,16 +105,16 @@ func (c *Client) transport(target *url.URL, chosen []string) http.RoundTripper {
 	return c.guarded
 }
 
-func (c *Client) authorize(req *http.Request, r request) {
+func (r request) authorize(req *http.Request) {
 	switch {
 	case r.token != "" && keepsToken(r.url, req.URL):
 		req.Header.Set("Authorization", "Bearer "+r.token)
 	case req.URL.User != nil:
 		password, _ := req.URL.User.Password()
 		req.SetBasicAuth(req.URL.User.Username(), password)
-	case r.netrc && c.options.NetrcFile != "":
+	case r.netrcFile != "":
 		// With no readable file the request goes without, and a 401 says so.
-		if logins, err := netrc.ParseFile(c.options.NetrcFile); err == nil {
+		if logins, err := netrc.ParseFile(r.netrcFile); err == nil {
 			if machine := logins.FindMachine(req.URL.Host); machine != nil {
 				req.SetBasicAuth(machine.Login, machine.Password)
 			}

@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -112,15 +111,11 @@ func (g *gateway) otherServices(ctx context.Context, host svchost.Hostname) map[
 	public := host == registry.OpenTofuHost || host == registry.TerraformHost
 	hosted := func(backend string) bool { return backend == "cloud" || backend == "remote" }
 	backend := g.needs.Root.Backend
-	mayHostState := !public && (backend != nil && hosted(backend.Type) || hosted(g.savedBackend()))
-	fetchesModules := g.awaitsModules() || len(g.needs.RemoteCalls) > 0 && (g.upgrading() || g.args.Bool("update"))
-	if !mayHostState && !fetchesModules && len(g.needs.Doubts) == 0 && !g.args.Has("from-module") {
+	unsure := len(g.needs.Root.Doubts) > 0 || g.args.Has("from-module")
+	if mayHostState := unsure || backend != nil && hosted(backend.Type) || hosted(g.savedBackend()); public || !mayHostState {
 		return services
 	}
-	found, err := g.profile.origins.Services(ctx, host)
-	if err != nil && !errors.Is(err, registry.ErrNotFound) && ctx.Err() == nil && slices.Contains(g.moduleHosts(), host) {
-		g.once.Error(err.Error()) // the client would only say that the host has no modules
-	}
+	found, _ := g.profile.origins.Services(ctx, host) // without it, the client says what the host lacks
 	maps.Copy(services, found.URLs)
 	return services
 }
@@ -175,6 +170,7 @@ func (g *gateway) serve(view *cache.View, tls bool) (*mirror.Embedded, error) {
 			entry, locked := lock[pkg.Provider]
 			return cache.Choice{Policy: policy, Hashes: wish{entry: entry, locked: locked}.lockedHashes(pkg.Version)}
 		},
+		Modules: g.profile.direct, Env: g.call.Env,
 		Platform: g.client.Platform, TLS: tls, Log: g.once,
 	})
 	if err == nil {
@@ -220,6 +216,7 @@ func (g *gateway) environment(env client.Env) (client.Env, error) {
 		}
 		for host, services := range g.hosts {
 			services[registry.ProvidersService] = server.ProvidersURL(host)
+			services[registry.ModulesService] = server.ModulesURL(host)
 		}
 	}
 	config, err := g.config.Generate(cliconfig.Additions{Hosts: g.hosts, Mirrors: g.mirrors, DropPluginCache: !g.keepPluginCache})

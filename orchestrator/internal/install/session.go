@@ -25,6 +25,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/modules"
 	"github.com/tfcache/tfcache/orchestrator/internal/process"
 	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 	"github.com/tfcache/tfcache/registry"
@@ -67,6 +68,9 @@ type Options struct {
 	UserAgent  string
 	// Transport carries tfcache's own requests. Default: see [registry.Options].
 	Transport http.RoundTripper
+	// Started is when the run began, if that was before this session: a git
+	// branch or tag is resolved once a run.
+	Started time.Time
 	// Configs holds parsed files, to share with other readers. It may be nil.
 	Configs *tfconfig.Memo
 	Log     *zap.Logger
@@ -78,6 +82,7 @@ type Session struct {
 	// once logs each distinct message one time, however many units meet it.
 	once    *zap.Logger
 	scratch func() (string, error)
+	modules *modules.Installer
 
 	// These two depend on the system.
 	symlink          func(target, link string) error
@@ -123,6 +128,10 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 		return nil, err
 	}
 	s.background, s.stop = context.WithCancel(ctx)
+	s.modules = modules.New(ctx, modules.Options{
+		Cache: options.Cache, Dialect: tfconfig.Dialect{OpenTofu: options.Client.OpenTofu}, Memo: options.Configs,
+		Started: cmp.Or(options.Started, time.Now()), Log: options.Log,
+	})
 	return s, nil
 }
 
@@ -130,7 +139,7 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 func (s *Session) Close() error {
 	s.stop()
 	s.running.Wait()
-	return nil
+	return s.modules.Close()
 }
 
 // Init runs the user's own init. The streams and the exit code are the
@@ -155,6 +164,9 @@ func (s *Session) Run(ctx context.Context, call client.Call) (exit int, err erro
 		return 1, err
 	}
 	u.read()
+	if err := u.installModules(ctx); err != nil {
+		return 1, err
+	}
 	way := u.newGateway(nil)
 	defer way.close()
 	way.addRegistries(ctx, u.everyHost())

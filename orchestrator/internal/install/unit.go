@@ -130,6 +130,9 @@ func brisk(env client.Env) client.Env {
 // init takes the fast init if it can, and else the ordinary one.
 func (u *unit) init(ctx context.Context) (exit int, err error) {
 	u.read()
+	if err := u.installModules(ctx); err != nil {
+		return 1, err
+	}
 	ahead := u.foresee(ctx)
 	exit, err = u.fastInit(ctx, ahead)
 	if reason, ok := errors.AsType[doubt](err); ok {

@@ -55,11 +55,7 @@ func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
 	if call.Version != "" {
 		return wanted{}, errors.New("it has a version, and is not from a registry")
 	}
-	client, err := in.Client(unit.Env)
-	if err != nil {
-		return wanted{}, err
-	}
-	location, err := client.Location(call.Source)
+	location, err := unit.Client.Location(call.Source)
 	if err != nil {
 		return wanted{}, err
 	}
@@ -97,10 +93,7 @@ func final(err error) bool {
 }
 
 func (in *Installer) fromRegistry(unit Unit, module tfaddr.ModulePackage, versions constraint) (*cache.ModuleArchive, error) {
-	view, err := in.Registry(unit.Env, module.Host)
-	if err != nil {
-		return nil, err
-	}
+	view := unit.Registries
 	known, err := view.ModuleVersions(in.ctx, module, unit.Upgrade)
 	if err == nil && !unit.Upgrade && versions.newest(known.Listed.Versions()) == nil {
 		known, err = view.ModuleVersions(in.ctx, module, true)

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
@@ -21,11 +20,7 @@ import (
 
 // Options configures an [Installer].
 type Options struct {
-	Cache *cache.Cache
-	// Registry gives the way to a host's module registry for a unit's environment.
-	Registry func(env []string, host svchost.Hostname) (*cache.View, error)
-	// Client gives the client for the sources that a unit names directly.
-	Client  func(env []string) (*registry.Client, error)
+	Cache   *cache.Cache
 	Dialect tfconfig.Dialect
 	Memo    *tfconfig.Memo
 	// Started is when the run began. A tag or branch that was resolved since is
@@ -73,7 +68,12 @@ type Unit struct {
 	// DataDir is TF_DATA_DIR as the client gets it. The default is .terraform.
 	DataDir       string
 	TestDirectory string
-	Env           []string
+	// Env is git's environment.
+	Env []string
+	// Registries leads to the registries' modules, and Client to the sources
+	// that are named directly. Both have the user's credentials.
+	Registries *cache.View
+	Client     *registry.Client
 	// Upgrade replaces what is installed, as -upgrade and -update do.
 	Upgrade bool
 }

@@ -1,0 +1,99 @@
+package mirror
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+	goversion "github.com/hashicorp/go-version"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/cache"
+)
+
+// The module registry protocol. An archive's URL names the module's version and
+// not its digest, because a client waits only seconds to be told the URL, and
+// as long as it takes for the archive.
+
+// moduleArchiveName has the suffix by which clients know to unpack it.
+const moduleArchiveName = "module.tar.gz"
+
+func (p *protocols) routeModules(router chi.Router) {
+	const module = "/{host}/{namespace}/{name}/{system}/"
+	get(router, "/v1/modules"+module+"versions", p.json(p.moduleVersions))
+	get(router, "/v1/modules"+module+"{version}/download", p.handle(p.moduleLocation))
+	get(router, filesPath+"modules"+module+"{version}/"+moduleArchiveName, p.handle(p.moduleFile))
+}
+
+// moduleOffer is the module that a request names, and where it is.
+type moduleOffer struct {
+	address tfaddr.ModulePackage
+	version *goversion.Version // nil if the route has none
+	view    *cache.View
+}
+
+func (p *protocols) requestedModule(r *http.Request) (o moduleOffer, err error) {
+	source := strings.Join([]string{svchost.ForDisplay(param(r, "host")), param(r, "namespace"), param(r, "name"), param(r, "system")}, "/")
+	parsed, err := tfaddr.ParseModuleSource(source)
+	if err != nil || strings.Count(source, "/") != 3 || parsed.Subdir != "" {
+		return o, malformed(fmt.Errorf("%q is not a module address", source))
+	}
+	o.address = parsed.Package
+	if text := param(r, "version"); text != "" {
+		if o.version, err = goversion.NewVersion(text); err != nil {
+			return o, malformed(fmt.Errorf("%q is not a version", text))
+		}
+	}
+	o.view, err = p.moduleViews(o.address.Host)
+	return o, err
+}
+
+func (p *protocols) moduleVersions(_ *exchange, r *http.Request) ([]byte, error) {
+	module, err := p.requestedModule(r)
+	if err != nil {
+		return nil, err
+	}
+	versions, err := module.view.ModuleVersions(r.Context(), module.address, wantsFresh(r))
+	return versions.Listed.With(versions.Cached).Reply(), err
+}
+
+// moduleLocation answers in the one form that every client reads.
+func (p *protocols) moduleLocation(x *exchange, r *http.Request) error {
+	module, err := p.requestedModule(r)
+	if err != nil {
+		return err
+	}
+	place, err := module.view.ModulePlace(r.Context(), module.address, module.version)
+	if err != nil {
+		return err
+	}
+	location := place.Elsewhere
+	if location == "" {
+		location = p.link(x, r, strings.Join([]string{
+			"modules", module.address.Host.String(), module.address.ForRegistryProtocol(), module.version.String(), moduleArchiveName,
+		}, "/"))
+		if place.Subdir != "" {
+			// The sub-folder goes before any signature, and never reaches the server.
+			location = strings.Replace(location, "/"+moduleArchiveName, "/"+moduleArchiveName+"//"+place.Subdir, 1)
+		}
+	}
+	x.Header().Set("X-Terraform-Get", location)
+	x.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (p *protocols) moduleFile(x *exchange, r *http.Request) error {
+	module, err := p.requestedModule(r)
+	if err != nil {
+		return err
+	}
+	archive, err := module.view.Module(r.Context(), module.address, module.version, p.gitEnv)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	serveFile(x, r, "application/gzip", archive.Digest, archive.Reader())
+	return nil
+}

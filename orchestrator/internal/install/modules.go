@@ -1,0 +1,38 @@
+package install
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/modules"
+)
+
+// installModules places the unit's modules from the cache, ahead of an init or
+// a get. The unit has been read, and is again if that changes anything.
+func (u *unit) installModules(ctx context.Context) error {
+	// replace is the flag that has the client fetch anew what is installed, and
+	// keep is the one that stops it.
+	replace, keep := "upgrade", "-get=false"
+	if u.args.Command == "get" {
+		replace, keep = "update", "-update=false"
+	}
+	upgrade := u.args.Bool(replace)
+	fetches := u.args.Command == "get" || u.args.Command == "init" && !u.args.Off("get") && !u.args.Has("from-module")
+	if !fetches || u.args.Help || len(u.args.Positional) > 0 || len(u.needs.RemoteCalls) == 0 || !upgrade && !u.awaitsModules() {
+		return nil
+	}
+	u.prefetch() // the providers that are in sight need not wait for the modules
+	result, err := u.modules.Install(ctx, modules.Unit{
+		Dir: u.root, DataDir: client.Env(u.call.Env).Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
+		Env: u.call.Env, Upgrade: upgrade, Client: u.profile.client, Registries: u.profile.direct,
+	})
+	if err != nil || result.Placed == 0 {
+		return err
+	}
+	if upgrade && result.Complete {
+		u.call.Args = append(slices.Clone(u.call.Args), keep)
+	}
+	u.read()
+	return nil
+}
