@@ -125,6 +125,8 @@ func decide(s situation) (lock lockfile.File, write bool, _ error) {
 		lock[provider] = entry
 	}
 	switch {
+	case lock.Same(s.saved) && !s.left.Same(s.saved):
+		return nil, false, doubt("the client changed the lock file for no known reason")
 	case lock.Same(s.saved):
 		return s.saved, false, nil
 	case s.readOnly:

@@ -1,12 +1,10 @@
 package install
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,7 +14,6 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/process"
@@ -41,13 +38,18 @@ type attempt struct {
 }
 
 // fastInit initialises the unit without the client unpacking or hashing a
-// provider. After a doubt, the lock file and the providers are as they were.
+// provider. After a doubt, all but the modules are as they were.
 func (u *unit) fastInit(ctx context.Context, ahead *foresight) (exit int, err error) {
 	a := &attempt{unit: u, passedOver: u.foreseen(ahead.hinted), output: &transcript{}}
 	if err := a.eligible(); err != nil {
 		return 1, err
 	}
 	before := u.slots()
+	// Terraform sets the backend up only after the providers, which may yet fail.
+	saved, err := save(filepath.Join(u.root, lockfile.Name), u.backendFile(), filepath.Join(u.data, "environment"))
+	if err != nil {
+		return 1, doubt(err.Error())
+	}
 	// Should the client install a provider after all, it would write through a link.
 	hidden, err := hide(before, func(s slot) bool { return !slices.Contains(a.passedOver, s.provider) })
 	defer hidden.restore()
@@ -61,7 +63,7 @@ func (u *unit) fastInit(ctx context.Context, ahead *foresight) (exit int, err er
 		err = a.work(ctx)
 	}
 	if err != nil {
-		if undoErr := a.undo(before); undoErr != nil {
+		if undoErr := a.undo(before, saved); undoErr != nil {
 			return 1, undoErr
 		}
 		if ctx.Err() != nil || u.options.Processes.Interrupted() {
@@ -216,12 +218,11 @@ func (a *attempt) requirements(ctx context.Context) (map[tfaddr.Provider]require
 // apply writes the lock file and links. A kill in between leaves a unit that
 // merely needs an init.
 func (a *attempt) apply(ctx context.Context, before []slot) error {
-	content := a.lockBytes
 	if a.write {
-		content = a.final.Bytes(a.client.OpenTofu)
-	}
-	if err := a.setLockFile(content); err != nil {
-		return err
+		const mode = 0o644 // the client's, whatever the umask
+		if err := (fileState{filepath.Join(a.root, lockfile.Name), a.final.Bytes(a.client.OpenTofu), mode}).put(); err != nil {
+			return err
+		}
 	}
 	for provider, f := range a.packages {
 		if err := a.place(a.slotOf(f.evidence.Package), f.tree, a.offers[provider].present); err != nil {
@@ -231,34 +232,17 @@ func (a *attempt) apply(ctx context.Context, before []slot) error {
 	return a.adopt(ctx, before, a.packages, true)
 }
 
-// undo takes back what the client did to the lock file and the providers.
-func (a *attempt) undo(before []slot) error {
+// undo takes back what the client did to the providers and the saved files.
+func (a *attempt) undo(before []slot, saved []fileState) (err error) {
 	for _, s := range a.slots() {
 		if !slices.Contains(before, s) {
-			if err := s.remove(); err != nil {
-				return err
-			}
+			err = errors.Join(err, s.remove())
 		}
 	}
-	return a.setLockFile(a.lockBytes)
-}
-
-// setLockFile touches the file only if it differs. With nil there is to be none.
-func (u *unit) setLockFile(content []byte) error {
-	path := filepath.Join(u.root, lockfile.Name)
-	now, err := os.ReadFile(path)
-	switch {
-	case content == nil && errors.Is(err, fs.ErrNotExist), content != nil && err == nil && bytes.Equal(now, content):
-		return nil
-	case content == nil:
-		return os.Remove(path)
+	for _, file := range saved {
+		err = errors.Join(err, file.put())
 	}
-	const mode = 0o644 // the client's, whatever the umask
-	if err := atomicfile.Write(path, content, mode); err != nil {
-		return err
-	}
-	_ = os.Chmod(path, mode) // some file systems have no modes
-	return nil
+	return err
 }
 
 // report stands in for the client's lines on providers. Output for programs gets none.
