@@ -64,6 +64,8 @@ type RemoteCall struct {
 	Key string
 	// Installed is the record that answers the call, or nil.
 	Installed *Record
+	// Dir is the installed module's folder, with links resolved.
+	Dir string
 }
 
 // Requirements reads the whole tree: local modules from their folders, and
@@ -188,7 +190,7 @@ func (w *walker) locate(from string, call Call, key string, callerKept bool) (di
 	if !call.Local() {
 		remote := RemoteCall{Call: call, Key: key}
 		if kept {
-			remote.Installed = &record
+			remote.Installed, remote.Dir = &record, dir
 		}
 		w.RemoteCalls = append(w.RemoteCalls, remote)
 	}
