@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/process"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -47,6 +48,9 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 	w.cache, err = openCache(interruptible, w.Options)
 	if err == nil {
 		w.client, err = client.Find(interruptible, w.ClientPath, w.cache.Local("clients"))
+		if err != nil && w.clientOptional && w.ClientPath == "" {
+			w.client, err = &client.Client{OpenTofu: true, Platform: registry.ThisPlatform()}, nil
+		}
 	}
 	if err == nil {
 		w.session, err = install.Open(interruptible, install.Options{

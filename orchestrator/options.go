@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -63,6 +64,9 @@ type Options struct {
 	Log *zap.Logger
 	// UserAgent is sent with every request.
 	UserAgent string
+
+	// clientOptional is set for work that runs no client.
+	clientOptional bool
 }
 
 // RunOptions say how [Run] treats failures and plans, and what it reports.
@@ -100,6 +104,10 @@ func (o Options) withDefaults() (Options, error) {
 	o.Stdin = cmp.Or[io.Reader](o.Stdin, os.Stdin)
 	o.Stdout, o.Stderr = cmp.Or[io.Writer](o.Stdout, os.Stdout), cmp.Or[io.Writer](o.Stderr, os.Stderr)
 	o.Log = cmp.Or(o.Log, zap.NewNop())
+	// Beneath exec, a path to the client may be a shim's.
+	if outer, _ := shim.Recognise(o.ClientPath, nil); outer != nil {
+		o.ClientPath = outer.Client
+	}
 	// Clients start in their units, where a relative path would lead elsewhere.
 	for _, name := range []string{"TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"} {
 		if path := client.Env(o.Env).Get(name); path != "" && !filepath.IsAbs(path) {

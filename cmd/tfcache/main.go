@@ -12,7 +12,10 @@ import (
 )
 
 func main() {
-	err := newRoot().ExecuteContext(context.Background())
+	isShim, err := runAsShim(context.Background())
+	if !isShim {
+		err = newRoot().ExecuteContext(context.Background())
+	}
 	if code, ok := errors.AsType[exitCode](err); ok {
 		os.Exit(int(code))
 	}

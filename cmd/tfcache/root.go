@@ -41,6 +41,7 @@ file that --config names. A flag beats the environment, which beats the file.`,
 	root.AddCommand(newLs(g), newPrune(g), newVerify(g), newImport(g), newDoctor(g))
 	root.AddCommand(newVersion())
 	root.AddCommand(newRun(g), newGraph(g))
+	root.AddCommand(newExec(g), newLock(g), newWarm(g))
 	return root
 }
 

@@ -35,6 +35,10 @@ func (c *Client) Compared() bool {
 // client updates the constraints of providers that were already installed.
 func (c *Client) RefreshesConstraints() bool { return c.OpenTofu && c.since(10) }
 
+// AdoptsTerraformLocks reports whether the client takes the versions of its own
+// hashicorp providers from entries that Terraform locked.
+func (c *Client) AdoptsTerraformLocks() bool { return c.OpenTofu && c.since(10) }
+
 // LocksMirrorArchives reports whether the client records the "zh:" hash that a
 // network mirror offers, beside the "h1:".
 func (c *Client) LocksMirrorArchives() bool { return c.OpenTofu && c.since(10) }

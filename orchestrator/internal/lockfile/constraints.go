@@ -75,7 +75,7 @@ func (c Constraints) String() string {
 		terms[i].Boundary = terms[i].Boundary.ConstrainToZero()
 	}
 	slices.SortFunc(terms, func(a, b constraints.SelectionSpec) int {
-		return cmp.Or(compareVersions(boundary(a), boundary(b)), operators[a.Operator].rank-operators[b.Operator].rank)
+		return cmp.Or(CompareVersions(boundary(a), boundary(b)), operators[a.Operator].rank-operators[b.Operator].rank)
 	})
 	var texts []string
 	for _, term := range slices.Compact(terms) {
@@ -98,8 +98,8 @@ func boundary(term constraints.SelectionSpec) versions.Version {
 	}
 }
 
-// compareVersions is semantic order, with build metadata to break ties.
-func compareVersions(a, b versions.Version) int {
+// CompareVersions is semantic order, with build metadata to break ties.
+func CompareVersions(a, b versions.Version) int {
 	switch {
 	case a == b:
 		return 0

@@ -19,8 +19,8 @@ type Note struct {
 	DataDir string
 	Init    bool
 	// Aside is set if the work was left to Terragrunt's provider cache server.
-	Aside                bool
-	BytesIn, BytesSpared int64
+	Aside             bool
+	Downloaded, Saved int64
 }
 
 // Add appends a note in one write, so that shims which run at once do not mix theirs.
@@ -88,15 +88,6 @@ func Bypassed(root string, since time.Time, notes []Note) (dirs []string) {
 func installedSince(dataDir string, since time.Time) bool {
 	return slices.ContainsFunc(providerFolders(dataDir), func(path string) bool {
 		info, err := os.Lstat(path)
-		return err == nil && info.ModTime().After(since)
+		return err == nil && info.ModTime().After(since) && !leadsToTree(path)
 	})
-}
-
-// providerFolders lists providers/<host>/<namespace>/<type>/<version>/<platform>.
-func providerFolders(dataDir string) []string {
-	paths, _ := fs.Glob(os.DirFS(dataDir), "providers/*/*/*/*/*_*")
-	for i, path := range paths {
-		paths[i] = filepath.Join(dataDir, path)
-	}
-	return paths
 }

@@ -94,6 +94,9 @@ func programName(path string) string {
 	return filepath.Base(path)
 }
 
+// IsClient reports whether a program has a client's name.
+func IsClient(program string) bool { return isClientName(programName(program)) }
+
 func isClientName(name string) bool { return name == "tofu" || name == "terraform" }
 
 // Set is the shims of one command. They live in one folder, which the caller removes.
@@ -143,10 +146,10 @@ func (s *Set) Command(args []string, env client.Env, dir string, chosen *client.
 		env = env.With(terragruntClientVariable, filepath.Join(first, executable(chosen.Name())))
 	}
 	args = slices.Clone(args)
-	switch name := programName(args[0]); {
-	case isClientName(name):
+	switch {
+	case IsClient(args[0]):
 		args[0] = leader.lead(args[0])
-	case name == "terragrunt":
+	case IsTerragrunt(args[0]):
 		leader.terragruntFlags(args[1:])
 	}
 	if leader.err != nil {

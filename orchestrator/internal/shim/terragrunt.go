@@ -15,6 +15,9 @@ const (
 	oldTerragruntClientVariable = "TERRAGRUNT_TFPATH"
 )
 
+// IsTerragrunt reports whether a program has Terragrunt's name.
+func IsTerragrunt(program string) bool { return programName(program) == "terragrunt" }
+
 func namesTerragruntClient(env client.Env) bool {
 	return env.Get(terragruntClientVariable) != "" || env.Get(oldTerragruntClientVariable) != ""
 }

@@ -1,0 +1,116 @@
+package orchestrator
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/console"
+	"github.com/tfcache/tfcache/orchestrator/internal/process"
+	"github.com/tfcache/tfcache/orchestrator/internal/shim"
+)
+
+// Exec runs any command in options.Dir, so that each init beneath it uses the
+// cache. The streams and the exit code are the command's; an error is tfcache's
+// own, and goes with exit code 1. Signals are handled as by [Run].
+//
+// The command finds this very program on its PATH, under the names tofu and
+// terraform. So a program that calls Exec must start by calling [Shim].
+func Exec(ctx context.Context, options Options, args []string) (exit int, err error) {
+	if len(args) == 0 {
+		return 1, errors.New(`give a command after "--", as in "tfcache exec -- terragrunt run --all -- plan"`)
+	}
+	if options, err = options.withDefaults(); err != nil {
+		return 1, err
+	}
+	// What is wrong with the cache is said once here, and not by every shim.
+	store, err := openCache(ctx, options)
+	if err != nil {
+		return 1, err
+	}
+	exit, err = options.exec(ctx, store, args)
+	if err = errors.Join(err, store.Close()); err != nil {
+		return 1, err
+	}
+	return exit, nil
+}
+
+func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (exit int, err error) {
+	var chosen *client.Client
+	if o.ClientPath != "" {
+		if chosen, err = client.Find(ctx, o.ClientPath, store.Local("clients")); err != nil {
+			return 1, err
+		}
+	}
+	settings, err := json.Marshal(o.forShims(store.Dir()))
+	if err != nil {
+		return 1, err
+	}
+	dir, err := store.Scratch()
+	if err != nil {
+		return 1, err
+	}
+	shims, err := shim.NewSet(dir, settings)
+	if err != nil {
+		return 1, err
+	}
+	command, err := shims.Command(args, o.shimEnv(), o.Dir, chosen)
+	if err != nil {
+		return 1, err
+	}
+	command.Stdin, command.Stdout, command.Stderr = o.Stdin, o.Stdout, o.Stderr
+	started, err := os.Stat(string(shims.Journal)) // by the clock that dates files
+	if err != nil {
+		return 1, err
+	}
+
+	processes := process.NewGroup(1)
+	ctx, stop := processes.Listen(ctx)
+	defer stop()
+	if exit, err = processes.Run(ctx, command); err == nil && ctx.Err() == nil {
+		o.account(args, exit, started.ModTime(), shims.Journal.Notes())
+	}
+	return exit, err
+}
+
+// account says where the cache was not in use, and at a terminal what it did.
+func (o Options) account(args []string, exit int, started time.Time, notes []shim.Note) {
+	const notInUse = "the cache was not in use"
+	const remedy = `A client that is started by its path, as by an absolute terraform_binary, bypasses it. Start it as tofu or terraform, or for Terragrunt give that path to "tfcache exec --tf-path"`
+	var bypassed []string
+	if !shim.IsClient(args[0]) {
+		bypassed = shim.Bypassed(o.Dir, started, notes)
+	}
+	switch {
+	case slices.ContainsFunc(notes, func(note shim.Note) bool { return note.Aside }):
+		o.Log.Warn(notInUse + ": Terragrunt ran its own provider cache. Remove --provider-cache and TG_PROVIDER_CACHE")
+	case len(bypassed) > 0:
+		o.Log.Warn(fmt.Sprintf("%s in %s, such as %s. %s", notInUse, quantity.Count(len(bypassed), "folder"), usertext.Printable(bypassed[0]), remedy))
+	case len(notes) == 0 && exit == 0 && shim.IsTerragrunt(args[0]) && slices.Contains(args, "init") && !slices.Contains(args, "--help"):
+		o.Log.Warn(notInUse + ": no init reached it. " + remedy)
+	}
+
+	var inits int
+	var downloaded, saved int64
+	for _, note := range notes {
+		if note.Init {
+			inits++
+		}
+		downloaded, saved = downloaded+note.Downloaded, saved+note.Saved
+	}
+	summary := fmt.Sprintf("%s; downloaded %s, saved %s", quantity.Count(inits, "init"), quantity.Size(downloaded), quantity.Size(saved))
+	if o.Log.Debug(summary, zap.String("command", filepath.Base(args[0]))); inits > 0 && console.IsTerminal(o.Stderr) {
+		fmt.Fprintln(o.Stderr, "tfcache:", summary)
+	}
+}

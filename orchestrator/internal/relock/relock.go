@@ -1,0 +1,190 @@
+// Package relock works out the lock file that the client's "providers lock"
+// would write, from hashes that the cache computes once for every unit.
+package relock
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/install"
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/orchestrator/internal/survey"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Locker works out lock files, for any number of units at once.
+type Locker struct {
+	Client    *client.Client
+	Platforms []registry.Platform
+	// Upgrade picks each required provider's version anew.
+	Upgrade bool
+	Log     *zap.Logger
+
+	// asked holds the client's answers, by all that they depend on.
+	asked sync.Map // string to func() ([]byte, error)
+}
+
+// Plan is a unit's new lock file, and how it differs from the old one.
+type Plan struct {
+	Bytes   []byte
+	Changed bool
+	Changes []Change
+}
+
+// Plan works out one unit's lock file. It writes nothing.
+func (l *Locker) Plan(ctx context.Context, unit *survey.Survey) (Plan, error) {
+	var (
+		plan Plan
+		next lockfile.File
+		err  error
+	)
+	if reason := l.doubt(unit); reason != "" {
+		l.Log.Debug("the client writes the lock file", zap.String("unit", unit.Name), zap.String("reason", reason))
+		next, plan.Bytes, err = l.ask(ctx, unit)
+	} else if next, err = l.build(ctx, unit); err == nil {
+		plan.Bytes = next.Bytes(l.Client.OpenTofu)
+	}
+	if err != nil {
+		return Plan{}, err
+	}
+	plan.Changed, plan.Changes = !bytes.Equal(plan.Bytes, unit.LockBytes), l.changes(ctx, unit, next)
+	return plan, nil
+}
+
+func (l *Locker) doubt(unit *survey.Survey) string {
+	switch {
+	case len(unit.Doubts) > 0:
+		return unit.Doubts[0].String()
+	case !l.Client.Compared():
+		return "lock files have not been compared with those of " + l.Client.String()
+	case l.Client.MayDifferIn(unit.Dir):
+		return "a version manager may pick another client here"
+	}
+	return ""
+}
+
+// build keeps the entries that nothing requires, as the client does: the state
+// may need them.
+func (l *Locker) build(ctx context.Context, unit *survey.Survey) (lockfile.File, error) {
+	providers := unit.Required()
+	entries, failures := make([]lockfile.Entry, len(providers)), make([]error, len(providers))
+	var group sync.WaitGroup
+	for i, provider := range providers {
+		group.Go(func() { entries[i], failures[i] = l.entry(ctx, unit, provider) })
+	}
+	group.Wait()
+	next := maps.Clone(unit.Lock)
+	for i, provider := range providers {
+		if errors.Is(failures[i], install.ErrLeftToClient) {
+			l.Log.Warn(fmt.Sprintf(`%s: %v, so its entry is left as it is; lock it with "%s providers lock -fs-mirror"`, unit.Name, failures[i], l.Client.Name()))
+			failures[i] = nil
+			continue
+		}
+		next[provider] = entries[i]
+	}
+	return next, errors.Join(failures...)
+}
+
+func (l *Locker) entry(ctx context.Context, unit *survey.Survey, provider tfaddr.Provider) (lockfile.Entry, error) {
+	entry := lockfile.Entry{Constraints: unit.Providers[provider]}
+	version, locked, err := unit.Locked(provider)
+	if !locked || l.Upgrade {
+		version, err = unit.Resolver.Choose(ctx, provider, entry.Constraints, l.Upgrade)
+	}
+	if err != nil {
+		return entry, err
+	}
+	entry.Version = version
+	if old := unit.Lock[provider]; locked && old.Version == version {
+		entry.Hashes = old.Hashes
+	}
+
+	found, failures := make([][]registry.Hash, len(l.Platforms)), make([]error, len(l.Platforms))
+	var group sync.WaitGroup
+	for i, platform := range l.Platforms {
+		group.Go(func() {
+			found[i], failures[i] = hashes(ctx, unit, registry.Package{Provider: provider, Version: version, Platform: platform}, entry.Checkable())
+		})
+	}
+	group.Wait()
+	// One cause, such as an outage, usually fails every platform.
+	if failed := slices.IndexFunc(failures, func(err error) bool { return err != nil }); failed >= 0 {
+		return entry, failures[failed]
+	}
+	added := slices.Concat(found...)
+	if replaced(entry.Hashes, added) {
+		l.Log.Warn(fmt.Sprintf("%s: %s %s now has none of the archives in %s. Like the client, lock adds the new hashes: find out why they changed before you commit them",
+			unit.Name, provider, version, lockfile.Name))
+	}
+	entry.Hashes = slices.Concat(entry.Hashes, added)
+	return entry, nil
+}
+
+// hashes returns what the client records on fetching one package.
+func hashes(ctx context.Context, unit *survey.Survey, pkg registry.Package, locked []registry.Hash) ([]registry.Hash, error) {
+	proven, err := unit.Resolver.Prove(ctx, pkg, locked)
+	if err != nil {
+		return nil, err
+	}
+	hash, err := proven.View.TreeHash(ctx, proven.Evidence)
+	if err != nil {
+		return nil, err
+	}
+	if proven.Size != 0 {
+		if _, _, err := proven.Fetch(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return append(slices.Clone(proven.Recorded), hash), nil
+}
+
+// replaced reports whether both sets name archives, and have none in common.
+func replaced(old, added []registry.Hash) bool {
+	ofArchive := func(hash registry.Hash) bool { _, ok := hash.Digest(); return ok }
+	return slices.ContainsFunc(old, ofArchive) && slices.ContainsFunc(added, ofArchive) &&
+		!slices.ContainsFunc(added, func(hash registry.Hash) bool { return slices.Contains(old, hash) })
+}
+
+// ask has the client write the file. Units that are known to need the same
+// providers, and start from the same file, share one answer.
+func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, []byte, error) {
+	from := unit.LockBytes
+	if l.Upgrade {
+		from = nil
+	}
+	run := func() ([]byte, error) { return unit.ClientLock(ctx, from, l.Platforms) }
+	if len(unit.Doubts) == 0 && !l.Client.MayDifferIn(unit.Dir) {
+		key := fmt.Sprintf("%q %q", from, unit.Env)
+		for _, provider := range unit.Required() {
+			key += fmt.Sprintf(" %s %q", provider, unit.Providers[provider])
+		}
+		shared, _ := l.asked.LoadOrStore(key, sync.OnceValues(run))
+		run = shared.(func() ([]byte, error))
+	}
+	raw, err := run()
+	if err != nil {
+		return nil, nil, err
+	}
+	next, err := lockfile.Parse(lockfile.Name, raw)
+	if err != nil || !l.Upgrade {
+		return next, raw, err
+	}
+	for provider, old := range unit.Lock {
+		if entry, required := next[provider]; !required {
+			next[provider] = old
+		} else if entry.Version == old.Version {
+			entry.Hashes = slices.Concat(entry.Hashes, old.Hashes)
+			next[provider] = entry
+		}
+	}
+	return next, next.Bytes(l.Client.OpenTofu), nil
+}

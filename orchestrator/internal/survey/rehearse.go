@@ -1,0 +1,68 @@
+package survey
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// ClientLock returns the lock file that the client's own "providers lock" makes
+// of the given one, which may be nil. The client works on a copy of the unit.
+func (v *Survey) ClientLock(ctx context.Context, from []byte, platforms []registry.Platform) ([]byte, error) {
+	// The client wants local modules installed too.
+	if len(v.Uninstalled) > 0 {
+		if err := v.getModules(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err := v.detach(); err != nil {
+		return nil, err
+	}
+	stage, err := os.MkdirTemp(v.own, "copy")
+	if err != nil {
+		return nil, err
+	}
+	lockPath := filepath.Join(stage, lockfile.Name)
+	if err := copyConfiguration(v.Dir, stage); err != nil {
+		return nil, err
+	}
+	if from != nil {
+		if err := os.WriteFile(lockPath, from, 0o600); err != nil {
+			return nil, err
+		}
+	}
+	// It starts in the unit, where a version manager looks for its own files.
+	args := []string{"-chdir=" + stage, "providers", "lock"}
+	for _, platform := range platforms {
+		args = append(args, "-platform="+platform.String())
+	}
+	if err := v.run(ctx, args); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(lockPath)
+}
+
+// copyConfiguration copies a root module's configuration, tests and variables.
+func copyConfiguration(from, to string) error {
+	for _, pattern := range []string{"*.tf*", "*.tofu*", "tests/*.tf*", "tests/*.tofu*"} {
+		names, _ := fs.Glob(os.DirFS(from), pattern) // the patterns are well formed
+		for _, name := range names {
+			info, err := os.Stat(filepath.Join(from, name))
+			if err == nil && !info.Mode().IsRegular() || strings.HasPrefix(name, ".") || strings.Contains(name, ".tfstate") {
+				continue
+			}
+			raw, err := os.ReadFile(filepath.Join(from, name))
+			target := filepath.Join(to, name)
+			if err := errors.Join(err, os.MkdirAll(filepath.Dir(target), 0o700), os.WriteFile(target, raw, 0o600)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,203 @@
+// Package survey finds out which providers a unit needs without initialising
+// it. It writes nothing in the unit, and reaches no backend.
+package survey
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/apparentlymart/go-versions/versions"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/install"
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Surveyor holds what the surveys of many units share.
+type Surveyor struct {
+	Client  *client.Client
+	Session *install.Session
+	Configs *tfconfig.Memo
+	// Scratch is a private folder, which the caller removes.
+	Scratch string
+	// SkipTests leaves out what test files need.
+	SkipTests bool
+}
+
+// Unit is a root module, and what its client would be given.
+type Unit struct {
+	Name, Dir string
+	Env       client.Env
+	VarFiles  []string
+}
+
+// Survey is what was found.
+type Survey struct {
+	Unit
+	tfconfig.Needs
+	Resolver install.Resolver
+	// Lock is the lock file as the client reads it. LockBytes is nil if there is none.
+	Lock      lockfile.File
+	LockBytes []byte
+
+	surveyor *Surveyor
+	dataDir  string // where the modules that Needs were read from are recorded
+	own      string // this survey's scratch folder, once it has one
+}
+
+// atOnce is wide, as units mostly wait for downloads that they share.
+const atOnce = 64
+
+// Each surveys units side by side, and passes each to use with its index. It
+// returns each unit's failure, or nil, in the same order.
+func (s *Surveyor) Each(ctx context.Context, units []Unit, use func(int, *Survey) error) []error {
+	failures := make([]error, len(units))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, unit := range units {
+		group.Go(func() error {
+			v := &Survey{Unit: unit, surveyor: s}
+			if failures[i] = v.take(ctx); failures[i] == nil {
+				failures[i] = use(i, v)
+			}
+			_ = os.RemoveAll(v.own) // what is left goes with the surveyor's
+			return nil
+		})
+	}
+	_ = group.Wait() // failures has the errors
+	return failures
+}
+
+// take reads a unit. It uses the modules that the unit has installed, and
+// fetches any others into a scratch folder.
+func (v *Survey) take(ctx context.Context) (err error) {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	s, call := v.surveyor, client.Call{Dir: v.Dir, Env: v.Env.WithoutArgs()}
+	if v.Resolver, err = s.Session.Resolver(ctx, call); err != nil {
+		return err
+	}
+	if v.Lock, v.LockBytes, err = lockfile.Read(v.Dir); err != nil {
+		return err
+	}
+	if s.Client.AdoptsTerraformLocks() {
+		adopt(v.Lock)
+	}
+	if _, v.dataDir, err = call.Folders(client.Args{}); err != nil {
+		return err
+	}
+	if err := v.read(false); err != nil || len(v.Doubts) == 0 || len(v.Uninstalled) == 0 {
+		return err
+	}
+	return v.getModules(ctx)
+}
+
+// Inherited reports whether OpenTofu takes this provider, in a lock file that
+// Terraform wrote, for its own build of the same one.
+func Inherited(provider tfaddr.Provider) bool {
+	return provider.Hostname == registry.TerraformHost && provider.Namespace == "hashicorp"
+}
+
+// adopt copies inherited entries without their hashes, as the builds differ.
+func adopt(lock lockfile.File) {
+	for _, provider := range lock.Providers() {
+		own := provider
+		own.Hostname = registry.OpenTofuHost
+		if _, locked := lock[own]; Inherited(provider) && !locked {
+			lock[own] = lockfile.Entry{Version: lock[provider].Version, Constraints: lock[provider].Constraints}
+		}
+	}
+}
+
+func (v *Survey) read(installed bool) (err error) {
+	s := v.surveyor
+	v.Needs, err = tfconfig.Requirements(v.Dir, tfconfig.Search{
+		Dialect: tfconfig.Dialect{OpenTofu: s.Client.OpenTofu}, DataDir: v.dataDir, SkipTests: s.SkipTests, AfterInit: installed, Memo: s.Configs,
+	})
+	return err
+}
+
+func (v *Survey) getModules(ctx context.Context) error {
+	if err := v.detach(); err != nil {
+		return err
+	}
+	if err := v.run(ctx, []string{"get"}); err != nil {
+		return err
+	}
+	return v.read(true)
+}
+
+// detach moves the survey to a data folder of its own, whose manifest leads to
+// the same modules from any folder. The client replaces a module only inside
+// the data folder that it is given, so the unit's own are safe.
+func (v *Survey) detach() (err error) {
+	if v.own == "" {
+		if v.own, err = os.MkdirTemp(v.surveyor.Scratch, "unit"); err != nil {
+			return err
+		}
+	}
+	records, _ := tfconfig.ReadManifest(v.dataDir) // with a broken one, the modules are fetched again
+	var manifest struct{ Modules []tfconfig.Record }
+	for _, key := range slices.Sorted(maps.Keys(records)) {
+		record := records[key]
+		if record.Dir = filepath.FromSlash(record.Dir); !filepath.IsAbs(record.Dir) && key != "" {
+			record.Dir = filepath.Join(v.Root.Dir, record.Dir)
+		}
+		manifest.Modules = append(manifest.Modules, record)
+	}
+	raw, err := json.Marshal(manifest)
+	if err != nil {
+		return err
+	}
+	v.dataDir = filepath.Join(v.own, "data")
+	modules := filepath.Join(v.dataDir, "modules")
+	return errors.Join(os.MkdirAll(modules, 0o700), os.WriteFile(filepath.Join(modules, "modules.json"), raw, 0o600))
+}
+
+// run runs the client on the survey's own data folder. Its output is shown only
+// in the error.
+func (v *Survey) run(ctx context.Context, args []string) error {
+	c := v.surveyor.Client
+	args = append(slices.Clone(args), "-no-color")
+	if c.InitTakesVariables() {
+		for _, file := range v.VarFiles {
+			args = append(args, "-var-file="+file)
+		}
+	}
+	var stdout, stderr bytes.Buffer
+	env := v.Env.WithoutArgs().With("TF_DATA_DIR", v.dataDir).With("TF_INPUT", "0").With("CHECKPOINT_DISABLE", "1")
+	exit, err := v.surveyor.Session.Run(ctx, client.Call{Dir: v.Dir, Args: args, Env: env, Stdout: &stdout, Stderr: &stderr})
+	if err != nil || exit == 0 {
+		return err
+	}
+	return fmt.Errorf("%s failed:\n%s", c.Name(), cmp.Or(string(bytes.TrimSpace(stderr.Bytes())), stdout.String()))
+}
+
+// Required returns the providers that the configuration needs, sorted.
+func (v *Survey) Required() []tfaddr.Provider {
+	return slices.SortedFunc(maps.Keys(v.Providers), lockfile.CompareProviders)
+}
+
+// Locked returns the version to which the lock file holds a required provider.
+// The error says that the configuration no longer allows it.
+func (v *Survey) Locked(provider tfaddr.Provider) (_ versions.Version, locked bool, _ error) {
+	entry, locked := v.Lock[provider]
+	if constraints := v.Providers[provider]; locked && !constraints.Allows(entry.Version) {
+		return entry.Version, true, fmt.Errorf(`%s holds %s at %s, which does not meet %q; run "tfcache lock --upgrade"`,
+			lockfile.Name, provider, entry.Version, constraints)
+	}
+	return entry.Version, locked, nil
+}

@@ -1,0 +1,160 @@
+package warm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tfcache/tfcache/internal/warmjob"
+	"github.com/tfcache/tfcache/orchestrator/internal/install"
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Fetched is an archive that a cache now holds.
+type Fetched struct {
+	Package registry.Package
+	Digest  registry.Digest
+	Size    int64
+}
+
+// atOnce bounds the goroutines that wait on the cache, which bounds downloads itself.
+const atOnce = 256
+
+// tally gathers results, of which an estate gives the same ones many times over.
+type tally struct {
+	mu       sync.Mutex
+	fetched  map[Fetched]bool
+	problems map[string]problem
+}
+
+type problem struct {
+	err   error
+	fatal bool
+}
+
+func (t *tally) note(fetched Fetched, err error, optional bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err == nil {
+		t.fetched[fetched] = true
+		return
+	}
+	fatal := !optional && !errors.Is(err, install.ErrLeftToClient)
+	t.problems[err.Error()] = problem{err, fatal || t.problems[err.Error()].fatal}
+}
+
+func newTally() *tally { return &tally{fetched: map[Fetched]bool{}, problems: map[string]problem{}} }
+
+func (l *List) sumUp(t *tally) (_ []Fetched, err error) {
+	for _, text := range slices.Sorted(maps.Keys(t.problems)) {
+		if p := t.problems[text]; p.fatal {
+			err = errors.Join(err, p.err)
+		} else {
+			l.Log.Warn("not fetched: " + text)
+		}
+	}
+	return slices.SortedFunc(maps.Keys(t.fetched), func(a, b Fetched) int {
+		x, y := a.Package, b.Package
+		return cmp.Or(lockfile.CompareProviders(x.Provider, y.Provider), lockfile.CompareVersions(x.Version, y.Version),
+			cmp.Compare(x.Platform.String(), y.Platform.String()), slices.Compare(a.Digest[:], b.Digest[:]))
+	}), err
+}
+
+// Fetch brings the list into the cache. With unpack, packages for the client's
+// own platform get their trees too.
+func (l *List) Fetch(ctx context.Context, platforms []registry.Platform, unpack bool) ([]Fetched, error) {
+	results := newTally()
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, w := range l.wants {
+		for _, platform := range platforms {
+			group.Go(func() error {
+				fetched, err := w.fetch(ctx, platform, unpack && platform == l.Client.Platform)
+				results.note(fetched, err, w.optional)
+				return nil
+			})
+		}
+	}
+	_ = group.Wait() // the tally has the errors
+	return l.sumUp(results)
+}
+
+func (w want) fetch(ctx context.Context, platform registry.Platform, unpack bool) (f Fetched, err error) {
+	f.Package = registry.Package{Provider: w.provider, Version: w.version, Platform: platform}
+	if !w.locked {
+		if f.Package.Version, err = w.resolver.Choose(ctx, w.provider, w.constraints, false); err != nil {
+			return f, err
+		}
+	}
+	proven, err := w.resolver.Prove(ctx, f.Package, w.hashes)
+	if err != nil {
+		return f, err
+	}
+	if unpack {
+		if _, err := proven.View.Tree(ctx, proven.Evidence); err != nil {
+			return f, err
+		}
+	}
+	f.Digest, f.Size, err = proven.Fetch(ctx)
+	return f, err
+}
+
+// Send has a server fetch the list. Unless told to wait, it returns only the
+// address of the job. An empty list starts none.
+func (l *List) Send(ctx context.Context, server warmjob.Client, platforms []registry.Platform, wait bool) ([]Fetched, *url.URL, error) {
+	request, needed := warmjob.Request{Platforms: platforms}, map[string]bool{}
+	for _, w := range l.wants {
+		if err := w.resolver.Serves(w.provider); err != nil {
+			l.Log.Warn("not fetched: " + err.Error())
+			continue
+		}
+		asked := warmjob.Want{Address: w.provider.String(), Version: w.constraints.String(), Hashes: w.hashes}
+		if w.locked {
+			asked.Version = w.version.String()
+		}
+		key := fmt.Sprint(asked)
+		if _, repeated := needed[key]; !repeated {
+			request.Providers = append(request.Providers, asked)
+		}
+		needed[key] = needed[key] || !w.optional
+	}
+	if len(request.Providers) == 0 {
+		return nil, nil, nil
+	}
+	if !wait {
+		job, err := server.Start(ctx, request)
+		if err != nil {
+			return nil, nil, err
+		}
+		return nil, server.URL(job), nil
+	}
+	job, err := server.Run(ctx, request, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	results := newTally()
+	for _, item := range job.Items {
+		fetched, err := fetchedBy(item)
+		required, known := needed[fmt.Sprint(item.Want)]
+		results.note(fetched, err, known && !required)
+	}
+	fetched, err := l.sumUp(results)
+	return fetched, nil, err
+}
+
+func fetchedBy(item warmjob.Item) (Fetched, error) {
+	if item.State != warmjob.Done {
+		return Fetched{}, fmt.Errorf("the server could not fetch %s for %s: %q", item.Address, item.Platform, item.Error)
+	}
+	provider, badAddress := registry.ParseProvider(item.Address, "")
+	version, badVersion := registry.ParseVersion(item.Chosen)
+	return Fetched{Package: registry.Package{Provider: provider, Version: version, Platform: item.Platform}, Size: item.Size}, errors.Join(badAddress, badVersion)
+}

@@ -1,0 +1,145 @@
+// Package warm lists the providers that units, lock files and addresses ask
+// for, and brings them into the cache or has a server do so.
+package warm
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/apparentlymart/go-versions/versions"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/install"
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/orchestrator/internal/survey"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Targets are a user's arguments, by kind.
+type Targets struct {
+	Folders, LockFiles, Addresses []string
+}
+
+var addressPattern = regexp.MustCompile(`^((?:[^/@\s.][^/@\s]*/)?[^/@\s.]+/[^/@\s.<>=!~]+)(?:\s*@\s*|\s+|\b)([^/]*)$`)
+
+// Classify takes an argument for a path if it exists, and else for an address.
+func Classify(args []string) (t Targets, _ error) {
+	for _, arg := range args {
+		info, err := os.Stat(arg)
+		parts := addressPattern.FindStringSubmatch(arg)
+		switch {
+		case err == nil && info.IsDir():
+			t.Folders = append(t.Folders, arg)
+		case err == nil:
+			t.LockFiles = append(t.LockFiles, arg)
+		case parts != nil && !strings.HasPrefix(parts[2], "."):
+			t.Addresses = append(t.Addresses, arg)
+		default:
+			return t, fmt.Errorf("%q: there is no such file or folder, and it is not an address like hashicorp/aws or 'hashicorp/aws@~> 6.0'", arg)
+		}
+	}
+	return t, nil
+}
+
+// List is the providers to fetch. Its Add methods are safe for concurrent use.
+type List struct {
+	Client *client.Client
+	// Resolver answers for what belongs to no unit.
+	Resolver install.Resolver
+	Log      *zap.Logger
+
+	mu    sync.Mutex
+	wants []want
+}
+
+// want is one version of a provider: a locked one, or the newest that fits.
+type want struct {
+	provider    tfaddr.Provider
+	constraints lockfile.Constraints
+	locked      bool
+	version     versions.Version
+	hashes      []registry.Hash
+	// optional is set for a lock entry that no configuration names. State may
+	// need it, or it may be a leftover that no registry has any more.
+	optional bool
+	resolver install.Resolver
+}
+
+func (l *List) add(w want) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.wants = append(l.wants, w)
+}
+
+func lockedWant(provider tfaddr.Provider, entry lockfile.Entry, resolver install.Resolver) want {
+	return want{provider: provider, locked: true, version: entry.Version, hashes: entry.Checkable(), resolver: resolver}
+}
+
+// AddAddress adds one of [Targets.Addresses].
+func (l *List) AddAddress(text string) error {
+	parts := addressPattern.FindStringSubmatch(text)
+	provider, err := registry.ParseProvider(parts[1], l.Client.DefaultHost())
+	if err != nil {
+		return err
+	}
+	constraints, err := lockfile.ParseConstraints(strings.TrimSpace(parts[2]))
+	if err == nil {
+		l.add(want{provider: provider, constraints: constraints, resolver: l.Resolver})
+	}
+	return err
+}
+
+// AddLockFile adds every entry of a lock file of any name.
+func (l *List) AddLockFile(path string) error {
+	raw, err := usertext.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	lock, err := lockfile.Parse(path, raw)
+	if err != nil && filepath.Base(path) != lockfile.Name {
+		// The usual remedy would have the user delete some other kind of file.
+		cause, _, _ := strings.Cut(err.Error(), "; ")
+		return fmt.Errorf("%s; give a lock file, or a folder of units", cause)
+	}
+	l.AddLock(lock)
+	return err
+}
+
+// AddLock adds every entry.
+func (l *List) AddLock(lock lockfile.File) {
+	for provider, entry := range lock {
+		l.add(lockedWant(provider, entry, l.Resolver))
+	}
+}
+
+// AddUnit adds what an init would install.
+func (l *List) AddUnit(unit *survey.Survey) error {
+	if len(unit.Doubts) > 0 && len(unit.Lock) == 0 {
+		return fmt.Errorf("cannot tell what it needs: %s; mend that, or give it a lock file", strings.TrimSuffix(unit.Doubts[0].String(), "."))
+	}
+	if len(unit.Doubts) > 0 {
+		l.Log.Warn(fmt.Sprintf("%s: going by its lock file, as its configuration is not fully understood: %s", unit.Name, unit.Doubts[0]))
+	}
+	for _, provider := range unit.Required() {
+		if _, locked, err := unit.Locked(provider); err != nil {
+			return err
+		} else if !locked {
+			l.add(want{provider: provider, constraints: unit.Providers[provider], resolver: unit.Resolver})
+		}
+	}
+	for provider, entry := range unit.Lock {
+		_, required := unit.Providers[provider]
+		if w := lockedWant(provider, entry, unit.Resolver); required || !l.Client.OpenTofu || !survey.Inherited(provider) {
+			w.optional = !required && len(unit.Doubts) == 0
+			l.add(w)
+		}
+	}
+	return nil
+}

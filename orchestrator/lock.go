@@ -1,0 +1,144 @@
+package orchestrator
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/orchestrator/internal/relock"
+	"github.com/tfcache/tfcache/orchestrator/internal/survey"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// LockOptions say what [Lock] puts in lock files.
+type LockOptions struct {
+	// Platforms are those that each file is to cover. Default: the client's own.
+	Platforms []registry.Platform
+	// Upgrade moves each provider to the newest version that its constraints allow.
+	Upgrade bool
+	// Check writes nothing, and fails if a file would change.
+	Check bool
+	// JSON prints every unit's result as JSON.
+	JSON bool
+}
+
+// lockResult is one unit's part of the output.
+type lockResult struct {
+	Unit      string          `json:"unit"`
+	Changed   bool            `json:"changed"`
+	Providers []relock.Change `json:"providers,omitempty"`
+	Error     string          `json:"error,omitempty"`
+}
+
+// Lock gives every chosen unit the lock file that the client's "providers lock"
+// would, and prints what changed. The exit code is 1 if a unit failed, which
+// leaves its file as it was, or if a check found a change. An error is about no
+// one unit, and goes with exit code 1.
+func Lock(ctx context.Context, options Options, lock LockOptions) (exit int, err error) {
+	w, ctx, err := open(ctx, options)
+	if err != nil {
+		return 1, err
+	}
+	exit, err = w.lock(ctx, lock)
+	if err = errors.Join(err, w.console.Lost(), w.Close()); err != nil {
+		return 1, err
+	}
+	return exit, nil
+}
+
+func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, err error) {
+	platforms := w.platforms(options.Platforms)
+	e, err := w.loadEstate(w.dialect(), w.configs, "")
+	if err != nil {
+		return 1, err
+	}
+	if len(e.Terragrunt) > 0 {
+		line := "tfcache exec -- terragrunt run --all -- providers lock"
+		for _, platform := range platforms {
+			line += " -platform=" + platform.String()
+		}
+		return 1, fmt.Errorf("this is a Terragrunt estate (%s), whose configuration only Terragrunt knows. Lock it through the cache like this:\n  %s",
+			filepath.Join(e.Terragrunt[0], "terragrunt.hcl"), line)
+	}
+	units, err := w.unitsToSurvey(ctx, e)
+	if err != nil {
+		return 1, err
+	}
+	// OpenTofu's "providers lock" reads no test file, and Terraform's does.
+	surveyor, err := w.surveyor(w.client.OpenTofu)
+	if err != nil {
+		return 1, err
+	}
+	locker := &relock.Locker{Client: w.client, Platforms: platforms, Upgrade: options.Upgrade, Log: w.Log}
+	results := make([]lockResult, len(units))
+	stop := w.console.Animate(w.downloading)
+	failures := surveyor.Each(ctx, units, func(i int, unit *survey.Survey) error {
+		plan, err := locker.Plan(ctx, unit)
+		if err == nil && plan.Changed && !options.Check {
+			err = atomicfile.Write(filepath.Join(unit.Dir, lockfile.Name), plan.Bytes, 0o644)
+		}
+		if err == nil {
+			results[i] = lockResult{Changed: plan.Changed, Providers: plan.Changes}
+		}
+		return err
+	})
+	stop()
+	for i, failure := range failures {
+		if results[i].Unit = units[i].Name; failure != nil {
+			results[i].Error = failure.Error()
+		}
+	}
+	if ctx.Err() != nil {
+		return 1, errors.New("interrupted; each lock file is either as it was or complete")
+	}
+	return w.printLocks(results, options)
+}
+
+func (w *workbench) printLocks(results []lockResult, options LockOptions) (exit int, err error) {
+	verb := "written"
+	if options.Check {
+		verb = "would change"
+	}
+	changed, failed := 0, 0
+	for _, result := range results {
+		name, state := usertext.Printable(result.Unit), "unchanged"
+		if result.Error != "" {
+			failed++
+			w.console.Err.Print("tfcache: " + name + ": " + result.Error)
+		}
+		if result.Changed {
+			changed, state = changed+1, verb
+		}
+		lines := []string{name + ": " + state}
+		for _, change := range result.Providers {
+			lines = append(lines, change.Lines()...)
+		}
+		if !options.JSON && (result.Changed || len(lines) > 1) {
+			w.console.Out.Print(strings.Join(lines, "\n  "))
+		}
+	}
+	if options.JSON {
+		encoder := json.NewEncoder(w.console.Out)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		err = encoder.Encode(results)
+	}
+
+	summary := fmt.Sprintf("%s %s, %d unchanged", quantity.Count(changed, "lock file"), verb, len(results)-changed-failed)
+	if failed > 0 {
+		summary, exit = fmt.Sprintf("%s, %d failed", summary, failed), 1
+	}
+	summary += "; downloaded " + quantity.Size(w.traffic().Downloaded).String()
+	if options.Check && changed > 0 {
+		summary, exit = summary+"\nTo write them, run it without --check.", 1
+	}
+	w.console.Err.Print(summary)
+	return exit, err
+}

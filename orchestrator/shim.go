@@ -1,0 +1,209 @@
+package orchestrator
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/shim"
+	"github.com/tfcache/tfcache/storage"
+)
+
+// shimSettings are the options that reach a shim, through a file. They hold no secret.
+type shimSettings struct {
+	CacheDir                          string
+	Storage                           storage.S3Options
+	MaxSize                           int64
+	Offline, ServerOnly, OrdinaryInit bool
+	Server                            string
+	Route, Link, UserAgent            string
+}
+
+func (o Options) forShims(cacheDir string) shimSettings {
+	s := shimSettings{
+		CacheDir: cacheDir, Storage: o.Storage, MaxSize: o.MaxSize, Offline: o.Offline, ServerOnly: o.ServerOnly,
+		OrdinaryInit: o.OrdinaryInit, Route: o.Route, Link: o.Link, UserAgent: o.UserAgent,
+	}
+	s.Storage.AccessKey, s.Storage.SecretKey = "", ""
+	if s.Storage.CAFile != "" {
+		s.Storage.CAFile, _ = filepath.Abs(s.Storage.CAFile) // the bucket was just opened with it
+	}
+	if o.Server != nil {
+		s.Server = o.Server.String()
+	}
+	return s
+}
+
+func (s shimSettings) options() (Options, error) {
+	o := Options{
+		CacheDir: s.CacheDir, Storage: s.Storage, MaxSize: s.MaxSize, Offline: s.Offline, ServerOnly: s.ServerOnly,
+		OrdinaryInit: s.OrdinaryInit, Route: s.Route, Link: s.Link, UserAgent: s.UserAgent,
+	}
+	if s.Server == "" {
+		return o, nil
+	}
+	var err error
+	o.Server, err = url.Parse(s.Server)
+	return o, err
+}
+
+// bucketPrefix is put before exec's own AWS variables. A runner often gives
+// each unit another account's credentials, which are not the bucket's.
+const bucketPrefix = "TFCACHE_SHIM_"
+
+// shimEnv is the environment of the command beneath exec.
+func (o Options) shimEnv() client.Env {
+	env, _ := splitBucketEnv(o.Env)
+	if o.Storage.URL == "" {
+		return env
+	}
+	own := client.Env(os.Environ())
+	if o.Storage.AccessKey != "" {
+		own = own.Without("AWS_SESSION_TOKEN").With("AWS_ACCESS_KEY_ID", o.Storage.AccessKey).With("AWS_SECRET_ACCESS_KEY", o.Storage.SecretKey)
+	}
+	for _, entry := range own {
+		if strings.HasPrefix(entry, "AWS_") {
+			env = append(env, bucketPrefix+entry)
+		}
+	}
+	return env
+}
+
+func splitBucketEnv(env []string) (rest client.Env, bucket []string) {
+	for _, entry := range env {
+		if own, ok := strings.CutPrefix(entry, bucketPrefix); ok {
+			bucket = append(bucket, own)
+		} else {
+			rest = append(rest, entry)
+		}
+	}
+	return rest, bucket
+}
+
+// useBucketEnv swaps this process's AWS variables for exec's.
+func useBucketEnv(bucket []string) (err error) {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "AWS_") {
+			err = errors.Join(err, os.Unsetenv(name))
+		}
+	}
+	for _, entry := range bucket {
+		name, value, _ := strings.Cut(entry, "=")
+		err = errors.Join(err, os.Setenv(name, value))
+	}
+	return err
+}
+
+// Shim does a client's work if this process was started as one by a command
+// beneath [Exec]. The process must then end with the exit code, and for most
+// commands Shim does not return at all. The log may be nil.
+//
+// Either way it takes all shims off this process's PATH, so that the clients
+// which it finds there are the real ones.
+func Shim(ctx context.Context, log *zap.Logger) (isShim bool, exit int, err error) {
+	me, err := shim.Recognise(os.Args[0], os.Environ())
+	if path := shim.Clean(os.Getenv("PATH")); path != os.Getenv("PATH") {
+		err = errors.Join(err, os.Setenv("PATH", path))
+	}
+	if me == nil && err == nil {
+		return false, 0, nil
+	}
+	if err == nil {
+		exit, err = standIn(ctx, me, os.Args[1:], log)
+	}
+	if err != nil {
+		return true, 1, err
+	}
+	return true, exit, nil
+}
+
+func standIn(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger) (exit int, err error) {
+	var settings shimSettings
+	if err := json.Unmarshal(me.Settings, &settings); err != nil {
+		return 1, err
+	}
+	options, err := settings.options()
+	if err != nil {
+		return 1, err
+	}
+	if options.ClientPath, err = exec.LookPath(me.Client); err != nil {
+		return 1, fmt.Errorf("cannot find the real %s behind tfcache's: %w; check PATH, or give --tf-path", me.Client, errors.Unwrap(err))
+	}
+	env, bucketEnv := splitBucketEnv(os.Environ())
+	options.Env, options.Log = env, log
+	call := client.Call{Dir: ".", Args: args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	become := func() (int, error) { return shim.Become(options.ClientPath, args, env) }
+
+	// The client reports what is wrong with its arguments or its folder.
+	parsed, err := client.ParseArgs(args, env)
+	if err != nil || parsed.Help || parsed.Command == "version" || parsed.Command == "fmt" {
+		return become()
+	}
+	root, dataDir, err := call.Folders(parsed)
+	if info, missing := os.Stat(root); err != nil || missing != nil || !info.IsDir() {
+		return become()
+	}
+	note := shim.Note{DataDir: dataDir, Init: parsed.Command == "init"}
+	installs := note.Init || slices.Contains([]string{"get", "providers lock", "providers mirror"}, parsed.Name())
+	links, dangling := shim.Links(dataDir)
+	switch {
+	case installs && shim.UnderTerragruntCache(env):
+		// A client may unpack through a link, into the cache's tree.
+		for _, link := range links {
+			if err := os.Remove(link); err != nil {
+				return 1, err
+			}
+		}
+		_ = me.Journal.Add(shim.Note{DataDir: dataDir, Aside: true}) // it serves only a closing remark
+		return become()
+	case !installs && len(links) == 0:
+		return become()
+	case !installs && !dangling:
+		options.Storage = storage.S3Options{} // checking sound links is not worth a request
+	}
+	if options.Storage.URL != "" {
+		if err := useBucketEnv(bucketEnv); err != nil {
+			return 1, err
+		}
+	}
+
+	w, ctx, err := open(ctx, options)
+	if err == nil {
+		call.Env = w.Env
+		exit, err = w.serveShim(ctx, call, note.Init, installs)
+		traffic := w.traffic()
+		note.Downloaded, note.Saved = traffic.Downloaded, traffic.Saved
+		_ = me.Journal.Add(note)
+		installs = installs || w.processes.Interrupted() // then nothing new may start
+		err = errors.Join(err, w.Close())
+	}
+	if installs {
+		return exit, err
+	}
+	if err != nil {
+		// The command may need no provider. If it does, the client fails.
+		fmt.Fprintln(os.Stderr, "tfcache:", err)
+	}
+	return become()
+}
+
+// serveShim runs a command that installs, and readies the unit for any other.
+func (w *workbench) serveShim(ctx context.Context, call client.Call, isInit, installs bool) (exit int, err error) {
+	switch {
+	case isInit:
+		return w.session.Init(ctx, call)
+	case installs:
+		return w.session.Run(ctx, call)
+	}
+	return 1, w.session.Repair(ctx, call)
+}

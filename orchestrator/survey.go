@@ -1,0 +1,44 @@
+package orchestrator
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/survey"
+	"github.com/tfcache/tfcache/registry"
+)
+
+func (w *workbench) surveyor(skipTests bool) (*survey.Surveyor, error) {
+	scratch, err := w.cache.Scratch()
+	return &survey.Surveyor{Client: w.client, Session: w.session, Configs: w.configs, Scratch: scratch, SkipTests: skipTests}, err
+}
+
+// unitsToSurvey returns each chosen unit once: its workspaces share one init.
+func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units []survey.Unit, _ error) {
+	targets, err := w.choose(ctx, e)
+	for _, target := range slices.CompactFunc(targets, func(a, b *estate.Target) bool { return a.Unit == b.Unit }) {
+		unit := survey.Unit{Name: target.Unit.Name, Dir: target.Unit.Dir, Env: slices.Concat(w.Env, target.Env)}
+		for _, file := range target.VarFiles {
+			// A file of secrets is often absent, and only a computed source needs any.
+			if file.Check() == nil {
+				unit.VarFiles = append(unit.VarFiles, file.Value)
+			}
+		}
+		units = append(units, unit)
+	}
+	return units, err
+}
+
+// platforms returns those given, once each, or else the client's own.
+func (w *workbench) platforms(given []registry.Platform) (all []registry.Platform) {
+	for _, platform := range given {
+		if !slices.Contains(all, platform) {
+			all = append(all, platform)
+		}
+	}
+	if all == nil {
+		return []registry.Platform{w.client.Platform}
+	}
+	return all
+}

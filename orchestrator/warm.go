@@ -1,0 +1,171 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+
+	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/internal/warmjob"
+	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/orchestrator/internal/survey"
+	"github.com/tfcache/tfcache/orchestrator/internal/warm"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// WarmOptions say what [Warm] fetches, and into which cache.
+type WarmOptions struct {
+	// Targets are folders of units, lock files, and addresses like
+	// "hashicorp/aws@~> 6.0". With none, it is the units in Options.Dir.
+	Targets []string
+	// Platforms defaults to the client's own.
+	Platforms []registry.Platform
+	// ArchivesOnly leaves the packages for the client's own platform packed, like the others.
+	ArchivesOnly bool
+	// OnServer has Options.Server fetch the providers into its own cache.
+	OnServer bool
+	// NoWait returns as soon as that server has taken the job.
+	NoWait bool
+}
+
+// Warmed is what the targets need, and the cache now holds.
+type Warmed struct {
+	// Packages are sorted by address, version and platform.
+	Packages []WarmedPackage
+	// Job is where a server reports on work that was not waited for.
+	Job *url.URL
+}
+
+// WarmedPackage is one archive.
+type WarmedPackage struct {
+	Package registry.Package
+	// Digest is zero for a package on a server.
+	Digest registry.Digest
+	Size   int64
+}
+
+// Warm fills the cache ahead of need, and changes nothing in any unit. One
+// failure does not stop the rest: the result goes with the error.
+func Warm(ctx context.Context, options Options, asked WarmOptions) (Warmed, error) {
+	switch {
+	case asked.OnServer && (options.Server == nil || options.Offline):
+		return Warmed{}, errors.New("warming a server takes --server, and cannot be done --offline")
+	case asked.NoWait && !asked.OnServer:
+		return Warmed{}, errors.New("--no-wait needs --server: only a server can go on by itself")
+	}
+	targets, err := warm.Classify(asked.Targets)
+	if err != nil {
+		return Warmed{}, err
+	}
+	if len(asked.Targets) == 0 {
+		targets.Folders = []string{options.Dir}
+	}
+	options.clientOptional = len(targets.Folders) == 0
+	w, ctx, err := open(ctx, options)
+	if err != nil {
+		return Warmed{}, err
+	}
+	stop := w.console.Animate(w.downloading)
+	warmed, err := w.warm(ctx, targets, asked)
+	stop()
+	if ctx.Err() != nil {
+		err = errors.New("interrupted; what was fetched whole stays in the cache")
+	}
+	return warmed, errors.Join(err, w.Close())
+}
+
+func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOptions) (warmed Warmed, _ error) {
+	resolver, err := w.session.Resolver(ctx, client.Call{Dir: w.Dir, Env: client.Env(w.Env).WithoutArgs()})
+	if err != nil {
+		return warmed, err
+	}
+	list := &warm.List{Client: w.client, Resolver: resolver, Log: w.Log}
+	for _, address := range targets.Addresses {
+		if err := list.AddAddress(address); err != nil {
+			return warmed, err
+		}
+	}
+	for _, path := range targets.LockFiles {
+		if err := list.AddLockFile(path); err != nil {
+			return warmed, err
+		}
+	}
+	var unread error
+	for _, dir := range targets.Folders {
+		unread = errors.Join(unread, w.listEstate(ctx, dir, list))
+	}
+
+	var fetched []warm.Fetched
+	platforms := w.platforms(asked.Platforms)
+	if asked.OnServer {
+		var server warmjob.Client
+		if server, err = w.jobClient(ctx); err == nil {
+			fetched, warmed.Job, err = list.Send(ctx, server, platforms, !asked.NoWait)
+		}
+	} else {
+		fetched, err = list.Fetch(ctx, platforms, !asked.ArchivesOnly)
+	}
+	for _, one := range fetched {
+		warmed.Packages = append(warmed.Packages, WarmedPackage(one))
+	}
+	return warmed, errors.Join(unread, err)
+}
+
+// listEstate adds what the chosen units in a folder need. Of a Terragrunt unit
+// only the lock file can be read.
+func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List) error {
+	here := w.Options
+	here.Dir = dir
+	e, err := here.loadEstate(w.dialect(), w.configs, "")
+	if err != nil {
+		return err
+	}
+	for _, name := range e.Terragrunt {
+		if lock, _, err := lockfile.Read(filepath.Join(e.Root, name)); err != nil {
+			return err
+		} else if len(lock) == 0 {
+			w.Log.Warn(usertext.Printable(name) + ` is Terragrunt's and has no lock file, so nothing is fetched for it; "tfcache exec -- terragrunt run --all -- init" fetches everything`)
+		} else {
+			list.AddLock(lock)
+		}
+	}
+	if len(e.Terragrunt) > 0 && len(e.Targets()) == 0 {
+		return nil
+	}
+	units, err := w.unitsToSurvey(ctx, e)
+	if err != nil {
+		return err
+	}
+	units = slices.DeleteFunc(units, func(unit survey.Unit) bool { return slices.Contains(e.Terragrunt, unit.Name) })
+	surveyor, err := w.surveyor(false)
+	if err != nil {
+		return err
+	}
+	for i, failure := range surveyor.Each(ctx, units, func(_ int, unit *survey.Survey) error { return list.AddUnit(unit) }) {
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", usertext.Printable(units[i].Name), failure))
+		}
+	}
+	return err
+}
+
+// jobClient calls the server with the client's credentials for its host.
+func (w *workbench) jobClient(ctx context.Context) (warmjob.Client, error) {
+	config, err := cliconfig.Load(cliconfig.Options{Terraform: !w.client.OpenTofu, Env: w.Env, WorkDir: w.Dir})
+	if err != nil {
+		return warmjob.Client{}, err
+	}
+	server := warmjob.Client{Server: w.Server}
+	// A CLI config can hold no token for a host that has no such name.
+	if host, invalid := svchost.ForComparison(w.Server.Host); invalid == nil {
+		server.Token, err = config.Token(ctx, host)
+	}
+	return server, err
+}
