@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -163,10 +164,19 @@ func (v *View) download(ctx context.Context, evidence registry.Evidence) (slot, 
 		v.doubt(ctx, evidence)
 	}
 	if err != nil {
-		return slot{}, err
+		return slot{}, naming(evidence.Package, err)
 	}
 	c.counters.downloads.Add(1)
-	return c.publishArchive(ctx, v.via, checked)
+	s, err := c.publishArchive(ctx, v.via, checked)
+	return s, naming(evidence.Package, err)
+}
+
+// naming makes sure that an error says which package it is about. A source's may already.
+func naming(pkg registry.Package, err error) error {
+	if err == nil || strings.Contains(err.Error(), pkg.String()) {
+		return err
+	}
+	return fmt.Errorf("fetching %s: %w", pkg, err)
 }
 
 // doubt drops evidence that its source did not live up to, so that the next try

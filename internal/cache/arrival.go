@@ -121,7 +121,7 @@ func (a *arrival) WriteAt(p []byte, offset int64) (int, error) {
 		_, err := a.file.ReadAt(old, offset)
 		a.rewritten = err != nil || !bytes.HasPrefix(p, old)
 	}
-	if n, err := a.file.WriteAt(p, offset); err != nil {
+	if n, err := a.cache.writeAt(a.file, p, offset); err != nil {
 		return n, a.cache.diskError(err)
 	}
 	if len(p) > 0 {

@@ -50,6 +50,8 @@ type Cache struct {
 	now     func() time.Time
 	pace    pace
 	limits  limits
+	// writeAt writes archives and unpacked files. Tests fill the disk through it.
+	writeAt func(*os.File, []byte, int64) (int, error)
 
 	disk    *storage.Disk
 	bucket  *bucket // nil if there is none
@@ -117,6 +119,7 @@ func Open(ctx context.Context, options Options) (*Cache, error) {
 			leaseLife: 10 * time.Second, retry: time.Second, rest: 5 * time.Second,
 		},
 		limits:   limits{archive: 8 << 30, unpacked: 16 << 30, entries: 100_000},
+		writeAt:  (*os.File).WriteAt,
 		tasks:    newTasks(),
 		uploads:  newUploads(),
 		capacity: make(chan struct{}, cmp.Or(max(options.MaxFlights, 0), 16)),

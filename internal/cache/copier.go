@@ -52,10 +52,19 @@ func (p *copier) copy(ctx context.Context, c *Cache, target string, from io.Read
 			err = cmp.Or(err, c.diskError(cmp.Or(syncErr, file.Close())))
 			_ = file.Close()
 		}()
-		to = io.MultiWriter(file, behind, digest, crc)
+		to = io.MultiWriter(io.NewOffsetWriter(fileWriter{c, file}, 0), behind, digest, crc)
 	}
 	size, readErr, writeErr := p.pump(ctx, to, from)
 	return copied{size, registry.Digest(digest.Sum(nil)), crc.Sum32()}, cmp.Or(c.diskError(writeErr), readErr)
+}
+
+type fileWriter struct {
+	cache *Cache
+	file  *os.File
+}
+
+func (w fileWriter) WriteAt(p []byte, offset int64) (int, error) {
+	return w.cache.writeAt(w.file, p, offset)
 }
 
 func (p *copier) pump(ctx context.Context, to io.Writer, from io.Reader) (size int64, readErr, writeErr error) {

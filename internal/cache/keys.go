@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
+	"golang.org/x/net/idna"
 
 	"github.com/tfcache/tfcache/registry"
 )
@@ -54,7 +54,9 @@ func (s slot) pinKey() string { return packageFolder(s.via, s.pkg) + "/" + pinNa
 // keys lists the slot's files in the order of publishing: whoever sees the
 // archive finds the rest.
 func (s slot) keys() []string {
-	return []string{s.key(evidenceSuffix), s.key(hashSuffix), s.pinKey(), s.key(archiveSuffix)}
+	folder := packageFolder(s.via, s.pkg) + "/"
+	stem := folder + s.digest.String()
+	return []string{stem + evidenceSuffix, stem + hashSuffix, folder + pinName, stem + archiveSuffix}
 }
 
 func hostKey(host svchost.Hostname) string {
@@ -93,12 +95,20 @@ func parseSlotKey(key string) (s slot, suffix string, ok bool) {
 	}
 	var providerErr, versionErr, platformErr error
 	s.via = parts[0]
-	s.pkg.Provider, providerErr = registry.ParseProvider(svchost.Hostname(parts[1]).ForDisplay()+"/"+parts[2]+"/"+parts[3], "")
+	s.pkg.Provider, providerErr = registry.ParseProvider(displayHost(parts[1])+"/"+parts[2]+"/"+parts[3], "")
 	s.pkg.Version, versionErr = registry.ParseVersion(parts[4])
 	s.pkg.Platform, platformErr = registry.ParsePlatform(parts[5])
 	s.digest, suffix, ok = parseBlobKey(key)
 	// Only the one spelling that key gives counts.
 	return s, suffix, ok && providerErr == nil && versionErr == nil && platformErr == nil && s.key(suffix) == key
+}
+
+// displayHost undoes punycode, which addresses may not be written in. Unlike
+// [svchost.Hostname.ForDisplay], it does not panic on a stray folder's name.
+func displayHost(host string) string {
+	name, _, _ := strings.Cut(host, ":")
+	display, _ := idna.Punycode.ToUnicode(name)
+	return display + host[len(name):]
 }
 
 // parseBlobKey reads a key whose last part is a digest and a suffix.
@@ -114,7 +124,14 @@ func sibling(blobKey, suffix string) string {
 	return strings.TrimSuffix(blobKey, own) + suffix
 }
 
-var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
+// windowsDevice reports whether Windows would take a lower-case name for a device.
+func windowsDevice(name string) bool {
+	stem, _, _ := strings.Cut(name, ".")
+	if len(stem) == 4 && '0' <= stem[3] && stem[3] <= '9' {
+		return stem[:3] == "com" || stem[:3] == "lpt"
+	}
+	return stem == "con" || stem == "prn" || stem == "aux" || stem == "nul"
+}
 
 // escape makes any text one part of a key, such that different texts stay
 // different on case-blind and Windows file systems. It is percent-encoding.
@@ -127,7 +144,7 @@ func escape(name string) string {
 	for i := range len(name) {
 		b := name[i]
 		plain := 'a' <= b && b <= 'z' || '0' <= b && b <= '9' || b == '-' || b == '_' || b == '.' && i > 0 && i < len(name)-1
-		if plain && (i > 0 || !windowsDevice.MatchString(name)) {
+		if plain && (i > 0 || !windowsDevice(name)) {
 			out.WriteByte(b)
 		} else {
 			fmt.Fprintf(&out, "%%%02x", b)

@@ -54,7 +54,7 @@ func excusable(ctx context.Context, err error) bool {
 
 // tally counts a source's failure, and returns it.
 func (c *Cache) tally(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() == nil && !errors.Is(err, registry.ErrNotFound) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, registry.ErrNotFound) && !diskFull(err) {
 		c.counters.originErrors.Add(1)
 	}
 	return err
