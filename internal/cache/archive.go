@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.uber.org/zap"
+	"golang.org/x/mod/sumdb/dirhash"
 
 	"github.com/tfcache/tfcache/registry"
 )
@@ -229,11 +230,18 @@ func (c *Cache) checkArchive(ctx context.Context, evidence registry.Evidence, bl
 		return checkedArchive{}, fmt.Errorf("checking %s: %w", evidence.Package, errors.Join(err, ctx.Err()))
 	case err != nil:
 		return refuse(err.Error())
-	case len(evidence.MirrorHashes) > 0 && !slices.Contains(evidence.MirrorHashes, contents.Hash):
+	case len(evidence.MirrorHashes) > 0 && !slices.Contains(evidence.MirrorHashes, contents.Hash) && !zipHashIn(evidence.MirrorHashes, blob.path):
 		return refuse(fmt.Sprintf("the archive has checksum %s, which is none of those that the mirror gave", contents.Hash))
 	}
 	checked.tree = contents.Hash
 	return checked, nil
+}
+
+// zipHashIn tries the "h1:" that clients compute for a mirror's zip. It counts
+// entries for folders, so it is not always the tree's.
+func zipHashIn(hashes []registry.Hash, path string) bool {
+	hash, err := dirhash.HashZip(path, dirhash.Hash1)
+	return err == nil && slices.Contains(hashes, registry.Hash(hash))
 }
 
 // publishArchive is the one way that a package enters the cache. The archive goes
