@@ -38,7 +38,7 @@ file that --config names. A flag beats the environment, which beats the file.`,
 	root.AddCommand(newServe(g))
 	root.AddCommand(newWait(g))
 	root.AddCommand(newConfig(g))
-	root.AddCommand(newLs(g), newPrune(g), newVerify(g), newImport(g), newDoctor(g))
+	root.AddCommand(newLs(g), newPrune(g), newVerify(g), newExport(g), newImport(g), newDoctor(g))
 	root.AddCommand(newVersion())
 	root.AddCommand(newRun(g), newGraph(g))
 	root.AddCommand(newExec(g), newLock(g), newWarm(g))

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tfcache/tfcache/internal/bundle"
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/settings"
+	"github.com/tfcache/tfcache/orchestrator"
+)
+
+func newExport(g *globals) *cobra.Command {
+	var (
+		shared    runnerFlags
+		platforms platformFlag
+		format    string
+		all       bool
+	)
+	cmd := &cobra.Command{
+		Use:   "export FILE [folder | lock file | address[@constraint]]...",
+		Short: "Write what an estate needs to one bundle, for a machine with no network",
+		Long: `Write a bundle with the providers, their evidence and the modules that the units
+in --dir need, or that the given folders, lock files and addresses name. What the
+cache lacks is fetched first. It prints the bundle's SHA-256, for
+"tfcache import --sha256".
+
+With --format mirror, FILE is a folder, which gets the providers in the layout
+of the client's "providers mirror".`,
+		Example: `  tfcache export bundle.tar --platform linux_amd64,linux_arm64
+  tfcache export bundle.tar --all
+  tfcache export --format mirror /srv/mirror 'hashicorp/aws@~> 6.0'`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	flags := cmd.Flags()
+	shared.bindUnits(flags)
+	shared.bindSources(flags)
+	_ = flags.MarkHidden("max-size") // see below
+	platforms.bind(flags)
+	flags.Var(settings.Choice(&format, "bundle", "mirror"), "format", "what to write")
+	flags.BoolVar(&all, "all", false, "take all that is cached, for every platform unless --platform is given, and fetch nothing")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options, err := shared.options(g)
+		if err != nil {
+			return err
+		}
+		options.MaxSize = 0 // what is fetched must stay until it is written
+		warm := orchestrator.WarmOptions{Targets: args[1:], ArchivesOnly: true}
+		if warm.Platforms, err = platforms.parse(); err != nil {
+			return err
+		}
+		choose := func(ctx context.Context, c *cache.Cache) (bundle.Selection, error) {
+			return bundle.SelectAll(ctx, c, warm.Platforms)
+		}
+		if all && len(warm.Targets)+len(options.Filters)+len(options.ChangedSince) > 0 {
+			return errors.New("--all takes the whole cache; leave it out to choose what to export")
+		} else if !all {
+			warmed, err := orchestrator.Warm(cmd.Context(), options, warm)
+			if err != nil {
+				return fmt.Errorf("nothing was exported: %w", err)
+			}
+			choose = func(ctx context.Context, c *cache.Cache) (bundle.Selection, error) {
+				return selectWarmed(ctx, c, warmed)
+			}
+		}
+		return withCache(cmd, g, &shared.bucket, func(ctx context.Context, c *cache.Cache) error {
+			chosen, err := choose(ctx, c)
+			if err != nil {
+				return err
+			}
+			return export(ctx, cmd, c, chosen, args[0], format == "mirror")
+		})
+	}
+	return cmd
+}
+
+func selectWarmed(ctx context.Context, c *cache.Cache, warmed orchestrator.Warmed) (bundle.Selection, error) {
+	var builds []bundle.Build
+	for _, one := range warmed.Packages {
+		builds = append(builds, bundle.Build{Package: one.Package, Digest: one.Digest})
+	}
+	return bundle.Select(ctx, c, builds)
+}
+
+func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bundle.Selection, target string, asMirror bool) error {
+	for _, pkg := range chosen.Skipped {
+		cmd.PrintErrf("Skipped %s: only its unpacked files are cached. \"tfcache warm\" fetches its archive.\n", pkg)
+	}
+	if len(chosen.Packages) == 0 {
+		return errors.New("there is nothing to export; check --dir and --platform, or name a provider like hashicorp/aws")
+	}
+	if asMirror {
+		if err := bundle.ExportMirror(ctx, c, chosen, target); err != nil {
+			return err
+		}
+	} else {
+		digest, err := bundle.Export(ctx, c, chosen, target)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(cmd.OutOrStdout(), "%s  %s\n", digest, target); err != nil {
+			return err
+		}
+	}
+	cmd.PrintErrf("Exported %s.\n", quantity.Count(len(chosen.Packages), "package"))
+	return nil
+}
