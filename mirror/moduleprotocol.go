@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -90,7 +91,9 @@ func (p *protocols) moduleFile(x *exchange, r *http.Request) error {
 		return err
 	}
 	archive, err := module.view.Module(r.Context(), module.address, module.version, p.gitEnv)
-	if err != nil {
+	if errors.Is(err, errors.ErrUnsupported) {
+		return statusError{http.StatusNotFound, err} // its location was never given as this URL
+	} else if err != nil {
 		return err
 	}
 	defer archive.Close()
