@@ -9,7 +9,6 @@ import (
 
 	"github.com/tfcache/tfcache/internal/bundle"
 	"github.com/tfcache/tfcache/internal/cache"
-	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -57,8 +56,13 @@ func reportImport(cmd *cobra.Command, imported bundle.Imported, checked, asJSON 
 	var names []packageName
 	var rows [][]string
 	for _, pkg := range imported.Packages {
-		name := nameOf(pkg)
-		names, rows = append(names, name), append(rows, []string{name.Provider, name.Version, name.Platform})
+		names = append(names, nameOf(pkg))
+	}
+	for _, module := range imported.Modules {
+		names = append(names, nameOfModule(module))
+	}
+	for _, name := range names {
+		rows = append(rows, name.cells())
 	}
 	if asJSON {
 		err = printJSON(cmd.OutOrStdout(), names)
@@ -68,7 +72,7 @@ func reportImport(cmd *cobra.Command, imported bundle.Imported, checked, asJSON 
 	for _, path := range imported.Skipped {
 		cmd.PrintErrf("Skipped %s, which is not in the mirror layout.\n", usertext.Printable(path))
 	}
-	cmd.PrintErrf("Imported %s.\n", quantity.Count(len(names), "package"))
+	cmd.PrintErrf("Imported %s.\n", amountOf(len(imported.Packages), len(imported.Modules)))
 	if imported.Unsigned > 0 {
 		cmd.PrintErrf("%d came from a mirror, and so are not signed: only lock files vouch for them.\n", imported.Unsigned)
 	}

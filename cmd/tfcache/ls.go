@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,9 +17,10 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
-// packageName is a package in JSON output.
+// packageName is a provider's package, or a module, in JSON output.
 type packageName struct {
 	Provider string `json:"provider,omitempty"`
+	Module   string `json:"module,omitempty"`
 	Version  string `json:"version,omitempty"`
 	Platform string `json:"platform,omitempty"`
 }
@@ -26,13 +29,40 @@ func nameOf(pkg registry.Package) packageName {
 	if pkg.Provider.IsZero() {
 		return packageName{}
 	}
-	return packageName{pkg.Provider.String(), pkg.Version.String(), pkg.Platform.String()}
+	return packageName{Provider: pkg.Provider.String(), Version: pkg.Version.String(), Platform: pkg.Platform.String()}
+}
+
+// nameOfModule gives a git module's commit as its version.
+func nameOfModule(module cache.Module) packageName {
+	if module.FromGit() {
+		return packageName{Module: module.Address, Version: module.Revision}
+	}
+	return packageName{Module: module.Address, Version: module.Version}
+}
+
+// cells are a name's three columns in a table.
+func (n packageName) cells() []string {
+	if n.Module == "" {
+		return []string{n.Provider, n.Version, n.Platform}
+	}
+	if !strings.Contains(n.Version, ".") {
+		n.Version = fmt.Sprintf("%.12s", n.Version)
+	}
+	return []string{n.Module, cmp.Or(n.Version, "-"), "module"}
+}
+
+// amountOf counts packages, and modules if there are any.
+func amountOf(packages, modules int) string {
+	if modules == 0 {
+		return quantity.Count(packages, "package")
+	}
+	return quantity.Count(packages, "package") + " and " + quantity.Count(modules, "module")
 }
 
 // listing is one line of ls.
 type listing struct {
 	packageName
-	Via          string          `json:"via"`
+	Via          string          `json:"via,omitempty"`
 	Digest       registry.Digest `json:"sha256"`
 	Size         int64           `json:"size"`
 	UnpackedSize int64           `json:"unpacked_size"`
@@ -45,10 +75,10 @@ func newLs(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ls [WORD...]",
 		Short: "List what is cached",
-		Long: `List the cached packages with their size, last use and the number of units on
-this machine that link them. With words, list those whose address, version or
-platform holds every one. A size is the archive's and the unpacked files'
-together; --json gives them apart, and names the units.`,
+		Long: `List the cached packages and modules with their size, last use and the number
+of units on this machine that link them. With words, list those whose address,
+version or platform holds every one. A size is the archive's and the unpacked
+files' together; --json gives them apart, and names the units.`,
 		Example: "  tfcache ls aws linux",
 	}
 	bucket.bind(cmd.Flags())
@@ -62,6 +92,13 @@ together; --json gives them apart, and names the units.`,
 					lines = append(lines, listing{nameOf(e.Package), e.Via, e.Digest, e.Size, e.TreeSize, e.LastUse.UTC(), append([]string{}, c.Units(e)...)})
 				}
 			}
+			modules, modulesErr := c.Modules(ctx)
+			for _, m := range modules {
+				if name := nameOfModule(m.Module); holdsAll(name.Module+" "+name.Version+" module", words) {
+					lines = append(lines, listing{packageName: name, Digest: m.Digest, Size: m.Size, LastUsed: m.LastUse.UTC(), Units: []string{}})
+				}
+			}
+			err = cmp.Or(err, modulesErr)
 			// With a bucket that fails, what the disk has is still worth seeing.
 			if *asJSON {
 				return errors.Join(err, printJSON(cmd.OutOrStdout(), lines))
@@ -82,18 +119,22 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 		return nil
 	}
 	rows, total, trees := [][]string{{"PACKAGE", "VERSION", "PLATFORM", "SIZE", "LAST USE", "UNITS"}}, int64(0), map[registry.Digest]int64{}
+	modules := 0
 	for _, l := range lines {
-		name := l.Provider
-		if l.Via == cache.ViaImport {
-			name += " (imported)"
-		} else if l.Via != cache.ViaOrigin {
-			name += " (mirror)"
+		name, units := l.cells(), strconv.Itoa(len(l.Units))
+		switch {
+		case l.Module != "":
+			modules, units = modules+1, "-" // each unit has a copy of its own
+		case l.Via == cache.ViaImport:
+			name[0] += " (imported)"
+		case l.Via != cache.ViaOrigin:
+			name[0] += " (mirror)"
 		}
-		rows = append(rows, []string{name, l.Version, l.Platform, quantity.Size(l.Size + l.UnpackedSize).String(), daysAgo(l.LastUsed), strconv.Itoa(len(l.Units))})
+		rows = append(rows, append(name, quantity.Size(l.Size+l.UnpackedSize).String(), daysAgo(l.LastUsed), units))
 		total, trees[l.Digest] = total+l.Size+l.UnpackedSize-trees[l.Digest], l.UnpackedSize
 	}
 	err := printTable(cmd.OutOrStdout(), rows)
-	cmd.PrintErrf("%s, %s\n", quantity.Count(len(lines), "package"), quantity.Size(total))
+	cmd.PrintErrf("%s, %s\n", amountOf(len(lines)-modules, modules), quantity.Size(total))
 	return err
 }
 

@@ -84,7 +84,10 @@ func printRemoved(cmd *cobra.Command, removed []cache.Stock, asJSON bool) error 
 		for _, pkg := range stock.Packages {
 			l.Packages, names = append(l.Packages, nameOf(pkg)), append(names, pkg.String())
 		}
-		if stock.Module {
+		for _, module := range stock.Modules {
+			l.Packages, names = append(l.Packages, nameOfModule(module)), append(names, "module "+module.String())
+		}
+		if stock.Module && len(names) == 0 {
 			names = append(names, fmt.Sprintf("module archive %.12s", stock.Digest))
 		} else if len(names) == 0 {
 			names = append(names, fmt.Sprintf("unpacked files %.12s", stock.Digest))

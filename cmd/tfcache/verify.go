@@ -96,6 +96,10 @@ func reportAudit(cmd *cobra.Command, audit cache.Audit, failures []error, asJSON
 		if l.Provider != "" {
 			text.WriteString(damage.Package.String() + ": ")
 		}
+		if len(damage.Modules) > 0 {
+			l.packageName = nameOfModule(damage.Modules[0])
+			text.WriteString("module " + damage.Modules[0].String() + ": ")
+		}
 		fmt.Fprintf(&text, "%s\n  at %s\n", usertext.Printable(l.Problem), l.Place)
 		if failures != nil && failures[i] != nil {
 			l.Error = failures[i].Error()
@@ -112,7 +116,7 @@ func reportAudit(cmd *cobra.Command, audit cache.Audit, failures []error, asJSON
 	}
 
 	left := len(slices.DeleteFunc(lines, func(l line) bool { return l.Repaired }))
-	cmd.PrintErrf("Checked %s (%s): ", quantity.Count(audit.Packages, "package"), quantity.Size(audit.Bytes))
+	cmd.PrintErrf("Checked %s (%s): ", amountOf(audit.Packages, audit.Modules), quantity.Size(audit.Bytes))
 	switch {
 	case len(audit.Damage) == 0:
 		cmd.PrintErrln("nothing is damaged.")

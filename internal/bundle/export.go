@@ -44,6 +44,7 @@ type Build struct {
 // Selection is what to export.
 type Selection struct {
 	Packages []cache.Entry
+	Modules  []cache.Module
 	// Skipped are cached only as unpacked files, from which no archive can be made.
 	Skipped []registry.Package
 }
@@ -85,7 +86,11 @@ func SelectAll(ctx context.Context, c *cache.Cache, platforms []registry.Platfor
 			chosen.Skipped = append(chosen.Skipped, entry.Package)
 		}
 	}
-	return chosen, nil
+	modules, err := c.Modules(ctx)
+	for _, entry := range modules {
+		chosen.Modules = append(chosen.Modules, entry.Module)
+	}
+	return chosen, err
 }
 
 // Export writes a bundle to a file, whole or not at all, and returns its SHA-256.
@@ -104,6 +109,9 @@ func Export(ctx context.Context, c *cache.Cache, chosen Selection, file string) 
 			if err := packPackage(ctx, c, p, entry, packed); err != nil {
 				return err
 			}
+		}
+		if err := packModules(ctx, c, p, chosen.Modules); err != nil {
+			return err
 		}
 		return p.close()
 	})

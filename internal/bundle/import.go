@@ -15,6 +15,7 @@ import (
 // Imported says what an import added.
 type Imported struct {
 	Packages []registry.Package
+	Modules  []cache.Module
 	// Unsigned counts those that came from a mirror, and so have no signature.
 	Unsigned int
 	// Digest is a bundle's SHA-256, and zero for a folder.
@@ -69,9 +70,12 @@ func (in *importer) readBundle(ctx context.Context, path string, want *registry.
 	// Files in other folders are a later version's, which this one can do without.
 	for _, e := range bundle.entries {
 		if strings.HasPrefix(e.name, providersFolder) {
-			if err := in.readPackage(ctx, bundle, e); err != nil {
-				return err
-			}
+			err = in.readPackage(ctx, bundle, e)
+		} else if strings.HasPrefix(e.name, modulesFolder) {
+			err = in.readModule(bundle, e)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

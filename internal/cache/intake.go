@@ -17,6 +17,7 @@ type Intake struct {
 	cache    *Cache
 	staged   []staged
 	packages []checkedArchive
+	modules  []checkedModule
 }
 
 // StagedFile is a file of an [Intake].
@@ -79,7 +80,7 @@ func (in *Intake) Commit(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return in.commitModules(ctx)
 }
 
 func (in *Intake) duplicate(blob staged) (staged, error) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -24,6 +25,7 @@ const (
 	moduleRegistryFolder = modulesFolder + "/registry"
 	moduleSourcesFolder  = modulesFolder + "/sources"
 	moduleArchiveSuffix  = ".tar.gz"
+	moduleListName       = "versions.json"
 	moduleRecordName     = "module.json"
 )
 
@@ -41,8 +43,9 @@ type Module struct {
 	Revision string `json:"revision,omitempty"`
 	// Pinned is set if the address names this content for good.
 	Pinned bool `json:"pinned,omitempty"`
-	// Checked is when the address was last known to name this content.
-	Checked time.Time       `json:"checked"`
+	// Checked is when the address was last known to name this content. It is
+	// zero for what was imported.
+	Checked time.Time       `json:"checked,omitzero"`
 	Digest  registry.Digest `json:"digest"`
 	Size    int64           `json:"size"`
 }
@@ -54,6 +57,10 @@ func (m Module) FromGit() bool { return strings.HasPrefix(m.Address, "git:") }
 
 // key is where the record belongs, or "" if it is not sound.
 func (m Module) key() string {
+	// An imported record is anybody's text, and its words are printed.
+	if m.Address == "" || strings.ContainsFunc(m.Address+m.Revision, unicode.IsControl) {
+		return ""
+	}
 	if m.Digest == (registry.Digest{}) || m.Subdir != "" && (!fs.ValidPath(m.Subdir) || strings.ContainsAny(m.Subdir, `\:`)) {
 		return ""
 	}
@@ -93,17 +100,21 @@ func (c *Cache) loadModule(ctx context.Context, key string, far reach, willDo fu
 
 func anyModule(Module) bool { return true }
 
-// ModuleArchive is a module's package, open. It stays readable if it is pruned.
+// ModuleArchive is a module's package, open. Pruning spares it until it is closed.
 type ModuleArchive struct {
 	Module
-	file *os.File
+	file    *os.File
+	release func()
 }
 
 // Reader reads the .tar.gz from its start. Any number may be in use at once.
 func (a *ModuleArchive) Reader() *io.SectionReader { return io.NewSectionReader(a.file, 0, a.Size) }
 
 // Close releases the archive.
-func (a *ModuleArchive) Close() error { return a.file.Close() }
+func (a *ModuleArchive) Close() error {
+	defer a.release()
+	return a.file.Close()
+}
 
 // moduleState is what a [Cache] keeps in memory about modules.
 type moduleState struct {
@@ -115,9 +126,11 @@ type moduleState struct {
 }
 
 // openModule returns nil if the disk lacks the archive.
-func (c *Cache) openModule(m Module) *ModuleArchive {
+func (c *Cache) openModule(ctx context.Context, m Module) *ModuleArchive {
+	release := c.hold(ctx, m.Digest)
 	file, info := c.openBlob(m.archiveKey())
 	if file == nil {
+		release()
 		return nil
 	}
 	m.Size = info.Size()
@@ -129,7 +142,7 @@ func (c *Cache) openModule(m Module) *ModuleArchive {
 		s.used = map[string]Module{}
 	}
 	s.used[m.key()] = m
-	return &ModuleArchive{Module: m, file: file}
+	return &ModuleArchive{Module: m, file: file, release: release}
 }
 
 // ModulesUsed lists the modules that this process has opened, in a steady order.

@@ -53,7 +53,7 @@ func (c *Cache) module(ctx context.Context, e moduleErrand) (*ModuleArchive, err
 	// A prune can take the archive between its flight and its opening.
 	for range 4 {
 		if found {
-			if archive := c.openModule(m); archive != nil {
+			if archive := c.openModule(ctx, m); archive != nil {
 				c.counters.served(downloaded, archive.Size)
 				return archive, nil
 			}
@@ -109,7 +109,7 @@ func (c *Cache) obtainModule(ctx context.Context, e moduleErrand) (m Module, dow
 		what = "commit"
 	}
 	c.warn(e.key, "a module could not be looked up; using its last known "+what,
-		zap.Stringer("module", last), zap.String("revision", last.Revision), zap.Time("checked", last.Checked), zap.Error(err))
+		zap.Stringer("module", last), zap.String("revision", last.Revision), zap.Error(err))
 	return last, false, nil
 }
 
@@ -129,9 +129,11 @@ func (c *Cache) heldModule(ctx context.Context, key string, willDo func(Module) 
 }
 
 func (c *Cache) holdsModule(ctx context.Context, m Module) bool {
-	if c.hasBlob(m.archiveKey()) {
-		return true
-	}
+	return c.hasBlob(m.archiveKey()) || c.pullModule(ctx, m)
+}
+
+// pullModule brings a module's archive from the bucket to the disk.
+func (c *Cache) pullModule(ctx context.Context, m Module) bool {
 	blob, ok := c.pullBlob(ctx, m.archiveKey(), m.key(), registry.Package{})
 	if !ok {
 		return false

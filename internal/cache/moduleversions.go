@@ -43,7 +43,7 @@ type ModuleVersions struct {
 // ModuleVersions lists a module's versions. The registry's list is used for five
 // minutes, unless refresh is set. If the registry fails, what is stored stands in.
 func (v *View) ModuleVersions(ctx context.Context, module tfaddr.ModulePackage, refresh bool) (ModuleVersions, error) {
-	c, key := v.cache, moduleFolder(module)+"/versions.json"
+	c, key := v.cache, moduleFolder(module)+"/"+moduleListName
 	versions := ModuleVersions{Cached: c.cachedModuleVersions(ctx, module)}
 	if c.offline {
 		if versions.Failure = c.absent(notCached(moduleName(module.String()))); len(versions.Cached) == 0 {

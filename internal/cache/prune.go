@@ -34,8 +34,10 @@ type Stock struct {
 	// Packages have these bytes. There are none for a module, or a stray tree.
 	Packages []registry.Package
 	Module   bool
-	Size     int64
-	LastUse  time.Time
+	// Modules have these bytes. There are none for what a branch has moved on from.
+	Modules []Module
+	Size    int64
+	LastUse time.Time
 }
 
 // Pruned is what [Cache.Prune] did, or would do.
@@ -65,10 +67,19 @@ func (c *Cache) Prune(ctx context.Context, options PruneOptions) (Pruned, error)
 	if err != nil {
 		return Pruned{}, err
 	}
+	modules, err := c.Modules(ctx)
+	if err != nil {
+		return Pruned{}, err
+	}
+	named := map[registry.Digest][]Module{}
+	for _, entry := range modules {
+		named[entry.Digest] = append(named[entry.Digest], entry.Module)
+	}
 	var result Pruned
 	stocks := make([]Stock, len(all))
 	for i, h := range all {
 		stocks[i] = h.stock(c.bucket != nil)
+		stocks[i].Modules = named[h.digest]
 		result.Left += stocks[i].Size
 	}
 	for i, h := range all {
@@ -251,7 +262,7 @@ func (c *Cache) removeFiles(ctx context.Context, from shelf, files []storage.Inf
 // tidy removes the small files that would otherwise pile up.
 func (c *Cache) tidy(ctx context.Context) error {
 	for _, from := range c.shelves() {
-		if err := c.removeStrayRecords(ctx, from); err != nil {
+		if err := errors.Join(c.removeStrayRecords(ctx, from), c.removeStrayModules(ctx, from)); err != nil {
 			return fmt.Errorf("removing stray records: %w", err)
 		}
 	}

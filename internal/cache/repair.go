@@ -37,6 +37,8 @@ func (c *Cache) Repair(ctx context.Context, damage []Damage, sources Sources) []
 			results[i] = ctx.Err()
 		case d.tree:
 			results[i] = r.tree(ctx, d)
+		case len(d.Modules) > 0:
+			results[i] = r.module(ctx, d)
 		case d.slot == slot{}:
 			results[i] = d.shelf.Delete(ctx, d.key) // it is made again when next needed
 		default:

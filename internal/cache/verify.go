@@ -24,6 +24,8 @@ import (
 type Damage struct {
 	// Package is zero for what belongs to none.
 	Package registry.Package
+	// Modules are those whose archive it is.
+	Modules []Module
 	// Place is a path, or a bucket's URL for it.
 	Place   string
 	Problem string
@@ -36,7 +38,7 @@ type Damage struct {
 
 // Audit is the result of [Cache.Verify].
 type Audit struct {
-	Packages, Trees int
+	Packages, Modules, Trees int
 	// Bytes were read and hashed.
 	Bytes  int64
 	Damage []Damage
@@ -59,6 +61,7 @@ func (c *Cache) Verify(ctx context.Context) (Audit, error) {
 	owners := map[registry.Digest]registry.Package{}
 	stored := map[slot]bool{}
 	for _, from := range c.shelves() {
+		group.Go(func() error { return a.checkModules(groupCtx, from) })
 		inv := inventory{}
 		add := inv.addFrom(false)
 		for _, folder := range []string{providersFolder, hostsFolder} {
@@ -85,8 +88,9 @@ func (c *Cache) Verify(ctx context.Context) (Audit, error) {
 	for digest := range trees {
 		group.Go(func() error { return a.checkTree(groupCtx, digest, owners[digest]) })
 	}
-	err := cmp.Or(group.Wait(), ctx.Err())
-	a.audit.Packages, a.audit.Trees = len(stored), len(trees)
+	modules, err := c.Modules(ctx)
+	err = cmp.Or(group.Wait(), ctx.Err(), err)
+	a.audit.Packages, a.audit.Modules, a.audit.Trees = len(stored), len(modules), len(trees)
 	slices.SortFunc(a.audit.Damage, func(x, y Damage) int { return cmp.Or(trueFirst(!x.tree, !y.tree), cmp.Compare(x.Place, y.Place)) })
 	return a.audit, err
 }

@@ -85,3 +85,8 @@ func Unpack(archive io.Reader, dir string, keep func(name string) bool) error {
 		return errors.Join(err, file.Close())
 	})
 }
+
+// Check reads an archive to its end, and returns what [Walk] would refuse it for.
+func Check(archive io.Reader) error {
+	return Walk(archive, func(string, *tar.Header, io.Reader) error { return nil })
+}

@@ -1,0 +1,58 @@
+package bundle
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// modulesFolder has a numbered record for each module: an address can be longer
+// than a name may be.
+const modulesFolder = "modules/"
+
+func moduleArchiveName(digest registry.Digest) string {
+	return archivesFolder + digest.String() + ".tar.gz"
+}
+
+func packModules(ctx context.Context, c *cache.Cache, p *packer, modules []cache.Module) error {
+	packed := map[registry.Digest]bool{}
+	for i, module := range modules {
+		// The time would make each export of the same modules differ.
+		module.Checked = time.Time{}
+		if err := p.addJSON(fmt.Sprintf("%s%d.json", modulesFolder, i+1), module); err != nil {
+			return err
+		}
+		if packed[module.Digest] {
+			continue
+		}
+		packed[module.Digest] = true
+		archive, err := c.OpenStoredModule(ctx, module)
+		if err != nil {
+			return err
+		}
+		err = p.addFile(ctx, moduleArchiveName(module.Digest), archive)
+		if archive.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *importer) readModule(bundle *contents, e entry) error {
+	var module cache.Module
+	if err := e.decode(&module); err != nil {
+		return damaged("%w", err)
+	}
+	archive, ok := bundle.byName[moduleArchiveName(module.Digest)]
+	if !ok {
+		return damaged("it lacks the module that %q describes", e.name)
+	}
+	if err := in.intake.AddModule(module, archive.StagedFile); err != nil {
+		return damaged("%w", err)
+	}
+	in.Modules = append(in.Modules, module)
+	return nil
+}
