@@ -77,15 +77,17 @@ func (p protocol) Versions(ctx context.Context, services Services, provider tfad
 		return VersionList{}, err
 	}
 	missing := fmt.Errorf("provider %s %w at %s; check its source address", provider, ErrNotFound, p.at(provider.Hostname))
-	doc, err := p.client.fetch(ctx, r, want{what: "the version list", limit: maxJSON, missing: missing})
-	if err != nil {
-		return VersionList{}, err
-	}
-	list, err := parseVersionList(doc.body)
-	if err != nil {
-		return VersionList{}, doc.malformed(err)
-	}
-	return list, nil
+	return p.freshEnough(ctx, r.header, func() (VersionList, error) {
+		doc, err := p.client.fetch(ctx, r, want{what: "the version list", limit: maxJSON, missing: missing})
+		if err != nil {
+			return VersionList{}, err
+		}
+		list, err := parseVersionList(doc.body)
+		if err != nil {
+			return VersionList{}, doc.malformed(err)
+		}
+		return list, nil
+	})
 }
 
 // Evidence fetches a package's record, checksums and signature.

@@ -103,7 +103,7 @@ func (v *View) listed(ctx context.Context, provider tfaddr.Provider, want Freshn
 		if err != nil {
 			return registry.VersionList{}, err
 		}
-		list, err := v.source.Versions(ctx, services, provider)
+		list, err := v.source.Versions(registry.WithFreshness(ctx, want.Refresh, want.Need), services, provider)
 		return list, c.tally(ctx, err)
 	})
 }
