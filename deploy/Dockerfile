@@ -1,0 +1,24 @@
+# From the top of the checkout: docker build -f deploy/Dockerfile -t tfcache .
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETOS
+ARG TARGETARCH
+ARG VERSION=dev
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+    go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /tfcache ./cmd/tfcache
+
+FROM alpine:3.22
+# git fetches modules and a --config that lives in a repository; tini reaps what git leaves.
+RUN apk add --no-cache ca-certificates git tini \
+    && adduser -D -u 65532 tfcache \
+    && install -d -o 65532 -g 65532 -m 0700 /var/cache/tfcache
+COPY --from=build /tfcache /usr/local/bin/tfcache
+ENV TFCACHE_CACHE_DIR=/var/cache/tfcache
+USER 65532:65532
+EXPOSE 8443
+ENTRYPOINT ["tini", "--", "tfcache"]
+# This refuses to start until it is given tokens, OIDC or --allow-anonymous.
+CMD ["serve", "--listen", "0.0.0.0:8443"]
