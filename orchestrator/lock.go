@@ -71,11 +71,11 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 	if err != nil {
 		return 1, err
 	}
-	// OpenTofu's "providers lock" reads no test file, and Terraform's does.
-	surveyor, err := w.surveyor(w.client.OpenTofu)
+	surveyor, err := w.surveyor()
 	if err != nil {
 		return 1, err
 	}
+	surveyor.SkipTests = w.client.OpenTofu // only Terraform's "providers lock" reads them
 	locker := &relock.Locker{Client: w.client, Platforms: platforms, Upgrade: options.Upgrade, Log: w.Log}
 	results := make([]lockResult, len(units))
 	stop := w.console.Animate(w.downloading)

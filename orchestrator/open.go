@@ -56,7 +56,7 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 		w.session, err = install.Open(interruptible, install.Options{
 			Cache: w.cache, Client: w.client, Processes: w.processes, Env: w.Env, Configs: w.configs,
 			Route: install.Route(w.Route), Link: install.Link(w.Link), FastInit: !w.OrdinaryInit,
-			Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Log: w.Log,
+			Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Started: w.started, Log: w.Log,
 		})
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -67,6 +68,8 @@ type Options struct {
 
 	// clientOptional is set for work that runs no client.
 	clientOptional bool
+	// started is when the exec began that this process is a shim of.
+	started time.Time
 }
 
 // RunOptions say how [Run] treats failures and plans, and what it reports.

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -27,12 +28,13 @@ type shimSettings struct {
 	Offline, ServerOnly, OrdinaryInit bool
 	Server                            string
 	Route, Link, UserAgent            string
+	Started                           time.Time
 }
 
 func (o Options) forShims(cacheDir string) shimSettings {
 	s := shimSettings{
 		CacheDir: cacheDir, Storage: o.Storage, MaxSize: o.MaxSize, Offline: o.Offline, ServerOnly: o.ServerOnly,
-		OrdinaryInit: o.OrdinaryInit, Route: o.Route, Link: o.Link, UserAgent: o.UserAgent,
+		OrdinaryInit: o.OrdinaryInit, Route: o.Route, Link: o.Link, UserAgent: o.UserAgent, Started: time.Now(),
 	}
 	s.Storage.AccessKey, s.Storage.SecretKey = "", ""
 	if s.Storage.CAFile != "" {
@@ -47,7 +49,7 @@ func (o Options) forShims(cacheDir string) shimSettings {
 func (s shimSettings) options() (Options, error) {
 	o := Options{
 		CacheDir: s.CacheDir, Storage: s.Storage, MaxSize: s.MaxSize, Offline: s.Offline, ServerOnly: s.ServerOnly,
-		OrdinaryInit: s.OrdinaryInit, Route: s.Route, Link: s.Link, UserAgent: s.UserAgent,
+		OrdinaryInit: s.OrdinaryInit, Route: s.Route, Link: s.Link, UserAgent: s.UserAgent, started: s.Started,
 	}
 	if s.Server == "" {
 		return o, nil

@@ -9,9 +9,9 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
-func (w *workbench) surveyor(skipTests bool) (*survey.Surveyor, error) {
+func (w *workbench) surveyor() (*survey.Surveyor, error) {
 	scratch, err := w.cache.Scratch()
-	return &survey.Surveyor{Client: w.client, Session: w.session, Configs: w.configs, Scratch: scratch, SkipTests: skipTests}, err
+	return &survey.Surveyor{Client: w.client, Session: w.session, Configs: w.configs, Scratch: scratch}, err
 }
 
 // unitsToSurvey returns each chosen unit once: its workspaces share one init.

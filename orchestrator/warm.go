@@ -39,6 +39,8 @@ type WarmOptions struct {
 type Warmed struct {
 	// Packages are sorted by address, version and platform.
 	Packages []WarmedPackage
+	// Modules are sorted by address and version.
+	Modules []WarmedModule
 	// Job is where a server reports on work that was not waited for.
 	Job *url.URL
 }
@@ -49,6 +51,16 @@ type WarmedPackage struct {
 	// Digest is zero for a package on a server.
 	Digest registry.Digest
 	Size   int64
+}
+
+// WarmedModule is one module's package.
+type WarmedModule struct {
+	// Address is a registry's, or a source with no credential in it.
+	Address string `json:"address"`
+	// Version is empty unless the module is from a registry.
+	Version string          `json:"version,omitempty"`
+	Digest  registry.Digest `json:"digest"`
+	Size    int64           `json:"size"`
 }
 
 // Warm fills the cache ahead of need, and changes nothing in any unit. One
@@ -115,6 +127,9 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 	for _, one := range fetched {
 		warmed.Packages = append(warmed.Packages, WarmedPackage(one))
 	}
+	for _, module := range w.cache.ModulesUsed() {
+		warmed.Modules = append(warmed.Modules, WarmedModule{module.Address, module.Version, module.Digest, module.Size})
+	}
 	return warmed, errors.Join(unread, err)
 }
 
@@ -144,10 +159,11 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 		return err
 	}
 	units = slices.DeleteFunc(units, func(unit survey.Unit) bool { return slices.Contains(e.Terragrunt, unit.Name) })
-	surveyor, err := w.surveyor(false)
+	surveyor, err := w.surveyor()
 	if err != nil {
 		return err
 	}
+	surveyor.Fresh = true
 	for i, failure := range surveyor.Each(ctx, units, func(_ int, unit *survey.Survey) error { return list.AddUnit(unit) }) {
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", usertext.Printable(units[i].Name), failure))

@@ -57,12 +57,16 @@ With --server, that server fetches the providers into its own cache.`,
 }
 
 func printWarmed(out io.Writer, warmed orchestrator.Warmed) error {
+	if warmed.Job != nil {
+		_, err := fmt.Fprintln(out, warmed.Job)
+		return err
+	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, one := range warmed.Packages {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", one.Package.Provider, one.Package.Version, one.Package.Platform, quantity.Size(one.Size))
 	}
-	if warmed.Job != nil {
-		fmt.Fprintln(table, warmed.Job)
+	for _, one := range warmed.Modules {
+		fmt.Fprintf(table, "%s\t%s\tmodule\t%s\n", one.Address, one.Version, quantity.Size(one.Size))
 	}
 	return table.Flush()
 }
@@ -76,9 +80,10 @@ func printWarmedJSON(out io.Writer, warmed orchestrator.Warmed) error {
 		Size     int64             `json:"size"`
 	}
 	document := struct {
-		Packages []row  `json:"packages"`
-		Job      string `json:"job,omitempty"`
-	}{Packages: []row{}}
+		Packages []row                       `json:"packages"`
+		Modules  []orchestrator.WarmedModule `json:"modules,omitempty"`
+		Job      string                      `json:"job,omitempty"`
+	}{Packages: []row{}, Modules: warmed.Modules}
 	for _, one := range warmed.Packages {
 		document.Packages = append(document.Packages, row{one.Package.Provider.String(), one.Package.Version.String(), one.Package.Platform, one.Digest, one.Size})
 	}

@@ -34,6 +34,9 @@ type Surveyor struct {
 	Scratch string
 	// SkipTests leaves out what test files need.
 	SkipTests bool
+	// Fresh passes over the modules that a unit has installed, as a new checkout
+	// would have none, and so brings them all into the cache.
+	Fresh bool
 }
 
 // Unit is a root module, and what its client would be given.
@@ -99,8 +102,13 @@ func (v *Survey) take(ctx context.Context) (err error) {
 	if _, v.dataDir, err = call.Folders(client.Args{}); err != nil {
 		return err
 	}
-	if err := v.read(false); err != nil || len(v.Doubts) == 0 || len(v.Uninstalled) == 0 {
+	if err := v.read(false); err != nil {
 		return err
+	}
+	if s.Fresh && len(v.RemoteCalls) > 0 {
+		v.dataDir = s.Scratch // which has no manifest
+	} else if len(v.Doubts) == 0 || len(v.Uninstalled) == 0 {
+		return nil
 	}
 	return v.getModules(ctx)
 }
