@@ -39,6 +39,7 @@ func (v *View) archive(ctx context.Context, evidence registry.Evidence) (openArc
 		return archive, nil
 	}
 	if evidence.Digest != (registry.Digest{}) {
+		defer c.grew(0) // what the hold kept from eviction may go after it
 		defer c.hold(ctx, evidence.Digest)()
 	}
 	// Only a forced prune, or one that came before the digest was known, can take

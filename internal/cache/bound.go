@@ -116,7 +116,7 @@ func (c *Cache) tenants(ctx context.Context) (tenants []*tenant, total int64) {
 // every download sets it off.
 func (c *Cache) evict(ctx context.Context) int64 {
 	tenants, total := c.tenants(ctx)
-	if total <= c.bound.max || len(tenants) == 0 {
+	if total <= c.bound.max {
 		return total
 	}
 	unsent := map[string]bool{}
@@ -125,9 +125,15 @@ func (c *Cache) evict(ctx context.Context) int64 {
 			unsent[key] = true
 		}
 	}
-	// The newest stays in any case, or an archive larger than the bound would be
+	// The last one used stays in any case, or an archive larger than the bound would be
 	// fetched anew for every request.
-	for _, t := range tenants[:len(tenants)-1] {
+	for i, t := range slices.Backward(tenants) {
+		if !t.used.IsZero() {
+			tenants = slices.Delete(tenants, i, i+1)
+			break
+		}
+	}
+	for _, t := range tenants {
 		if total <= c.bound.max-c.bound.max/10 || ctx.Err() != nil {
 			break
 		}

@@ -120,6 +120,7 @@ func Open(ctx context.Context, options Options) (*Cache, error) {
 		},
 		limits:   limits{archive: 8 << 30, unpacked: 16 << 30, entries: 100_000},
 		writeAt:  (*os.File).WriteAt,
+		hashed:   memo[fs.FileInfo]{size: wideMemoSize},
 		tasks:    newTasks(),
 		uploads:  newUploads(),
 		capacity: make(chan struct{}, cmp.Or(max(options.MaxFlights, 0), 16)),

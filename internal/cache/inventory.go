@@ -76,8 +76,8 @@ func later(a, b time.Time) time.Time {
 
 func (inv inventory) sorted() []*holding {
 	return slices.SortedFunc(maps.Values(inv), func(a, b *holding) int {
-		if a.pkg.Provider != b.pkg.Provider {
-			return cmp.Compare(a.pkg.Provider.String(), b.pkg.Provider.String())
+		if p, q := a.pkg.Provider, b.pkg.Provider; p != q {
+			return cmp.Or(cmp.Compare(p.Hostname, q.Hostname), cmp.Compare(p.Namespace, q.Namespace), cmp.Compare(p.Type, q.Type))
 		}
 		if a.pkg.Version.LessThan(b.pkg.Version) {
 			return -1

@@ -1,16 +1,23 @@
 package cache
 
 import (
+	"cmp"
 	"maps"
 	"strings"
 	"sync"
 )
 
-// memoSize bounds a memo, which keeps a long-lived server's memory flat.
-const memoSize = 2048
+// These bound a memo's entries, which keeps a long-lived server's memory flat.
+const (
+	memoSize = 2048
+	// wideMemoSize is for values of a few words, one for each stored blob.
+	wideMemoSize = 1 << 16
+)
 
 // memo keeps values in memory, and may drop any of them.
 type memo[T any] struct {
+	size int // memoSize if 0
+
 	mu     sync.RWMutex
 	values map[string]T
 }
@@ -35,7 +42,7 @@ func (m *memo[T]) claim(key string, value T, stands func(T) bool) bool {
 	if m.values == nil {
 		m.values = map[string]T{}
 	}
-	if !ok && len(m.values) >= memoSize {
+	if !ok && len(m.values) >= cmp.Or(m.size, memoSize) {
 		for victim := range m.values {
 			delete(m.values, victim)
 			break

@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	svchost "github.com/hashicorp/terraform-svchost"
-
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 	"github.com/tfcache/tfcache/registry"
@@ -173,16 +171,8 @@ func TestField25TheSecondProcessTakesOverFromOneThatDies(t *testing.T) {
 func downloadForEver(t *testing.T, dir string) {
 	c, err := Open(t.Context(), Options{Dir: dir})
 	testbed.Must(t, err)
-	nowhere := standinless{registry.NewClient(registry.Options{}).Origin(registry.OriginOptions{})}
-	_, err = treeOf(t.Context(), script(c.From(nowhere), halting(thingZip(t, 1), newBarrier(t))), thingAt(t, "1.0.0"))
+	_, err = treeOf(t.Context(), script(c.From(unreachableOrigin()), halting(thingZip(t, 1), newBarrier(t))), thingAt(t, "1.0.0"))
 	t.Fatalf("the download ended: %v", err)
-}
-
-// standinless is the origin for a process that may not reach it.
-type standinless struct{ Source }
-
-func (standinless) Fixed(host svchost.Hostname) (registry.Services, bool) {
-	return registry.Services{Host: host}, true
 }
 
 func TestNeverStuckBehindASuspendedProcess(t *testing.T) {

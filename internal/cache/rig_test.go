@@ -4,9 +4,11 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -16,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 	"golang.org/x/mod/sumdb/dirhash"
@@ -302,4 +305,15 @@ func halting(archive []byte, b *barrier) func(context.Context, registry.Sink) er
 		_, err := sink.WriteAt(archive[half:], int64(half))
 		return err
 	}
+}
+
+// unreachableOrigin is for a test with no stand-in. It needs no discovery for
+// acme/thing's host, and can dial nothing.
+func unreachableOrigin() Source {
+	const host = "registry.example.test"
+	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New("this test has no network")
+	}}
+	services := map[svchost.Hostname]registry.Services{host: registry.NewServices(host, nil)}
+	return registry.NewClient(registry.Options{Transport: transport}).Origin(registry.OriginOptions{Services: services})
 }

@@ -48,7 +48,7 @@ type uploadJob struct {
 func newUploads() *uploads {
 	return &uploads{
 		tasks: newTasks(), capacity: make(chan struct{}, uploadsAtOnce), closing: make(chan struct{}),
-		pending: map[string]*uploadJob{},
+		pending: map[string]*uploadJob{}, reminded: memo[time.Time]{size: wideMemoSize},
 	}
 }
 
@@ -153,8 +153,8 @@ func (c *Cache) sendOne(ctx context.Context, key string) error {
 	defer file.Close()
 	ctx, cancel := context.WithTimeout(ctx, patient+time.Duration(info.Size/slowestUpload)*time.Second)
 	defer cancel()
-	if path.Base(key) == pinName {
-		// The first pin that reaches the bucket stands.
+	if path.Base(key) == pinName || key == formatKey {
+		// Of these, the first to reach the bucket stands.
 		if _, err := c.bucket.store.Stat(ctx, key); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
