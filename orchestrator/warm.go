@@ -164,7 +164,13 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 		return err
 	}
 	surveyor.Fresh = true
-	for i, failure := range surveyor.Each(ctx, units, func(_ int, unit *survey.Survey) error { return list.AddUnit(unit) }) {
+	add := func(_ int, unit *survey.Survey) error {
+		if surveyor.Fresh {
+			w.warnOfUncached(unit)
+		}
+		return list.AddUnit(unit)
+	}
+	for i, failure := range surveyor.Each(ctx, units, add) {
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", usertext.Printable(units[i].Name), failure))
 		}

@@ -83,14 +83,26 @@ func selectWarmed(ctx context.Context, c *cache.Cache, warmed orchestrator.Warme
 	for _, one := range warmed.Packages {
 		builds = append(builds, bundle.Build{Package: one.Package, Digest: one.Digest})
 	}
-	return bundle.Select(ctx, c, builds)
+	var modules []bundle.ModuleBuild
+	for _, one := range warmed.Modules {
+		modules = append(modules, bundle.ModuleBuild{Address: one.Address, Version: one.Version, Digest: one.Digest})
+	}
+	chosen, err := bundle.Select(ctx, c, builds)
+	if err == nil {
+		chosen.Modules, err = bundle.SelectModules(ctx, c, modules)
+	}
+	return chosen, err
 }
 
 func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bundle.Selection, target string, asMirror bool) error {
 	for _, pkg := range chosen.Skipped {
 		cmd.PrintErrf("Skipped %s: only its unpacked files are cached. \"tfcache warm\" fetches its archive.\n", pkg)
 	}
-	if len(chosen.Packages) == 0 {
+	if asMirror && len(chosen.Modules) > 0 {
+		cmd.PrintErrf("Skipped %s: a mirror's layout has no place for modules.\n", quantity.Count(len(chosen.Modules), "module"))
+		chosen.Modules = nil
+	}
+	if len(chosen.Packages)+len(chosen.Modules) == 0 {
 		return errors.New("there is nothing to export; check --dir and --platform, or name a provider like hashicorp/aws")
 	}
 	if asMirror {
@@ -106,6 +118,6 @@ func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bund
 			return err
 		}
 	}
-	cmd.PrintErrf("Exported %s.\n", quantity.Count(len(chosen.Packages), "package"))
+	cmd.PrintErrf("Exported %s.\n", amountOf(len(chosen.Packages), len(chosen.Modules)))
 	return nil
 }

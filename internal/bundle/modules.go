@@ -17,6 +17,36 @@ func moduleArchiveName(digest registry.Digest) string {
 	return archivesFolder + digest.String() + ".tar.gz"
 }
 
+// ModuleBuild names one content of a module.
+type ModuleBuild struct {
+	Address, Version string
+	Digest           registry.Digest
+}
+
+// SelectModules finds modules in the cache. All of them must be there.
+func SelectModules(ctx context.Context, c *cache.Cache, builds []ModuleBuild) (chosen []cache.Module, _ error) {
+	entries, err := c.Modules(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found := map[ModuleBuild]bool{}
+	for _, build := range builds {
+		found[build] = false
+	}
+	for _, entry := range entries {
+		build := ModuleBuild{entry.Address, entry.Version, entry.Digest}
+		if _, wanted := found[build]; wanted {
+			chosen, found[build] = append(chosen, entry.Module), true
+		}
+	}
+	for _, build := range builds {
+		if !found[build] {
+			return nil, fmt.Errorf("module %s changed or left the cache before it was exported; export again", build.Address)
+		}
+	}
+	return chosen, nil
+}
+
 func packModules(ctx context.Context, c *cache.Cache, p *packer, modules []cache.Module) error {
 	packed := map[registry.Digest]bool{}
 	for i, module := range modules {

@@ -1,0 +1,38 @@
+package orchestrator
+
+import (
+	"path/filepath"
+
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator/internal/survey"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// warnOfUncached names the modules that the client fetched for a survey by
+// itself. Nobody should first learn of them behind an air gap.
+func (w *workbench) warnOfUncached(unit *survey.Survey) {
+	cached, sources := map[[2]string]bool{}, map[registry.Digest]bool{}
+	for _, m := range w.cache.ModulesUsed() {
+		if m.Version == "" {
+			sources[m.ID] = true
+		} else {
+			cached[[2]string{m.Address, m.Version}] = true
+		}
+	}
+	locations := registry.NewClient(registry.Options{})
+	for _, call := range unit.RemoteCalls {
+		record := call.Installed
+		if record == nil || (tfconfig.Call{Source: record.Source}).Local() || filepath.IsAbs(call.Source) {
+			continue
+		}
+		module, registered := w.dialect().RegistryModule(record.Source)
+		location, _ := locations.Location(record.Source)
+		if registered && !cached[[2]string{module.Package.String(), record.Version}] || !registered && (call.Computed || !sources[location.ID()]) {
+			w.Log.Warn("a module cannot be cached, so the client fetches it in every init",
+				zap.String("unit", usertext.Printable(unit.Name)), zap.String("module", call.Key))
+		}
+	}
+}
