@@ -90,7 +90,7 @@ func (w *workbench) Close() (err error) {
 
 func (w *workbench) traffic() report.Traffic {
 	stats := w.cache.Stats()
-	return report.Traffic{Downloads: int(stats.Downloads), Downloaded: stats.BytesIn, Saved: stats.BytesSaved}
+	return report.Traffic{Downloads: int(stats.Downloads), Downloaded: stats.BytesIn, Saved: max(0, stats.BytesSaved-w.session.Looked())}
 }
 
 // downloading describes the live downloads for a status line, or is empty.

@@ -121,6 +121,7 @@ func (u *unit) fetch(ctx context.Context, provider tfaddr.Provider, w wish) (*fe
 	if f.tree, err = f.source.view.Tree(ctx, f.evidence); err != nil {
 		return nil, err
 	}
+	u.looked.Add(f.tree.ArchiveSize)
 	return f, nil
 }
 

@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -57,6 +58,10 @@ func (u *unit) ordinaryInit(ctx context.Context, ahead *foresight) (exit int, er
 	}
 	exit, err = way.run(ctx, u.call)
 	succeeded := exit == 0 && err == nil
+	if !succeeded && u.lockErr != nil {
+		// The client's message does not name the file.
+		fmt.Fprintf(u.call.Stderr, "tfcache: %v\n", u.lockErr)
+	}
 	// A plain init has no folder for a provider that it did not come to.
 	final, _, _ := lockfile.Read(u.root)
 	for _, s := range early {

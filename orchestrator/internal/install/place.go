@@ -27,6 +27,9 @@ func (u *unit) place(s slot, tree cache.Tree, present bool) error {
 	if err := u.linkOrCopy(s, tree, present); err != nil {
 		return fmt.Errorf("installing %s %s: %w", s.provider, s.version, err)
 	}
+	if !present {
+		u.looked.Add(-tree.ArchiveSize)
+	}
 	return nil
 }
 

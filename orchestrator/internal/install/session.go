@@ -17,6 +17,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -93,7 +94,8 @@ type Session struct {
 	proofs   memo[proofKey, proof]
 	busy     memo[string, *sync.Mutex] // by data folder
 
-	pluginCache sync.Mutex // held by the one client that may use the user's
+	looked      atomic.Int64 // see Looked
+	pluginCache sync.Mutex   // held by the one client that may use the user's
 
 	// Downloads ahead of need run under background, until Close.
 	background context.Context
@@ -186,6 +188,10 @@ func (s *Session) View(provider tfaddr.Provider) (*cache.View, error) {
 	}
 	return sources[0].view, nil
 }
+
+// Looked is the size of the packages that the session asked the cache for and
+// then did not install. The cache counts them as saved downloads, and they are not.
+func (s *Session) Looked() int64 { return s.looked.Load() }
 
 // Policy is how this user's client judges a package.
 func (s *Session) Policy() registry.Policy { return s.options.Client.Policy(s.options.Env) }
