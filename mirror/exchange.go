@@ -23,6 +23,7 @@ const (
 type exchange struct {
 	http.ResponseWriter
 	caller access.Caller
+	prompt bool // the reply waited for nothing
 	status int
 	sent   int64
 	err    error // why the request failed, or got an empty answer
@@ -34,7 +35,9 @@ func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
 func (x *exchange) WriteHeader(status int) {
 	if x.status == 0 {
 		x.status = status
-		x.allowTime() // waiting for a download is not stalling
+		if !x.prompt {
+			x.allowTime() // waiting for a download is not stalling
+		}
 		x.ResponseWriter.WriteHeader(status)
 	}
 }

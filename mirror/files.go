@@ -103,5 +103,6 @@ func serveFile(x *exchange, r *http.Request, contentType string, digest registry
 	if digest != (registry.Digest{}) {
 		header.Set("ETag", `"`+digest.String()+`"`)
 	}
+	defer batch(r.Context())()
 	http.ServeContent(x, r, "", time.Time{}, content)
 }

@@ -26,7 +26,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	kind := kindOf(r.URL.Path)
 	if kind == healthRoute {
 		s.health(x, r)
-	} else if p := s.policy.Load(); s.admit(x, r, p.gate, kind) {
+	} else if p := s.policy.Load(); s.admit(x, r, p.gate, kind) && !p.protocols.answerAgain(x, r) {
 		p.routes.ServeHTTP(x, r)
 	}
 

@@ -16,6 +16,7 @@ func newHTTPServer(log *zap.Logger, handler http.Handler) *http.Server {
 	errorLog, _ := zap.NewStdLogAt(log, zap.DebugLevel)
 	server := &http.Server{
 		Handler:           handler,
+		ConnContext:       withBatching,
 		ErrorLog:          errorLog,
 		Protocols:         &http.Protocols{},
 		ReadHeaderTimeout: 10 * time.Second,

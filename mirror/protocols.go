@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/apparentlymart/go-versions/versions"
@@ -83,21 +82,27 @@ func (p *protocols) handle(handler func(*exchange, *http.Request) error) http.Ha
 
 // json adapts a handler whose whole answer is a JSON document.
 func (p *protocols) json(build func(*exchange, *http.Request) ([]byte, error)) http.HandlerFunc {
-	return p.handle(func(x *exchange, r *http.Request) (err error) {
-		key := replyKey{r.URL.Path, x.caller}
-		body, known := p.replies.get(key)
-		if !known || wantsFresh(r) {
-			if body, err = build(x, r); err != nil {
-				return err
-			}
-			p.replies.put(key, body)
+	return p.handle(func(x *exchange, r *http.Request) error {
+		body, err := build(x, r)
+		if err != nil {
+			return err
 		}
-		header := x.Header()
-		header["Content-Type"] = []string{"application/json"}
-		header["Content-Length"] = []string{strconv.Itoa(len(body))}
-		_, _ = x.Write(body) // a caller that has left needs no error
+		built := newJSONReply(body)
+		p.replies.put(replyKey{r.URL.Path, x.caller}, built)
+		built.send(x)
 		return nil
 	})
+}
+
+// answerAgain repeats a recent JSON reply, if there is one, sparing even the router.
+func (p *protocols) answerAgain(x *exchange, r *http.Request) bool {
+	recent, known := p.replies.get(replyKey{r.URL.Path, x.caller})
+	if !known || r.Method != http.MethodGet || wantsFresh(r) {
+		return false
+	}
+	x.prompt = true
+	recent.send(x)
+	return true
 }
 
 // wantsFresh is how a runner says that it is upgrading, or misses a locked version.

@@ -263,3 +263,18 @@ func TestRulesHideVersionsAndNameThemselves(t *testing.T) {
 	f.get("/v1/mirror/registry.opentofu.org/hashicorp/null/index.json").is(403, "allow acme/*")
 	f.get(f.archiveURL("1.10.0")).is(200)
 }
+
+func TestAnArchiveOfManyPiecesArrivesWholeOverTLS(t *testing.T) {
+	f := prepare(t)
+	f.options.NoTLS = false
+	f.options.Policy.TLSCert, f.options.Policy.TLSKey = f.origin.KeyPair()
+	r := f.start().get("/v1/mirror/registry.opentofu.org/acme/widget/1.0.0.json").is(200)
+	url, want := r.resolve(r.archives()[standin.ThisPlatform].URL), string(f.origin.Archive("acme/widget", "1.0.0", standin.ThisPlatform))
+	if len(want) <= pieceSize {
+		t.Fatal("the archive is too small for this test")
+	}
+	// One connection carries all three.
+	if f.get(url).body != want || f.get(url, "Range", "bytes=7-").body != want[7:] || f.get(url, "Range", "bytes=-9").body != want[len(want)-9:] {
+		t.Error("other bytes arrived")
+	}
+}

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"strconv"
 	"sync"
 	"time"
 
@@ -14,6 +15,22 @@ const (
 	recentSize = 32 << 20
 )
 
+// jsonReply is a reply that is ready to send, with its headers' values.
+type jsonReply struct {
+	body                []byte
+	contentType, length []string
+}
+
+func newJSONReply(body []byte) jsonReply {
+	return jsonReply{body, []string{"application/json"}, []string{strconv.Itoa(len(body))}}
+}
+
+func (j jsonReply) send(x *exchange) {
+	header := x.Header()
+	header["Content-Type"], header["Content-Length"] = j.contentType, j.length
+	_, _ = x.Write(j.body) // a caller that has left needs no error
+}
+
 // replyKey has the caller because a reply's URLs are signed for one.
 type replyKey struct {
 	path   string
@@ -26,14 +43,14 @@ type recentReplies struct {
 	now func() time.Time
 
 	mu     sync.RWMutex
-	values map[replyKey][]byte
+	values map[replyKey]jsonReply
 	size   int
 	until  time.Time
 }
 
-func (c *recentReplies) get(key replyKey) (value []byte, known bool) {
+func (c *recentReplies) get(key replyKey) (value jsonReply, known bool) {
 	if c == nil {
-		return nil, false
+		return jsonReply{}, false
 	}
 	now := c.now()
 	c.mu.RLock()
@@ -44,7 +61,7 @@ func (c *recentReplies) get(key replyKey) (value []byte, known bool) {
 	return value, known
 }
 
-func (c *recentReplies) put(key replyKey, value []byte) {
+func (c *recentReplies) put(key replyKey, value jsonReply) {
 	if c == nil {
 		return
 	}
@@ -52,8 +69,8 @@ func (c *recentReplies) put(key replyKey, value []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !now.Before(c.until) || c.size > recentSize {
-		c.values, c.size, c.until = map[replyKey][]byte{}, 0, now.Add(recentLife)
+		c.values, c.size, c.until = map[replyKey]jsonReply{}, 0, now.Add(recentLife)
 	}
 	c.values[key] = value
-	c.size += len(key.path) + len(value)
+	c.size += len(key.path) + len(value.body)
 }

@@ -98,7 +98,7 @@ func (s *server) run(ctx context.Context, listener net.Listener) error {
 	url := "http://" + reachableAt(listener.Addr().(*net.TCPAddr))
 	if !s.options.NoTLS {
 		url = "https" + url[len("http"):]
-		listener = tls.NewListener(listener, &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"http/1.1"}})
+		listener = tls.NewListener(&batchingListener{Listener: listener}, &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"http/1.1"}})
 	}
 	web := newHTTPServer(s.log, s)
 	defer web.Close()
