@@ -31,9 +31,14 @@ func Exec(ctx context.Context, options Options, args []string) (exit int, err er
 	if len(args) == 0 {
 		return 1, errors.New(`give a command after "--", as in "tfcache exec -- terragrunt run --all -- plan"`)
 	}
+	env := options.Env
+	if env == nil {
+		env = os.Environ()
+	}
 	if options, err = options.withDefaults(); err != nil {
 		return 1, err
 	}
+	options.Env = env // a relative path in it is for each client to resolve, wherever that starts
 	// What is wrong with the cache is said once here, and not by every shim.
 	store, err := openCache(ctx, options)
 	if err != nil {
