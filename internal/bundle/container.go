@@ -157,7 +157,9 @@ func unpack(ctx context.Context, r io.Reader, stage func(io.Reader) (cache.Stage
 			if e.Digest != digestOf(sums) {
 				return nil, c.blame(e)
 			}
-			break
+			err := checkEnd(source, e.Size)
+			c.digest = digestOf(whole)
+			return c, err
 		}
 		fmt.Fprintf(sums, "%s  %s\n", e.Digest, e.name)
 		c.byName[e.name] = e
@@ -167,11 +169,6 @@ func unpack(ctx context.Context, r io.Reader, stage func(io.Reader) (cache.Stage
 			return nil, err
 		}
 	}
-	if err := checkEnd(source); err != nil {
-		return nil, err
-	}
-	c.digest = digestOf(whole)
-	return c, nil
 }
 
 // admit refuses an entry before any of it is written.
@@ -235,10 +232,12 @@ func (c *contents) blame(list entry) error {
 	return damaged("its files are not those that its %s lists", sumsName)
 }
 
-// checkEnd reads the zeros that close a tar file.
-func checkEnd(rest *bufio.Reader) error {
-	const closing = 1024
-	for count := 0; ; count++ {
+// checkEnd reads the zeros that fill the last entry's block, and the two blocks
+// of them that close a tar file.
+func checkEnd(rest *bufio.Reader, lastSize int64) error {
+	const block = 512
+	closing := (block-lastSize%block)%block + 2*block
+	for count := int64(0); ; count++ {
 		b, err := rest.ReadByte()
 		switch {
 		case errors.Is(err, io.EOF) && count >= closing:
