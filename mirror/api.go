@@ -1,18 +1,17 @@
 package mirror
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+
 	"github.com/tfcache/tfcache/cliconfig"
-	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -29,6 +28,7 @@ func nameOf(pkg registry.Package) packageName {
 
 type packageList struct {
 	Packages []listedPackage `json:"packages"`
+	Modules  []listedModule  `json:"modules"`
 	// Warning is set if the bucket could not be listed, so that only the disk was.
 	Warning string `json:"warning,omitempty"`
 }
@@ -41,17 +41,30 @@ type listedPackage struct {
 	LastUse time.Time       `json:"last_use,omitzero"`
 }
 
+type listedModule struct {
+	Module  string          `json:"module"`
+	Version string          `json:"version"`
+	Digest  registry.Digest `json:"sha256"`
+	Size    int64           `json:"size"`
+	LastUse time.Time       `json:"last_use,omitzero"`
+}
+
+// packages lists only what the server offers. Its folder may also be somebody's
+// own cache, with private providers and repositories in it.
 func (s *server) packages(x *exchange, _ *http.Request) error {
-	entries, err := s.inventory.list(0)
-	list := packageList{Packages: []listedPackage{}}
-	if err != nil {
-		list.Warning = "the list is not whole: " + err.Error()
+	stored, hosts := s.inventory.list(0), s.policy.Load().hosts
+	list := packageList{Packages: []listedPackage{}, Modules: []listedModule{}}
+	if stored.err != nil {
+		list.Warning = "the list is not whole: " + stored.err.Error()
 	}
-	hosts := s.policy.Load().hosts
-	for _, e := range entries {
-		// The folder may also be somebody's own cache, with private providers in it.
+	for _, e := range stored.providers {
 		if slices.Contains(hosts, e.Package.Provider.Hostname) {
 			list.Packages = append(list.Packages, listedPackage{nameOf(e.Package), e.Digest, e.Size, e.Via, e.LastUse.UTC().Truncate(time.Second)})
+		}
+	}
+	for _, m := range stored.modules {
+		if source, err := tfaddr.ParseModuleSource(m.Address); err == nil && m.Version != "" && slices.Contains(hosts, source.Package.Host) {
+			list.Modules = append(list.Modules, listedModule{m.Address, m.Version, m.Digest, m.Size, m.LastUse.UTC().Truncate(time.Second)})
 		}
 	}
 	send(x, http.StatusOK, list)
@@ -120,37 +133,4 @@ func (p *policy) clientConfig(address *url.URL) string {
 		text = fmt.Appendf(text, "\ncredentials %q {\n  token = \"YOUR TOKEN\"\n}\n", address.Host)
 	}
 	return string(text)
-}
-
-// inventory lists the cache, which may take a walk of the whole bucket. Callers
-// that arrive during one walk share the next.
-type inventory struct {
-	cache *cache.Cache
-
-	mu        sync.Mutex
-	began     time.Time
-	downloads int64 // the cache's count when the walk began
-	entries   []cache.Entry
-	err       error
-}
-
-// walkTimeout is within the ten seconds that Prometheus gives a scrape.
-const walkTimeout = 8 * time.Second
-
-// list may be up to maxAge old, unless this process has stored a package since.
-// With an error, it has what could be seen.
-func (i *inventory) list(maxAge time.Duration) ([]cache.Entry, error) {
-	oldest, downloads := time.Now().Add(-maxAge), i.cache.Stats().Downloads
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if !i.began.After(oldest) || i.downloads < downloads {
-		ctx, cancel := context.WithTimeout(context.Background(), walkTimeout)
-		defer cancel()
-		// A download is counted just before it is published.
-		if i.began = time.Now(); len(i.cache.Flights()) == 0 {
-			i.downloads = downloads
-		}
-		i.entries, i.err = i.cache.Packages(ctx)
-	}
-	return i.entries, i.err
 }

@@ -73,13 +73,23 @@ func (p *protocols) providerFile(x *exchange, r *http.Request) error {
 		serveFile(x, r, "application/octet-stream", sha256.Sum256(content), bytes.NewReader(content))
 		return nil
 	}
-	archive, err := provider.view.Archive(r.Context(), evidence)
+	open := provider.view.ArchivePart
+	if startsTransfer(r) {
+		open = provider.view.Archive
+	}
+	archive, err := open(r.Context(), evidence)
 	if err != nil {
 		return err
 	}
 	defer archive.Close()
 	serveFile(x, r, "application/zip", evidence.Digest, archive)
 	return nil
+}
+
+// startsTransfer keeps a download in many ranges from counting as many hits.
+func startsTransfer(r *http.Request) bool {
+	ranges := r.Header.Get("Range")
+	return r.Method == http.MethodGet && (ranges == "" || strings.HasPrefix(ranges, "bytes=0-"))
 }
 
 // evidenceFor finds one build of a package, or with a zero digest the default one.

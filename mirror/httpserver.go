@@ -1,7 +1,9 @@
 package mirror
 
 import (
+	"log"
 	"net/http"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -11,13 +13,11 @@ import (
 //
 // It speaks HTTP/1.1 alone. Its work is large files, for which HTTP/2 costs
 // several times the processor and puts a client's parallel ranges on one connection.
-func newHTTPServer(log *zap.Logger, handler http.Handler) *http.Server {
-	// These lines are mostly the broken handshakes of port probes.
-	errorLog, _ := zap.NewStdLogAt(log, zap.DebugLevel)
+func newHTTPServer(logger *zap.Logger, handler http.Handler) *http.Server {
 	server := &http.Server{
 		Handler:           handler,
 		ConnContext:       withBatching,
-		ErrorLog:          errorLog,
+		ErrorLog:          log.New(serverLog{logger}, "", 0),
 		Protocols:         &http.Protocols{},
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
@@ -27,4 +27,16 @@ func newHTTPServer(log *zap.Logger, handler http.Handler) *http.Server {
 	}
 	server.Protocols.SetHTTP1(true)
 	return server
+}
+
+// serverLog takes the lines of net/http itself.
+type serverLog struct{ *zap.Logger }
+
+func (l serverLog) Write(line []byte) (int, error) {
+	level, text := zap.ErrorLevel, strings.TrimSpace(string(line))
+	if strings.Contains(text, "TLS handshake error") { // each port probe causes one
+		level = zap.DebugLevel
+	}
+	l.Log(level, text)
+	return len(line), nil
 }

@@ -47,16 +47,10 @@ func newMetrics(c *cache.Cache, stored *inventory) *metrics {
 	counter("bucket_errors_total", "Failed calls to the bucket.", func() int64 { return c.Stats().BucketErrors })
 	gauge("pending_uploads", "Uploads that have yet to reach the bucket.", func() int64 { return c.Stats().PendingUploads })
 	gauge("flights", "Archives on their way in, from an origin or the bucket.", func() int64 { return int64(len(c.Flights())) })
-	gauge("storage_packages", "Provider packages in store.", func() int64 {
-		entries, _ := stored.list(storageAge) // with the bucket down, those on disk
-		return int64(len(entries))
-	})
-	gauge("storage_bytes", "Size of the provider archives in store.", func() (total int64) {
-		entries, _ := stored.list(storageAge)
-		for _, entry := range entries {
-			total += entry.Size
-		}
-		return total
+	registry.MustRegister(storageCollector{
+		stored:   stored,
+		packages: prometheus.NewDesc("tfcache_storage_packages", "Provider and module packages in store.", nil, nil),
+		bytes:    prometheus.NewDesc("tfcache_storage_bytes", "Size of the archives in store.", nil, nil),
 	})
 
 	m := &metrics{
@@ -77,4 +71,28 @@ func (m *metrics) observe(kind routeKind, x *exchange, took time.Duration) {
 	m.requests.WithLabelValues(string(kind), strconv.Itoa(x.status)).Inc()
 	m.latency.WithLabelValues(string(kind)).Observe(took.Seconds())
 	m.sent.Add(float64(x.sent))
+}
+
+// storageCollector gives two figures from one listing. With the bucket down,
+// they are the disk's.
+type storageCollector struct {
+	stored          *inventory
+	packages, bytes *prometheus.Desc
+}
+
+func (c storageCollector) Describe(to chan<- *prometheus.Desc) {
+	to <- c.packages
+	to <- c.bytes
+}
+
+func (c storageCollector) Collect(to chan<- prometheus.Metric) {
+	stored, size := c.stored.list(storageAge), int64(0)
+	for _, provider := range stored.providers {
+		size += provider.Size
+	}
+	for _, module := range stored.modules {
+		size += module.Size
+	}
+	to <- prometheus.MustNewConstMetric(c.packages, prometheus.GaugeValue, float64(len(stored.providers)+len(stored.modules)))
+	to <- prometheus.MustNewConstMetric(c.bytes, prometheus.GaugeValue, float64(size))
 }

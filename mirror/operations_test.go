@@ -33,22 +33,29 @@ func TestMetricsAndTheAPICountWhatHappened(t *testing.T) {
 	release()
 	(<-got).is(200)
 	f.get(url).is(200)
-	f.get(url).is(200)
+	f.do(http.MethodHead, url, "").is(200) // these three are one hit
+	f.get(url, "Range", "bytes=0-9").is(206)
+	f.get(url, "Range", "bytes=10-").is(206)
 	f.origin.SetFault(standin.BadSignature)
 	f.get(gadgetMirror + "1.9.0.json").is(502)
 
 	f.get("/metrics").is(200, "tfcache_hits_total 2\n", "tfcache_misses_total 1\n", "tfcache_flights 0\n", "tfcache_origin_errors_total 1\n",
 		fmt.Sprintf("tfcache_received_bytes_total %d\n", size), fmt.Sprintf("tfcache_saved_bytes_total %d\n", 2*size),
 		fmt.Sprintf("tfcache_storage_bytes %d\n", size), `tfcache_requests_total{code="502",route="mirror"} 1`,
-		`tfcache_request_duration_seconds_count{route="files"} 3`).lacks("tfcache_sent_bytes_total 0\n")
+		`tfcache_request_duration_seconds_count{route="files"} 5`).lacks("tfcache_sent_bytes_total 0\n")
 	listed := decode[packageList](f.get("/api/v1/packages").is(200)).Packages
 	if len(listed) != 1 || listed[0].Size != int64(size) || listed[0].Digest.Hash() != zh([]byte(f.gadget("1.0.0")))[0] || listed[0].LastUse.IsZero() {
 		t.Errorf("it lists %+v", listed)
 	}
 
+	f.origin.SetFault(standin.Healthy)
+	module := f.get("/v1/modules/registry.opentofu.org/acme/pet/null/1.0.0/download").is(204)
+	f.get(module.resolve(module.header.Get("X-Terraform-Get"))).is(200)
+	f.get("/api/v1/packages").is(200, `"modules":[{"module":"registry.opentofu.org/acme/pet/null","version":"1.0.0"`)
+
 	testbed.Must(t, f.stop())
 	f.options.Policy.AllowHosts = []string{"registry.terraform.io"}
-	f.start().get("/api/v1/packages").is(200).lacks("gadget")
+	f.start().get("/api/v1/packages").is(200).lacks("acme")
 }
 
 func (f *fixture) jobClient(token string) warmjob.Client {

@@ -101,7 +101,7 @@ func (p *protocols) warm(ctx context.Context, item *warmjob.Item) error {
 	if err != nil {
 		return err
 	}
-	archive, err := provider.view.Archive(ctx, evidence)
+	archive, err := provider.view.ArchivePart(ctx, evidence)
 	if err != nil {
 		return err
 	}

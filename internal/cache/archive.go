@@ -25,6 +25,16 @@ func (v *View) Archive(ctx context.Context, evidence registry.Evidence) (*os.Fil
 	return archive.file, nil
 }
 
+// ArchivePart is [View.Archive] for a caller that wants only its size, or a later
+// part of a transfer that has been counted. It is never a hit.
+func (v *View) ArchivePart(ctx context.Context, evidence registry.Evidence) (*os.File, error) {
+	archive, err := v.archive(ctx, evidence)
+	if archive.downloaded {
+		v.cache.counters.served(true, archive.size)
+	}
+	return archive.file, err
+}
+
 // openArchive is a published archive, open.
 type openArchive struct {
 	slot

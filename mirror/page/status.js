@@ -2,8 +2,11 @@
 "use strict";
 
 const pollMs = 2000;
-const listMs = 60000; // the list may cost a walk of the bucket, so it is read less often
+// The list may cost a walk of the bucket: it is read after downloads, and else seldom.
+const listSoonestMs = 5000;
+const listLatestMs = 60000;
 const maxRows = 200;
+const defaultHosts = "registry.opentofu.org,registry.terraform.io";
 
 // The server's root as this browser reaches it, behind any proxy, with no password.
 const root = new URL(".", location.origin + location.pathname);
@@ -58,6 +61,8 @@ function showStatus(status) {
   show("downloaded", size(status.bytes_in));
   show("download-counts", `${count(status.downloads, "package")}, ${count(status.origin_errors, "origin error")}`);
   show("config", status.client_config);
+  const hosts = status.hosts.filter((host) => !host.includes(":")).join(",");
+  show("command", `tfcache config --write --server ${clientRoot.href.replace(/\/$/, "")}${hosts === defaultHosts ? "" : ` --allow-host ${hosts}`}`);
 
   byId("no-flights").hidden = status.flights.length > 0;
   byId("flights").replaceChildren(...status.flights.map((flight) => element("li", {},
@@ -101,8 +106,10 @@ async function refresh() {
   const status = await read(`api/v1/status?server=${encodeURIComponent(clientRoot)}`);
   showStatus(status);
   // Behind a load balancer each replica has its own count, which only the highest settles.
-  if (status.downloads > listed.downloads || Date.now() - listed.at > listMs) {
-    ({ packages, warning = "" } = await read("api/v1/packages"));
+  if (Date.now() - listed.at > (status.downloads > listed.downloads ? listSoonestMs : listLatestMs)) {
+    const list = await read("api/v1/packages");
+    packages = [...list.packages, ...list.modules.map((m) => ({ ...m, provider: m.module, platform: "module" }))];
+    warning = list.warning ?? "";
     listed = { at: Date.now(), downloads: status.flights.length > 0 ? listed.downloads : Math.max(status.downloads, listed.downloads) };
     showPackages();
   }
@@ -136,5 +143,4 @@ byId("copy").addEventListener("click", async () => {
   setTimeout(() => show("copy", "Copy"), 2000);
 });
 byId("needs-https").hidden = root.protocol === "https:";
-show("command", `tfcache config --write --server ${clientRoot.href.replace(/\/$/, "")}`);
 poll();

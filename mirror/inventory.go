@@ -1,0 +1,54 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/tfcache/tfcache/internal/cache"
+)
+
+// walkTimeout is within the ten seconds that Prometheus gives a scrape.
+const walkTimeout = 8 * time.Second
+
+// inventory lists the cache, which may take a walk of the whole bucket. Callers
+// that arrive during one walk share the next.
+type inventory struct {
+	cache *cache.Cache
+
+	mu        sync.Mutex
+	began     time.Time
+	downloads int64 // the cache's count when the walk began
+	last      contents
+}
+
+// contents is what a walk found. With an error, that is what could be seen.
+type contents struct {
+	providers []cache.Entry
+	modules   []cache.ModuleEntry
+	err       error
+}
+
+// list may be up to maxAge old, unless this process has stored a package since.
+func (i *inventory) list(maxAge time.Duration) contents {
+	oldest, downloads := time.Now().Add(-maxAge), i.cache.Stats().Downloads
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.began.After(oldest) && i.downloads >= downloads {
+		return i.last
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), walkTimeout)
+	defer cancel()
+	// A download is counted just before it is published.
+	if i.began = time.Now(); len(i.cache.Flights()) == 0 {
+		i.downloads = downloads
+	}
+	var walks sync.WaitGroup
+	var modulesErr error
+	walks.Go(func() { i.last.modules, modulesErr = i.cache.Modules(ctx) })
+	i.last.providers, i.last.err = i.cache.Packages(ctx)
+	walks.Wait()
+	i.last.err = cmp.Or(i.last.err, modulesErr)
+	return i.last
+}
