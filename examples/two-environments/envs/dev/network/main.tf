@@ -1,0 +1,12 @@
+terraform {
+  backend "local" {}
+}
+
+module "network" {
+  source = "../../../modules/network"
+  name   = "dev"
+}
+
+output "id" {
+  value = module.network.id
+}
