@@ -66,6 +66,8 @@ type Unit struct {
 	After []Edge
 	// Unresolved are its reads of remote state that gave no edge.
 	Unresolved []Read
+	// Twin is an earlier unit whose backend names the same state, or nil.
+	Twin *Unit
 
 	module   *tfconfig.Module
 	watch    []string // patterns

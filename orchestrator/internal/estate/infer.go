@@ -34,6 +34,9 @@ func (e *Estate) inferEdges() {
 	owners := map[location][]*Unit{}
 	for _, unit := range e.Units {
 		for _, at := range e.stateLocations(unit) {
+			if others := owners[at]; len(others) > 0 && others[0] != unit {
+				unit.Twin = others[0]
+			}
 			owners[at] = append(owners[at], unit)
 		}
 	}

@@ -70,12 +70,12 @@ func (e *Estate) Order(chosen []*Unit) (order Order, inferred *Cycle, err error)
 			}
 		}
 	}
-	seen := map[int]bool{}
+	seen := map[int]*Unit{}
 	for _, unit := range chosen {
-		if seen[loops[unit]] {
-			return order, shortestCycle(unit, all), nil
+		if first := seen[loops[unit]]; first != nil {
+			return order, shortestCycle(first, all), nil
 		}
-		seen[loops[unit]] = true
+		seen[loops[unit]] = unit
 	}
 	return order, nil, nil
 }

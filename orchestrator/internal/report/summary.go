@@ -128,6 +128,8 @@ func fold(text string, indent, start, width int) string {
 func (r Run) Closing(width int) string {
 	text := bold + fold(r.headline(), 2, 0, width) + reset + "\n"
 	switch t := r.Traffic; {
+	case t.Downloads > 0 && t.Saved == 0:
+		text += fmt.Sprintf("Downloaded %s (%s).\n", quantity.Count(t.Downloads, "package"), quantity.Size(t.Downloaded))
 	case t.Downloads > 0:
 		text += fmt.Sprintf("Downloaded %s (%s); the cache saved %s.\n", quantity.Count(t.Downloads, "package"), quantity.Size(t.Downloaded), quantity.Size(t.Saved))
 	case t.Saved > 0:

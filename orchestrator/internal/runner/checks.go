@@ -2,12 +2,12 @@ package runner
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -74,6 +74,19 @@ func (r *run) checkJobs() error {
 	return nil
 }
 
+// warnOfTwins only warns: the user's own -backend-config may have told them apart.
+func (r *run) warnOfTwins() {
+	if !r.command.is("plan", "apply", "destroy") {
+		return
+	}
+	for _, unit := range estate.UnitsOf(r.Targets) {
+		if unit.Twin != nil {
+			r.Console.Err.Print(fmt.Sprintf("Warning: the backends of %s and %s name the same state, so each may plan to destroy the other's resources.",
+				usertext.Printable(unit.Twin.Name), usertext.Printable(unit.Name)))
+		}
+	}
+}
+
 // checkInputs finds the files that tfcache.hcl names and this command cannot do without.
 func (j *job) checkInputs() error {
 	var needed []estate.Input
@@ -138,9 +151,11 @@ func (r *run) confirmAll(ctx context.Context) error {
 }
 
 func (r *run) canAsk(c command, what string) error {
-	noInput := cmp.Or(r.Env.Get("TF_INPUT"), "1")
-	if !console.IsTerminal(r.Stdin) || c.Off("input") || noInput == "0" || noInput == "false" {
+	if !console.IsTerminal(r.Stdin) {
 		return fmt.Errorf("%s needs approval, and there is no terminal to ask on; add -auto-approve", what)
+	}
+	if input, err := strconv.ParseBool(r.Env.Get("TF_INPUT")); c.Off("input") || err == nil && !input {
+		return fmt.Errorf("%s needs approval, and input is turned off; add -auto-approve", what)
 	}
 	return nil
 }

@@ -89,7 +89,7 @@ func (r *run) makeJobs() error {
 		if !r.command.usesWorkspace() {
 			j.result.Name, j.result.Workspace = target.Unit.Name, ""
 		}
-		if target.Workspace != "" && (r.command.usesWorkspace() || r.command.is("init") && hosted(target.Unit)) {
+		if target.Workspace != "" && (r.command.usesWorkspace() || r.command.is("init") && hosted(target.Unit) && j.env.Get(workspaceVariable) == "") {
 			j.env = j.env.With(workspaceVariable, target.Workspace)
 		}
 		if !r.alone {
@@ -204,8 +204,7 @@ func (r *run) perform(ctx context.Context, j *job) error {
 	if err := r.prepare(ctx, j); err != nil {
 		return err
 	}
-	call := r.call(j)
-	switch {
+	switch call := r.call(j); {
 	case j.command.is("plan"):
 		return r.plan(ctx, j)
 	case j.command.applies():
@@ -214,15 +213,18 @@ func (r *run) perform(ctx context.Context, j *job) error {
 		return j.phase(ctx, j.command.Name(), r.Installer.Run, j.out.connect(call, false))
 	case j.given.file != "": // show, with --out-dir
 		call.Args = append(call.Args, j.given.file)
+		fallthrough
+	default:
+		return j.phase(ctx, j.command.Name(), r.direct, j.out.connect(call, false))
 	}
-	return j.phase(ctx, j.command.Name(), r.direct, j.out.connect(call, false))
 }
 
 // prepare initialises a unit if it needs that, and checks the job's workspace.
 // Given one that does not exist, most backends would create it, even in an init.
 func (r *run) prepare(ctx context.Context, j *job) error {
 	workspace := j.env.Get(workspaceVariable)
-	guarded := j.command.usesWorkspace() && workspace != "" && workspace != "default" && (!r.alone || j.target.Workspace != "")
+	asClient := r.alone && j.target.Workspace == "" && !r.NoDestroy && r.OutDir == ""
+	guarded := j.command.usesWorkspace() && workspace != "" && workspace != "default" && !asClient
 	neutral := j.env
 	if guarded && !hosted(j.target.Unit) {
 		neutral = j.env.With(workspaceVariable, "default")

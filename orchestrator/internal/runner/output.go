@@ -35,7 +35,11 @@ func (r *run) newOutput(j *job) *output {
 	if r.logs == "" {
 		return o
 	}
-	path := filepath.Join(r.logs, filepath.FromSlash(o.name)+".log")
+	name := o.name
+	if j.target.Unit.Name == "." {
+		name = "_root" + name[1:]
+	}
+	path := filepath.Join(r.logs, filepath.FromSlash(name)+".log")
 	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	if err == nil {
 		o.log, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -57,6 +61,9 @@ func (o *output) connect(call client.Call, downloads bool) client.Call {
 	if !r.alone {
 		call.Stdout, call.Stderr = o.writer(&o.stdout, c.Out, !r.command.printsData()), o.writer(&o.stderr, c.Err, true)
 		return call
+	}
+	if !downloads {
+		r.stopStatus() // the terminal is the client's from here on
 	}
 	call.Stdin, call.Stdout, call.Stderr = r.Stdin, c.Out.Direct, c.Err.Direct
 	if o.captured() {

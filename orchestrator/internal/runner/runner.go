@@ -85,6 +85,8 @@ type run struct {
 	records  map[string]plans.Record // in saved, when the run began
 	logs     string
 
+	stopStatus func()
+
 	mu     sync.Mutex
 	active []*job
 	ended  int
@@ -117,14 +119,14 @@ func Run(ctx context.Context, options Options) (report.Run, error) {
 		r.prefetch(ctx)
 	}
 
-	stop := r.Console.Animate(r.status)
+	r.stopStatus = r.Console.Animate(r.status)
 	forget := context.AfterFunc(ctx, r.announceInterrupt)
 	r.schedule(ctx)
 	forget()
-	stop()
+	r.stopStatus()
 
 	r.remember()
-	if err = nil; r.savesPlans() {
+	if r.savesPlans() {
 		err = r.saved.Save()
 	}
 	for _, j := range r.jobs {
@@ -160,6 +162,7 @@ func (r *run) setUp(ctx context.Context) error {
 	if err := r.beginPlans(); err != nil {
 		return err
 	}
+	r.warnOfTwins()
 	return r.confirmAll(ctx)
 }
 
@@ -298,13 +301,13 @@ func (r *run) remember() {
 	}
 }
 
-func (r *run) any(outcomes ...report.Outcome) bool {
+func (r *run) anyEnded(outcomes ...report.Outcome) bool {
 	return slices.ContainsFunc(r.jobs, func(j *job) bool { return slices.Contains(outcomes, j.result.Outcome) })
 }
 
 // exitCode puts 1 over 2 over 0. A lone unit's is the client's own.
 func (r *run) exitCode() int {
-	if r.any(report.Failed, report.Skipped, report.Interrupted, report.HeldBack) {
+	if r.anyEnded(report.Failed, report.Skipped, report.Interrupted, report.HeldBack) {
 		if r.alone {
 			return max(r.jobs[0].result.Exit, 1)
 		}

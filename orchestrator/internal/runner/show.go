@@ -88,7 +88,7 @@ func (r *run) announceInterrupt() {
 func (r *run) conclude(summary report.Run) {
 	out, errOut := r.Console.Out, r.Console.Err
 	if r.alone {
-		if r.any(report.Waiting, report.HeldBack) || r.jobs[0].result.Provisional {
+		if r.anyEnded(report.Waiting, report.HeldBack) || r.jobs[0].result.Provisional {
 			errOut.Print(summary.Attention(errOut.Width()))
 		} else if !r.command.is("init") && summary.Traffic.Downloads == 0 {
 			return
@@ -114,23 +114,23 @@ func (r *run) conclude(summary report.Run) {
 
 // retry gives the command that takes up what this run left undone.
 func (r *run) retry() string {
-	failed := r.any(report.Failed, report.Skipped, report.Interrupted)
+	failed := r.anyEnded(report.Failed, report.Skipped, report.Interrupted)
 	words := slices.Clone(r.CommandLine)
 	if !r.Retrying {
 		words = append(words, "--failed")
 	}
 	line := usertext.ShellLine(words...) + " -- "
 	switch {
-	case r.saved != nil && r.command.is("apply") && (failed || r.any(report.HeldBack)):
+	case r.saved != nil && r.command.is("apply") && (failed || r.anyEnded(report.HeldBack)):
 		if line += "plan"; r.destroy {
 			line += " -destroy"
 		}
 		return "Plan the rest again, with the same variables, and then apply:\n  " + line
-	case r.any(report.HeldBack):
+	case r.anyEnded(report.HeldBack):
 		return "Plan the units that were held back again."
 	case failed && !r.alone:
 		return "Retry:\n  " + line + r.quotedArgs()
-	case r.any(report.Waiting):
+	case r.anyEnded(report.Waiting):
 		return "Apply what the waiting units need, and then plan again."
 	}
 	return ""

@@ -1,0 +1,63 @@
+package history
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRunsSideBySideKeepEachOthersNotes(t *testing.T) {
+	runs, at := t.TempDir(), time.Unix(5, 0)
+	first, second := Open(runs, "/estate"), Open(runs, "/estate")
+	first.SetOutputsChanged("net", at)
+	second.SetDuration("plan", "app", time.Minute)
+	must(t, first.Save(nil))
+	must(t, second.Save([]string{"app"}))
+
+	next := Open(runs, "/estate")
+	names, _ := next.Unfinished()
+	if !next.OutputsChanged("net").Equal(at) || next.Duration("plan", "app") != time.Minute || !slices.Equal(names, []string{"app"}) {
+		t.Errorf("remembered %+v", next.old)
+	}
+	if _, remembered := Open(runs, "/other").Unfinished(); remembered {
+		t.Error("another estate has this one's history")
+	}
+}
+
+func TestNeverStuckOnDamagedHistory(t *testing.T) {
+	for _, damage := range []string{"", "{", `{"durations":null}`} {
+		runs := t.TempDir()
+		h := Open(runs, "/estate")
+		must(t, h.Save(nil))
+		must(t, os.WriteFile(filepath.Join(h.dir, fileName), []byte(damage), 0o600))
+		h = Open(runs, "/estate")
+		h.SetDuration("plan", "app", time.Second)
+		if must(t, h.Save(nil)); Open(runs, "/estate").Duration("plan", "app") != time.Second {
+			t.Errorf("after %q nothing is remembered", damage)
+		}
+	}
+}
+
+func TestLogsAndEstatesDoNotPileUp(t *testing.T) {
+	runs, long := t.TempDir(), time.Now().Add(-2*keptFor)
+	idle, h := Open(runs, "/idle"), Open(runs, "/estate")
+	must(t, idle.Save(nil))
+	must(t, os.Chtimes(idle.dir, long, long))
+	must(t, h.Save(nil))
+	for i := range keptRuns + 3 {
+		_, err := h.NewLogs(long.Add(time.Duration(i) * time.Second))
+		must(t, err)
+	}
+	if left, _ := filepath.Glob(filepath.Join(runs, "*", "*")); len(left) != keptRuns+1 {
+		t.Errorf("want one history and its last runs' logs, got %q", left)
+	}
+}

@@ -1,0 +1,63 @@
+package plans
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Each step is checked through a fresh Open, as the run after a kill would see it.
+func TestOnlyAFinishedPlanMayBeApplied(t *testing.T) {
+	dir, app := filepath.Join(t.TempDir(), "plans"), &estate.Target{Name: "app", Unit: &estate.Unit{Name: "app"}}
+	check := func(want string) {
+		t.Helper()
+		folder, err := Open(dir)
+		must(t, err)
+		if err := folder.Check(app); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	folder, err := Begin(dir, []*estate.Target{app}, false, false)
+	must(t, err)
+	must(t, folder.Reserve(app))
+	check("failed or was not run")
+	must(t, folder.Keep(app, Record{State: Ready}))
+	must(t, folder.Save())
+	check("")
+	_, err = Begin(dir, nil, false, true)
+	must(t, err)
+	check("")
+	must(t, folder.Advance(app, Applying))
+	check("out of date")
+	_, err = Begin(dir, nil, true, true) // a destroy's plans are never mixed with others
+	must(t, err)
+	check("not among the units planned")
+}
+
+func FuzzIndex(f *testing.F) {
+	for _, seed := range []string{"", `{"format":2,"plans":{}}`, `{"format":1}`, `{"format":1,"plans":{"a":{"state":"ready","file":"../mine.tfplan"}}}`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, index []byte) {
+		dir := filepath.Join(t.TempDir(), "plans")
+		outside := filepath.Join(filepath.Dir(dir), "mine.tfplan")
+		must(t, os.Mkdir(dir, 0o700))
+		must(t, os.WriteFile(outside, nil, 0o600))
+		must(t, os.WriteFile(filepath.Join(dir, indexName), index, 0o600))
+		_, err := Begin(dir, nil, false, false)
+		must(t, err)
+		if _, err := os.Stat(outside); err != nil {
+			t.Errorf("a file outside the folder was removed: %v", err)
+		}
+	})
+}
