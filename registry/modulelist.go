@@ -104,6 +104,9 @@ func (p protocol) ModuleVersions(ctx context.Context, services Services, module 
 	if err != nil {
 		return ModuleList{}, err
 	}
+	if wanted, _ := ctx.Value(freshnessKey{}).(freshness); wanted.refresh && p.server != nil {
+		r.header.Set("Cache-Control", "no-cache")
+	}
 	missing := fmt.Errorf("module %s %w at %s; check its source address", module, ErrNotFound, p.at(module.Host))
 	doc, err := p.client.fetch(ctx, r, want{what: "the module's version list", limit: maxJSON, missing: missing})
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"path"
 
+	"github.com/apparentlymart/go-versions/versions"
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
@@ -44,12 +45,12 @@ type ModuleVersions struct {
 // minutes, unless refresh is set. If the registry fails, what is stored stands in.
 func (v *View) ModuleVersions(ctx context.Context, module tfaddr.ModulePackage, refresh bool) (ModuleVersions, error) {
 	c, key := v.cache, moduleFolder(module)+"/"+moduleListName
-	versions := ModuleVersions{Cached: c.cachedModuleVersions(ctx, module)}
+	found := ModuleVersions{Cached: c.cachedModuleVersions(ctx, module)}
 	if c.offline {
-		if versions.Failure = c.absent(notCached(moduleName(module.String()))); len(versions.Cached) == 0 {
-			return ModuleVersions{}, versions.Failure
+		if found.Failure = c.absent(notCached(moduleName(module.String()))); len(found.Cached) == 0 {
+			return ModuleVersions{}, found.Failure
 		}
-		return versions, nil
+		return found, nil
 	}
 	known := c.modules.lists.stored(ctx, c, key, bucketAlso)
 	var err error
@@ -59,7 +60,7 @@ func (v *View) ModuleVersions(ctx context.Context, module tfaddr.ModulePackage, 
 			if err != nil {
 				return registry.ModuleList{}, err
 			}
-			list, err := source.ModuleVersions(ctx, services, module)
+			list, err := source.ModuleVersions(registry.WithFreshness(ctx, refresh, versions.Unspecified), services, module)
 			return list, c.tally(ctx, err)
 		})
 	}
@@ -67,21 +68,21 @@ func (v *View) ModuleVersions(ctx context.Context, module tfaddr.ModulePackage, 
 		known = dated[registry.ModuleList]{}
 	}
 	if err != nil {
-		if !excusable(ctx, err) || !known.exists() && len(versions.Cached) == 0 {
+		if !excusable(ctx, err) || !known.exists() && len(found.Cached) == 0 {
 			return ModuleVersions{}, err
 		}
 		c.warn(module.Host.String(), "the source gave no version list; using what is cached", zap.Stringer("module", module), zap.Error(err))
 	}
-	versions.Listed, versions.Failure = known.Reply, err
-	return versions, nil
+	found.Listed, found.Failure = known.Reply, err
+	return found, nil
 }
 
-func (c *Cache) cachedModuleVersions(ctx context.Context, module tfaddr.ModulePackage) (versions []*goversion.Version) {
+func (c *Cache) cachedModuleVersions(ctx context.Context, module tfaddr.ModulePackage) (cached []*goversion.Version) {
 	seen := map[string]bool{}
 	add := func(info storage.Info) {
 		text, _ := url.PathUnescape(path.Base(path.Dir(info.Key)))
 		if version, err := goversion.NewVersion(text); err == nil && !seen[info.Key] && moduleVersionKey(module, version) == info.Key {
-			seen[info.Key], versions = true, append(versions, version)
+			seen[info.Key], cached = true, append(cached, version)
 		}
 	}
 	_ = listAll(ctx, c.disk, moduleFolder(module), func(info storage.Info) {
@@ -98,7 +99,7 @@ func (c *Cache) cachedModuleVersions(ctx context.Context, module tfaddr.ModulePa
 	if c.bucket != nil {
 		_ = c.bucket.list(ctx, moduleFolder(module), add)
 	}
-	return versions
+	return cached
 }
 
 // ModulePlace is where a client should get one version of a module.
