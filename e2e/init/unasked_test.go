@@ -123,6 +123,19 @@ func TestChangedBackendConfigStopsTheCommand(t *testing.T) {
 	})
 }
 
+func TestAnUnaskedInitDoesNotGuessTheBackendConfig(t *testing.T) {
+	w := oneClient(t)
+	w.unit(".")
+	w.ok("--", "init", "-backend-config=path=a.state")
+	w.ok("--", "init")
+	w.remove(".terraform")
+	w.fails("its last one was given -backend-config", "--", "plan")
+
+	w.ok("--", "init")
+	w.remove(".terraform")
+	w.ok("--", "plan")
+}
+
 func TestTheDataFolderIsHonoured(t *testing.T) {
 	w := oneClient(t)
 	w.unit(".", "acme/widget")

@@ -57,6 +57,10 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 	if reason == "" {
 		return 0, nil
 	}
+	// Without the values, a backend may well start on another state, and an empty one.
+	if u.needs.Root.Backend != nil && u.savedBackend() == "" && u.readStamp().backend != "" && !setup.args.Has("backend-config") && !setup.skipsBackend() {
+		return 1, fmt.Errorf("%s needs an init, and its last one was given -backend-config; run init yourself, or put backend_config in tfcache.hcl", u.root)
+	}
 	u.log.Debug("initialising first", zap.String("reason", reason))
 	if exit, err = setup.init(ctx); exit != 0 && err == nil && aboutMigration.Match(output.Bytes()) {
 		_, err = fmt.Fprintf(u.call.Stderr, "tfcache: the backend's settings changed, and an init that you did not ask for never moves state.\n"+

@@ -20,7 +20,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
@@ -56,8 +55,7 @@ type Options struct {
 	Cache     *cache.Cache
 	Client    *client.Client
 	Processes *process.Group
-	// Env is the environment of a call that has none, and the one that View and
-	// Policy answer for. Default: this process's.
+	// Env is the environment of a call that has none. Default: this process's.
 	Env      []string
 	Route    Route
 	Link     Link
@@ -175,23 +173,6 @@ func (s *Session) Run(ctx context.Context, call client.Call) (exit int, err erro
 	return way.run(ctx, u.call)
 }
 
-// View returns the place from which this user's client would get a provider.
-// The error matches [ErrLeftToClient] if the cache has no part in that.
-func (s *Session) View(provider tfaddr.Provider) (*cache.View, error) {
-	p, err := s.profile(s.background, s.options.Env, "")
-	if err != nil {
-		return nil, err
-	}
-	sources, err := p.sources(p.config, provider)
-	if err != nil {
-		return nil, err
-	}
-	return sources[0].view, nil
-}
-
 // Looked is the size of the packages that the session asked the cache for and
 // then did not install. The cache counts them as saved downloads, and they are not.
 func (s *Session) Looked() int64 { return s.looked.Load() }
-
-// Policy is how this user's client judges a package.
-func (s *Session) Policy() registry.Policy { return s.options.Client.Policy(s.options.Env) }

@@ -21,13 +21,17 @@ import (
 // it. Without it, the worst case is one more init.
 type stamp struct{ backend, modules string }
 
-// remember takes notes after an init that succeeded.
-func (u *unit) remember(ahead *foresight) {
-	u.keepHint(ahead)
+// keepStamp follows an init that succeeded. setsBackend says that the init
+// started the backend's settings afresh.
+func (u *unit) keepStamp(setsBackend bool) {
 	last := u.readStamp()
 	next := stamp{backend: last.backend}
-	if u.args.Has("backend-config") && !u.args.Off("backend") {
+	switch {
+	case u.skipsBackend():
+	case u.args.Has("backend-config"):
 		next.backend = u.backendInputs()
+	case setsBackend:
+		next.backend = ""
 	}
 	// The manifest does not tell whether it answers a call whose source is computed.
 	if len(u.needs.Uninstalled) > 0 && len(u.readNeeds(false).Uninstalled) > 0 {

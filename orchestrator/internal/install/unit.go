@@ -97,6 +97,8 @@ func (u *unit) readNeeds(afterInit bool) tfconfig.Needs {
 
 func (u *unit) upgrading() bool { return u.args.Bool("upgrade") }
 
+func (u *unit) skipsBackend() bool { return u.args.Off("backend") || u.args.Off("cloud") }
+
 func (u *unit) readOnly() bool { return u.args.Value("lockfile") == "readonly" }
 
 func (u *unit) run(ctx context.Context, call client.Call) (exit int, err error) {
@@ -134,6 +136,7 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 		return 1, err
 	}
 	ahead := u.foresee(ctx)
+	setsBackend := u.savedBackend() == "" || u.args.Bool("reconfigure") || u.args.Bool("migrate-state") || u.args.Bool("force-copy")
 	exit, err = u.fastInit(ctx, ahead)
 	if reason, ok := errors.AsType[doubt](err); ok {
 		u.log.Debug("ordinary init", zap.String("reason", string(reason)))
@@ -146,7 +149,8 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 		return 1, err
 	}
 	if exit == 0 {
-		u.remember(ahead)
+		u.keepHint(ahead)
+		u.keepStamp(setsBackend)
 	}
 	return exit, nil
 }
