@@ -61,11 +61,14 @@ func clients(t *testing.T) []testbed.Client {
 	}
 	banner, err := exec.Command(path, "version").Output()
 	testbed.Must(t, err)
-	words := strings.Fields(string(banner))
-	if words[0] == "OpenTofu" {
-		return []testbed.Client{{Name: "tofu-" + words[1][1:], Path: path, Host: "registry.opentofu.org", OpenTofu: true}}
+	words := regexp.MustCompile(`(OpenTofu|Terraform) v(\S+)`).FindStringSubmatch(string(banner))
+	if words == nil {
+		t.Fatalf("COMPARE_CLIENT printed %q", banner)
 	}
-	return []testbed.Client{{Name: "terraform-" + words[1][1:], Path: path, Host: "registry.terraform.io"}}
+	if words[1] == "OpenTofu" {
+		return []testbed.Client{{Name: "tofu-" + words[2], Path: path, Host: "registry.opentofu.org", OpenTofu: true}}
+	}
+	return []testbed.Client{{Name: "terraform-" + words[2], Path: path, Host: "registry.terraform.io"}}
 }
 
 type situations map[string]func(*trio)
