@@ -4,6 +4,7 @@
 package cliconfig
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -124,6 +125,9 @@ func (c *Config) read(path string, main bool) error {
 		return err
 	}
 	f.main = main
+	if bytes.Contains(f.text, []byte("\r")) && !bytes.Contains(f.text, []byte("\n")) {
+		c.warnings = append(c.warnings, fmt.Sprintf("the lines of the CLI config %s end in CR alone, so a comment hides the rest of it from the client; save it with LF or CRLF", path))
+	}
 	if f.installation != nil {
 		if c.installation != nil {
 			return fmt.Errorf("CLI config %s: %s has a provider_installation block too; merge them into one", path, c.installation.file.path)
@@ -158,8 +162,7 @@ func (c *Config) Files() (paths []string) {
 	return paths
 }
 
-// Warnings lists what the client complains of and then carries on from. Each
-// gives its remedy.
+// Warnings lists mistakes that the client carries on from. Each gives its remedy.
 func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
 
 // Hosts returns the user's host blocks: for each host, its services' URLs as

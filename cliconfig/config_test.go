@@ -156,6 +156,10 @@ func TestWarnsOfWhatTheClientWarnsOf(t *testing.T) {
 	if got := h.load(false).Warnings(); len(got) != 2 || !strings.Contains(got[0], "gone") || !strings.Contains(got[1], "plugins") {
 		t.Errorf("got %q", got)
 	}
+	h = newHome(t, map[string]string{".tofurc": "# mine\rdisable_checkpoint = true\r"})
+	if got := h.load(false).Warnings(); len(got) != 1 || !strings.Contains(got[0], "CR alone") {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestBrokenFilesAreNamedAndTokensAreNot(t *testing.T) {

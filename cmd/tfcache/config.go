@@ -69,6 +69,9 @@ func writeConfig(cmd *cobra.Command, g *globals, server cliconfig.Server) error 
 	if err != nil {
 		return err
 	}
+	for _, warning := range config.Warnings() {
+		cmd.PrintErrln("warning:", warning)
+	}
 	written, err := config.Write(server)
 	if err != nil {
 		return err
