@@ -57,6 +57,16 @@ func NewGroup(slots int) *Group {
 // Cancelling ctx interrupts the program once and never kills it, so build cmd
 // with [exec.Command], not [exec.CommandContext].
 func (g *Group) Run(ctx context.Context, cmd *exec.Cmd) (exit int, err error) {
+	return g.run(ctx, cmd, false)
+}
+
+// RunSheltered is Run for a program that must get to stop in good order even if
+// this process is killed, as one that holds state does. It costs a small process.
+func (g *Group) RunSheltered(ctx context.Context, cmd *exec.Cmd) (exit int, err error) {
+	return g.run(ctx, cmd, true)
+}
+
+func (g *Group) run(ctx context.Context, cmd *exec.Cmd, sheltered bool) (exit int, err error) {
 	select {
 	case g.slots <- struct{}{}:
 		defer func() { <-g.slots }()
@@ -66,9 +76,15 @@ func (g *Group) Run(ctx context.Context, cmd *exec.Cmd) (exit int, err error) {
 	// The kernel ties a child to the thread that started it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	if sheltered = sheltered && canShelter(); !sheltered {
+		tieToParent(cmd)
+	}
 	c, err := g.start(ctx, cmd)
 	if err != nil {
 		return 1, err
+	}
+	if sheltered {
+		defer shelter(cmd)()
 	}
 	forget := context.AfterFunc(ctx, func() { g.cancel(c) })
 	err = cmd.Wait()
@@ -96,7 +112,6 @@ func (g *Group) start(ctx context.Context, cmd *exec.Cmd) (*child, error) {
 	if ctx.Err() != nil || g.stopping() {
 		return nil, ErrInterrupted
 	}
-	tieToParent(cmd)
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", cmd.Path, err)
 	}

@@ -179,7 +179,7 @@ func (j *job) ownCall(args ...string) client.Call {
 type launcher func(context.Context, client.Call) (exit int, err error)
 
 func (r *run) direct(ctx context.Context, call client.Call) (int, error) {
-	return r.Processes.Run(ctx, r.Client.Command(call))
+	return r.Processes.RunSheltered(ctx, r.Client.Command(call))
 }
 
 // phase times a step, and turns its exit code into an error.
