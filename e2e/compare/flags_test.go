@@ -83,7 +83,7 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 		"-lockfile of no value":    refused(ordinary("-lockfile"), "-lockfile"),
 		"unknown flag":             refused(ordinary("-nonsense"), "-nonsense"),
 		"a folder as argument":     refused(ordinary("elsewhere"), "elsewhere"),
-		"-target":                  lockless(ordinary("-target"), "-target=a.b"),
+		"-target":                  func(p *trio) { p.needs("acme/gadget"); p.compare(ordinary("-target"), []string{"init", "-target=a.b"}) },
 		"-get=false": func(p *trio) {
 			p.needs("acme/gadget")
 			p.write("pet.tf", pet)

@@ -199,7 +199,7 @@ func (p *trio) start(s *side, through bool, args ...string) (int, string) {
 		command.Env = append(command.Env, p.expand(s, entry))
 	}
 	result := testbed.Start(p.t, command).Wait()
-	return result.Exit, result.Output()
+	return result.Exit, result.Stdout + "\n" + result.Stderr // a prompt ends no line
 }
 
 // before runs the client alone on all sides, to set the scene.

@@ -43,6 +43,10 @@ func (c *Client) AdoptsTerraformLocks() bool { return c.OpenTofu && c.since(10) 
 // network mirror offers, beside the "h1:".
 func (c *Client) LocksMirrorArchives() bool { return c.OpenTofu && c.since(10) }
 
+// TrustsMirrors reports whether the client obeys a network mirror's
+// trust_all_hashes, and then records what it lists for every platform.
+func (c *Client) TrustsMirrors() bool { return c.OpenTofu && c.since(12) }
+
 // UpgradesStateProviders reports whether -upgrade also moves a provider that
 // only the state needs.
 func (c *Client) UpgradesStateProviders() bool { return c.OpenTofu || !c.since(15) }

@@ -129,6 +129,9 @@ func (g *gateway) addMirrors(ctx context.Context, providers []tfaddr.Provider) e
 		if err != nil || !g.byMirror(provider, sources[0], f != nil && f.evidence.Mirrored) {
 			continue
 		}
+		if g.trusts(sources[0]) && !g.options.Cache.Offline() {
+			continue
+		}
 		// One rule can stand for several only when the version is settled.
 		if len(sources) == 1 && g.takesCertificate || f != nil {
 			bySource[sources[0]] = append(bySource[sources[0]], provider)

@@ -23,6 +23,12 @@ func (u *unit) byMirror(provider tfaddr.Provider, from source, mirrored bool) bo
 	return (from.isMirror() || mirrored || u.options.Route == RouteMirror) && !strings.Contains(provider.Hostname.String(), ":")
 }
 
+// trusts reports whether the client would lock hashes that only this source has:
+// the cache keeps a mirror's hashes for the platforms that it fetched.
+func (u *unit) trusts(from source) bool {
+	return from.method.TrustAllHashes && u.client.TrustsMirrors()
+}
+
 // offer gathers the facts about a fetched package. Any error is a doubt.
 func (u *unit) offer(f *fetched) (offer, error) {
 	pkg := f.evidence.Package
@@ -30,7 +36,7 @@ func (u *unit) offer(f *fetched) (offer, error) {
 	switch {
 	case !u.byMirror(pkg.Provider, f.source, f.evidence.Mirrored):
 		o.recorded = f.verdict.Hashes
-	case f.source.method.TrustAllHashes:
+	case u.trusts(f.source):
 		return o, doubt("the network mirror has trust_all_hashes")
 	case u.client.LocksMirrorArchives() && (!f.evidence.Mirrored || slices.Contains(f.evidence.MirrorHashes, o.archiveHash)):
 		o.recorded = []registry.Hash{o.archiveHash}
