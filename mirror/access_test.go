@@ -172,12 +172,10 @@ func TestAReloadChangesRulesTokensAndCertificateUnderATransfer(t *testing.T) {
 
 func TestABadReloadKeepsTheOldPolicyAndStillRevokes(t *testing.T) {
 	origin := prepare(t).origin
-	for want, reload := range map[string]func(context.Context) (Policy, error){
-		"cannot fetch":       func(context.Context) (Policy, error) { return Policy{}, errors.New("cannot fetch") },
-		"is not a host name": func(context.Context) (Policy, error) { return Policy{AllowHosts: []string{"*"}}, nil },
-	} {
+	for want, failure := range map[string]error{"cannot fetch": errors.New("cannot fetch"), "is not a host name": nil} {
 		f := beside(t, origin).withToken()
-		f.options.Reload, f.options.reloadEvery = reload, 10*time.Millisecond
+		f.options.Reload = func(context.Context) (Policy, error) { return Policy{AllowHosts: []string{"*"}}, failure }
+		f.options.reloadEvery = 10 * time.Millisecond
 		f.start().write("tokens", "another\n")
 		testbed.Until(t, "the token is revoked", func() bool { return f.get("/metrics", bearer...).status == 401 })
 		testbed.Until(t, "the cause is logged", func() bool { return strings.Contains(f.logged(), want) })

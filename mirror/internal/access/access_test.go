@@ -2,6 +2,7 @@ package access
 
 import (
 	"errors"
+	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
@@ -13,7 +14,7 @@ import (
 
 func admit(t *testing.T, gate Gate, authorization string) (Caller, error) {
 	t.Helper()
-	r := httptest.NewRequest("GET", "/", nil)
+	r := httptest.NewRequest(http.MethodGet, "/", nil)
 	r.Header.Set("Authorization", authorization)
 	return gate.Admit(t.Context(), r)
 }

@@ -94,7 +94,7 @@ func (i *Issuer) provider() (*oidc.Provider, error) {
 		return known.provider, nil
 	}
 	if result := <-fetched; result.Err != nil {
-		return nil, fmt.Errorf("%w: %s: %.300s", ErrIssuerDown, i.url, result.Err)
+		return nil, fmt.Errorf("%w: %s: %.300s", ErrIssuerDown, i.url, result.Err.Error()) // it may quote a whole page
 	}
 	return i.known.Load().provider, nil
 }
