@@ -63,7 +63,13 @@ func (g *Group) Run(ctx context.Context, cmd *exec.Cmd) (exit int, err error) {
 // RunSheltered is Run for a program that must get to stop in good order even if
 // this process is killed, as one that holds state does. It costs a small process.
 func (g *Group) RunSheltered(ctx context.Context, cmd *exec.Cmd) (exit int, err error) {
-	return g.run(ctx, cmd, true)
+	// The shelter keeps the pipes open, so a reader that gave up would block the program for good.
+	var output drain
+	cmd.Stdout, cmd.Stderr = output.wrap(cmd.Stdout), output.wrap(cmd.Stderr)
+	if exit, err = g.run(ctx, cmd, true); err == nil && exit == 0 && output.err != nil {
+		return 1, fmt.Errorf("running %s: %w", cmd.Path, output.err)
+	}
+	return exit, err
 }
 
 func (g *Group) run(ctx context.Context, cmd *exec.Cmd, sheltered bool) (exit int, err error) {
