@@ -128,6 +128,7 @@ func TestField20AFullDiskPublishesNothingAndTheNextRunWorks(t *testing.T) {
 			}
 			_, err := treeOf(t.Context(), full, r.pkg)
 			r.failsWith(err, thing, r.dir, "is full", "tfcache prune")
+			r.warned("does not fit")
 			r.holdsNo("/trees/", "/first", "/blob-")
 			r.tree(r.open(), r.pkg)
 		})

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"go.uber.org/zap"
+
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -54,7 +56,12 @@ func (v *View) derive(ctx context.Context, name string, evidence registry.Eviden
 		if tree, ok := ready(ctx, evidence); ok {
 			return derived{Tree: tree}, nil
 		}
-		return build(ctx, evidence)
+		built, err := build(ctx, evidence)
+		if diskFull(err) {
+			// A runner may get by without the tree, and then nothing else says why.
+			c.warn(c.dir, "a provider does not fit in the cache", zap.Error(err))
+		}
+		return built, err
 	})
 	result, err := f.wait(ctx)
 	if err == nil {
