@@ -55,7 +55,7 @@ func (d *download) run(ctx context.Context) error {
 // begin asks for the first range. The reply's header tells the size, so the
 // other connections start while its body is still arriving.
 func (d *download) begin(ctx context.Context, group *errgroup.Group) error {
-	reply, err := d.open(ctx, d.client.retrying(archiveTries), byteRange(0, firstRange))
+	reply, err := d.open(ctx, d.client.retrying(archiveTries), byteRange(0, firstRange)) //nolint:bodyclose // fill or whole closes it
 	if err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func (d *download) whole(ctx context.Context, reply *http.Response) error {
 	for retry := d.client.retrying(archiveTries); ; reply = nil {
 		var err error
 		if reply == nil {
-			if reply, err = d.open(ctx, retry, ""); err != nil {
+			if reply, err = d.open(ctx, retry, ""); err != nil { //nolint:bodyclose // copyWhole closes it
 				return err
 			}
 		}

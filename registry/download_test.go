@@ -150,8 +150,8 @@ func TestNeverStuckOnAnExpiredRecord(t *testing.T) {
 	})
 	services, evidence, err := w.evidence(w.origin, OpenTofuHost)
 	testbed.Must(t, err)
-	if err := wantError[*DeniedError](t, w.download(w.origin, services, evidence)); strings.Contains(err.Error(), "secret") {
-		t.Errorf("%q shows a signed URL", err)
+	if said := wantError[*DeniedError](t, w.download(w.origin, services, evidence)); strings.Contains(said, "secret") {
+		t.Errorf("%q shows a signed URL", said)
 	}
 	current.Store(1)
 	testbed.Must(t, w.download(w.origin, services, evidence))
@@ -227,7 +227,7 @@ func TestNeverStuckOnAStalledOrTricklingOrigin(t *testing.T) {
 						<-r.Context().Done()
 						return nil, r.Context().Err()
 					}
-					return &http.Response{StatusCode: 200, ContentLength: -1, Body: io.NopCloser(&paced{r, test.bytesPerSecond, 1 << 20})}, nil
+					return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: io.NopCloser(&paced{r, test.bytesPerSecond, 1 << 20})}, nil
 				})})
 				err := client.newDownload(request{url: parseURL("https://example.test/a.zip")}, &memorySink{}, nil).run(t.Context())
 				if test.passes {

@@ -110,7 +110,7 @@ func TestRetriesObeyRetryAfter(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start, requests := time.Now(), 0
 				client := NewClient(Options{Transport: transportFunc(func(*http.Request) (*http.Response, error) {
-					reply := &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader("{}"))}
+					reply := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader("{}"))}
 					if requests++; requests == 1 {
 						reply.StatusCode = test.status
 						reply.Header.Set("Retry-After", test.header)
@@ -143,9 +143,9 @@ func TestARefusalSaysWhetherATokenWasSentAndNeverShowsIt(t *testing.T) {
 	w := newWorld(t, Options{Token: tokens(map[svchost.Hostname]string{OpenTofuHost: "s3cret"})})
 	wantError[*DeniedError](t, w.install(w.origin, standin.PrivateHost), "401", "no token was sent")
 	w.answer("/"+ThisPlatform().Arch, 401, `{"errors":["s3cret has\u001b[2J expired"]}`)
-	err := wantError[*DeniedError](t, w.install(w.origin, OpenTofuHost), "expired", "check that the token")
-	if strings.Contains(err.Error(), "s3cret") || strings.Contains(err.Error(), "\x1b") {
-		t.Errorf("got %q", err)
+	said := wantError[*DeniedError](t, w.install(w.origin, OpenTofuHost), "expired", "check that the token")
+	if strings.Contains(said, "s3cret") || strings.Contains(said, "\x1b") {
+		t.Errorf("got %q", said)
 	}
 }
 

@@ -176,8 +176,9 @@ func stored[T any](t *testing.T, value T) (back T) {
 	return back
 }
 
-// wantError ends the test unless err is an E that says all of the texts.
-func wantError[E error](t *testing.T, err error, texts ...string) E {
+// wantError ends the test unless err is an E that says all of the texts. It
+// returns the message.
+func wantError[E error](t *testing.T, err error, texts ...string) string {
 	t.Helper()
 	typed, ok := errors.AsType[E](err)
 	if !ok {
@@ -188,7 +189,7 @@ func wantError[E error](t *testing.T, err error, texts ...string) E {
 			t.Errorf("%q does not say %q", err, text)
 		}
 	}
-	return typed
+	return err.Error()
 }
 
 func tokens(byHost map[svchost.Hostname]string) func(context.Context, svchost.Hostname) (string, error) {

@@ -111,7 +111,7 @@ func installed(t *testing.T, dir string) map[string]string {
 func sortedManifest(t *testing.T, raw []byte) []byte {
 	var manifest struct{ Modules []json.RawMessage }
 	testbed.Must(t, json.Unmarshal(raw, &manifest))
-	slices.SortFunc(manifest.Modules, func(a, b json.RawMessage) int { return slices.Compare(a, b) })
+	slices.SortFunc(manifest.Modules, slices.Compare)
 	raw, err := json.MarshalIndent(manifest, "", " ")
 	testbed.Must(t, err)
 	return raw

@@ -163,11 +163,12 @@ func (c *Cache) downloadModule(ctx context.Context, e moduleErrand, known Module
 		}
 		return out.Flush()
 	})
-	if diskFull(err) {
+	switch {
+	case diskFull(err):
 		return Module{}, false, c.diskError(err)
-	} else if errors.Is(err, errors.ErrUnsupported) {
+	case errors.Is(err, errors.ErrUnsupported):
 		return Module{}, false, err
-	} else if err != nil {
+	case err != nil:
 		return Module{}, false, c.tally(ctx, err)
 	}
 	defer blob.discard()
