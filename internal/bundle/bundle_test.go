@@ -49,9 +49,9 @@ func write(t testing.TB, path string, content []byte) string {
 	return path
 }
 
-func read(t testing.TB, path string) []byte {
+func fixture(t testing.TB) []byte {
 	t.Helper()
-	content, err := os.ReadFile(path)
+	content, err := os.ReadFile(fixtureBundle)
 	testbed.Must(t, err)
 	return content
 }
@@ -76,7 +76,7 @@ type member struct {
 
 // members reads the fixture's files, less its first and last.
 func members(t testing.TB) (all []member) {
-	archive := tar.NewReader(bytes.NewReader(read(t, fixtureBundle)))
+	archive := tar.NewReader(bytes.NewReader(fixture(t)))
 	for {
 		head, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -134,7 +134,7 @@ func TestVerifiedImportJudgesEveryPackageAgain(t *testing.T) {
 
 func TestVerifiedNoDamagedByteGoesUnnoticed(t *testing.T) {
 	t.Parallel()
-	good, kept := read(t, fixtureBundle), filepath.Join(t.TempDir(), "kept")
+	good, kept := fixture(t), filepath.Join(t.TempDir(), "kept")
 	// Each file takes the last one's place, which is enough for unpack.
 	stage := func(r io.Reader) (cache.StagedFile, error) {
 		content, err := io.ReadAll(r)
@@ -169,7 +169,7 @@ func TestImportRefusesEntriesThatLeadElsewhereOrPassALimit(t *testing.T) {
 		testbed.Must(t, errors.Join(err, p.tar.WriteHeader(&head)))
 		refuses(t, write(t, filepath.Join(t.TempDir(), "bundle.tar"), out.Bytes()), want)
 	}
-	refuses(t, write(t, filepath.Join(t.TempDir(), "bundle.tar"), append(read(t, fixtureBundle), "more"...)), "follows its end")
+	refuses(t, write(t, filepath.Join(t.TempDir(), "bundle.tar"), append(fixture(t), "more"...)), "follows its end")
 }
 
 func TestImportPassesOverWhatALaterVersionAdds(t *testing.T) {
@@ -257,7 +257,7 @@ func TestMirrorWithFolderEntriesComesBackIn(t *testing.T) {
 }
 
 func FuzzImport(f *testing.F) {
-	f.Add(read(f, fixtureBundle))
+	f.Add(fixture(f))
 	f.Add([]byte(headerName))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		c := open(t, cache.Options{})

@@ -108,7 +108,7 @@ func (r repair) evidence(ctx context.Context, s slot) error {
 	if _, ok := c.loadEvidence(ctx, s, bucketAlso); ok {
 		return nil
 	}
-	return r.fromSource(ctx, s, func(v *View) error {
+	return r.fromSource(s, func(v *View) error {
 		said, err := v.ask(ctx, s.pkg, false)
 		if err != nil {
 			return err
@@ -132,7 +132,7 @@ func (r repair) archive(ctx context.Context, s slot) error {
 	if digest, _, err := hashStored(ctx, c.disk, key); err == nil && digest == s.digest || c.pullArchive(ctx, s, key) {
 		return nil
 	}
-	return r.fromSource(ctx, s, func(v *View) error {
+	return r.fromSource(s, func(v *View) error {
 		said, err := v.ask(ctx, s.pkg, false)
 		if err != nil {
 			return err
@@ -156,7 +156,7 @@ func (r repair) download(ctx context.Context, v *View, s slot, said registry.Evi
 
 // fromSource fetches from the source that a slot came from, and tells a failure
 // that may pass from one that will not.
-func (r repair) fromSource(ctx context.Context, s slot, fetch func(*View) error) error {
+func (r repair) fromSource(s slot, fetch func(*View) error) error {
 	c := r.cache
 	if err := c.absent(nil); err != nil {
 		return err // the bucket may have a sound copy

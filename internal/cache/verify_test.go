@@ -49,12 +49,12 @@ func (r *rig) repair(v *View, damage []Damage) error {
 }
 
 // stocked caches the rig's package in a process that then ends.
-func (r *rig) stocked(changes ...func(*Options)) (slot, Tree) {
+func (r *rig) stocked(changes ...func(*Options)) slot {
 	v := r.open(changes...)
 	tree := r.tree(v, r.pkg)
 	testbed.Must(r, v.cache.Close())
 	r.origin.Reset()
-	return slot{ViaOrigin, r.pkg, tree.Digest}, tree
+	return slot{ViaOrigin, r.pkg, tree.Digest}
 }
 
 func TestVerifiedAgainAndRepairedFromTheNearestCopy(t *testing.T) {
@@ -83,7 +83,7 @@ func TestVerifiedAgainAndRepairedFromTheNearestCopy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			s, _ := r.stocked()
+			s := r.stocked()
 			v, place := r.open(), c.key(s)
 			r.finds(v.cache)
 			testbed.Must(t, c.harm(v.cache.disk.Path(place)))
@@ -103,7 +103,7 @@ func TestVerifiedAgainAndRepairedFromTheNearestCopy(t *testing.T) {
 func TestRepairRemovesOnlyWhatNoSourceWillGiveAgain(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	s, _ := r.stocked()
+	s := r.stocked()
 	v := r.open()
 	testbed.Must(t, decay(v.cache.disk.Path(s.key(archiveSuffix))))
 
@@ -129,7 +129,7 @@ func TestVerifiedInTheBucketToo(t *testing.T) {
 	r, bucket := newRig(t), minio.Start(t).Bucket(t)
 	store := bucket.Open(t)
 	shared := func(o *Options) { o.Bucket = store }
-	s, _ := r.stocked(shared)
+	s := r.stocked(shared)
 	spoil := func(suffix string) {
 		testbed.Must(t, store.Put(t.Context(), s.key(suffix), bytes.NewReader([]byte("junk")), 4))
 	}

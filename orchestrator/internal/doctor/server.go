@@ -57,13 +57,14 @@ func (e *examination) checkServer(ctx context.Context) {
 		e.unreachable(server, err)
 		return
 	}
-	if reply.status == http.StatusOK {
+	switch {
+	case reply.status == http.StatusOK:
 		e.ok("%s is ready", server.Redacted())
 		e.checkToken(ctx, server)
-	} else if e.Server != nil || reply.status >= http.StatusInternalServerError { // else it is some other mirror
+	case e.Server != nil || reply.status >= http.StatusInternalServerError:
 		e.add(Problem, fmt.Sprintf("%s answers /readyz with status %d", server.Redacted(), reply.status),
 			"check that this is a tfcache server's root URL, and read that server's log")
-	} else {
+	default:
 		e.ok("the mirror %s answers, and is not a tfcache server", server.Host)
 	}
 	e.check = "certificate"
