@@ -67,7 +67,7 @@ func (r *objectReader) Read(p []byte) (int, error) {
 	if !watchdog.Stop() {
 		err = fmt.Errorf("no bytes arrived for %s", stalledAfter)
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = r.store.failure("reading", r.key, err)
 	}
 	return n, err

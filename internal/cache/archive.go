@@ -214,15 +214,15 @@ func (c *Cache) checkArchive(ctx context.Context, evidence registry.Evidence, bl
 	if _, err := evidence.Verify(registry.Policy{}); err != nil {
 		return checkedArchive{}, err
 	}
-	refuse := func(reason string) (checkedArchive, error) {
-		return checkedArchive{}, &registry.VerifyError{Package: evidence.Package, Reason: reason +
+	refuse := func(reason string) error {
+		return &registry.VerifyError{Package: evidence.Package, Reason: reason +
 			"; it was damaged on the way or changed at its source, and was not kept. Try again, and if it persists tell whoever publishes it"}
 	}
 	checked := checkedArchive{blob: blob, evidence: evidence}
 	checked.evidence.Digest = blob.digest
 	if evidence.Digest != (registry.Digest{}) {
 		if blob.digest != evidence.Digest {
-			return refuse(fmt.Sprintf("the archive has checksum %s, not %s", blob.digest, evidence.Digest))
+			return checkedArchive{}, refuse(fmt.Sprintf("the archive has checksum %s, not %s", blob.digest, evidence.Digest))
 		}
 		return checked, nil
 	}
@@ -240,9 +240,9 @@ func (c *Cache) checkArchive(ctx context.Context, evidence registry.Evidence, bl
 	case ctx.Err() != nil, errors.Is(err, registry.ErrTooLarge):
 		return checkedArchive{}, fmt.Errorf("checking %s: %w", evidence.Package, errors.Join(err, ctx.Err()))
 	case err != nil:
-		return refuse(err.Error())
+		return checkedArchive{}, refuse(err.Error())
 	case len(evidence.MirrorHashes) > 0 && !slices.Contains(evidence.MirrorHashes, contents.Hash) && !zipHashIn(evidence.MirrorHashes, blob.path):
-		return refuse(fmt.Sprintf("the archive has checksum %s, which is none of those that the mirror gave", contents.Hash))
+		return checkedArchive{}, refuse(fmt.Sprintf("the archive has checksum %s, which is none of those that the mirror gave", contents.Hash))
 	}
 	checked.tree = contents.Hash
 	return checked, nil

@@ -82,7 +82,7 @@ func (c *Cache) publishBlob(key string, blob staged) error {
 	if err != nil && !c.hasBlob(key) {
 		return c.diskError(err)
 	}
-	c.markUsed(sibling(key, usedSuffix))
+	c.markUsed(usedKey(key))
 	c.grew(blob.size)
 	return nil
 }
@@ -117,7 +117,7 @@ func (c *Cache) pullBlob(ctx context.Context, key, name string, pkg registry.Pac
 
 // touch records a use of a blob. keys are its records' and then its own.
 func (c *Cache) touch(keys ...string) {
-	c.markUsed(sibling(keys[len(keys)-1], usedSuffix))
+	c.markUsed(usedKey(keys[len(keys)-1]))
 	c.remind(keys)
 }
 

@@ -118,10 +118,10 @@ func parseBlobKey(key string) (digest registry.Digest, suffix string, ok bool) {
 	return digest, "." + extension, err == nil && extension != ""
 }
 
-// sibling is the key of a blob's companion that has another suffix.
-func sibling(blobKey, suffix string) string {
+// usedKey is the key of the file whose time is a blob's last use.
+func usedKey(blobKey string) string {
 	_, own, _ := parseBlobKey(blobKey)
-	return strings.TrimSuffix(blobKey, own) + suffix
+	return strings.TrimSuffix(blobKey, own) + usedSuffix
 }
 
 // windowsDevice reports whether Windows would take a lower-case name for a device.

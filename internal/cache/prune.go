@@ -218,7 +218,7 @@ func (c *Cache) pruneOne(ctx context.Context, h *lot, options PruneOptions) (pru
 func (c *Cache) changedSinceListed(ctx context.Context, t *tenant) bool {
 	keys := []string{c.manifestKey(t.digest)}
 	for _, file := range t.files {
-		keys = append(keys, sibling(file.Key, usedSuffix))
+		keys = append(keys, usedKey(file.Key))
 	}
 	return slices.ContainsFunc(keys, func(key string) bool {
 		info, err := c.disk.Stat(ctx, key)

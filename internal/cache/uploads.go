@@ -181,7 +181,7 @@ func (c *Cache) remind(keys []string) {
 			_, err := c.disk.Stat(ctx, key)
 			return err != nil || !errors.Is(c.bucket.stat(ctx, key), fs.ErrNotExist)
 		})
-		if c.bucket.down(patient) != nil || c.send(ctx, append(lacking, sibling(blob, usedSuffix))) != nil {
+		if c.bucket.down(patient) != nil || c.send(ctx, append(lacking, usedKey(blob))) != nil {
 			c.uploads.reminded.drop(blob)
 		}
 	})
