@@ -81,7 +81,7 @@ func TestOnlyComparedClientsGetALockFileWritten(t *testing.T) {
 		skips, compared bool
 	}{
 		{true, "1.8.0", true, false}, {true, "1.9.1", true, true}, {true, "1.12.6", true, true},
-		{true, "1.12.0-beta1", true, false}, {true, "1.13.0", false, false}, {true, "2.0.0", false, false},
+		{true, "1.10.0", true, false}, {true, "1.12.0-beta1", true, false}, {true, "1.13.0", false, false}, {true, "2.0.0", false, false},
 		{false, "0.15.5", false, false}, {false, "1.5.7", true, false}, {false, "1.15.5", true, true}, {false, "1.16.0", false, false},
 	} {
 		c := &client.Client{OpenTofu: test.openTofu, Version: versions.MustParseVersion(test.version)}

@@ -3,6 +3,7 @@ package client
 import (
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/tfcache/tfcache/registry"
 )
@@ -24,11 +25,11 @@ func (c *Client) SkipsAttached() bool {
 // Compared reports whether tfcache's own lock files have been compared with
 // this release series'. Any other client writes its own.
 func (c *Client) Compared() bool {
-	oldest := uint64(15)
+	series := []uint64{15}
 	if c.OpenTofu {
-		oldest = 9
+		series = []uint64{9, 11, 12}
 	}
-	return c.since(oldest) && c.SkipsAttached() && c.Version.Prerelease == ""
+	return c.Version.Major == 1 && slices.Contains(series, c.Version.Minor) && c.Version.Prerelease == ""
 }
 
 // RefreshesConstraints reports whether, when it rewrites a lock file, the
