@@ -110,7 +110,7 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 		},
 		"-test-directory": func(p *trio) {
 			p.needs("acme/gadget")
-			p.write("checks/a.tftest.hcl", runs("./modules/setup"))
+			p.write("checks/a.tftest.hcl", runsSetup)
 			p.write("modules/setup/main.tf", testbed.Requires("hashicorp/time", "acme/gadget < 1.10"))
 			p.succeeds(inOne, "-test-directory=checks")
 			p.succeeds(inOne)

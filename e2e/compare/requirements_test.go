@@ -15,9 +15,7 @@ func calls(name, source string) string {
 	return fmt.Sprintf("module %q {\n  source = %q\n}\n", name, source)
 }
 
-func runs(source string) string {
-	return fmt.Sprintf("run \"setup\" {\n  module {\n    source = %q\n  }\n}\n", source)
-}
+const runsSetup = "run \"setup\" {\n  module {\n    source = \"./modules/setup\"\n  }\n}\n"
 
 func TestInvisibleForEverySourceOfRequirements(t *testing.T) {
 	// with is a lockless unit whose files are given as name, text, name, text.
@@ -56,10 +54,10 @@ func TestInvisibleForEverySourceOfRequirements(t *testing.T) {
 		"CRLF and a mark":   with(inOne, "main.tf", "\ufeffterraform {\r\n required_providers {\r\n  null = { version = \"3.2.4\" }\r\n }\r\n}\r\n"),
 		"local modules": with(inOne, "main.tf", testbed.Requires("acme/gadget >= 1")+calls("a", "./modules/a")+calls("b", "./modules/a"),
 			"modules/a/main.tf", testbed.Requires("acme/gadget != 1.10.0, >= 1.0.0")+calls("c", "../c"), "modules/c/main.tf", `resource "time_static" "a" {}`),
-		"test's module":   with(inOne, "tests/a.tftest.hcl", runs("./modules/setup"), "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
-		"test in root":    with(inOne, "a.tftest.hcl", runs("./modules/setup"), "modules/setup/main.tf", testbed.Requires("hashicorp/time >= 0.1")),
+		"test's module":   with(inOne, "tests/a.tftest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
+		"test in root":    with(inOne, "a.tftest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time >= 0.1")),
 		"test's provider": with(eitherWay, "main.tf", testbed.Requires("acme/gadget"), "a.tftest.hcl", "provider \"null\" {}\nrun \"a\" {}\n"),
-		".tofutest.hcl":   with(inOne, "a.tftest.hcl", "run \"a\" {}\n", "a.tofutest.hcl", runs("./modules/setup"), "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
+		".tofutest.hcl":   with(inOne, "a.tftest.hcl", "run \"a\" {}\n", "a.tofutest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
 
 		"exact prerelease":   constraint(inOne, "2.0.0-beta1"),
 		"prerelease range":   constraint(ordinary("no version"), ">= 2.0.0-beta1"),
