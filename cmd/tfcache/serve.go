@@ -47,6 +47,7 @@ the server finishes its transfers and exits 0.`,
 			if options.Bucket, err = flags.bucket.open(ctx); err != nil {
 				return err
 			}
+			defer raiseHeapFloor()()
 			return mirror.Serve(ctx, options)
 		},
 	}
