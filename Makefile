@@ -14,17 +14,37 @@ demo: build
 # The tests run a tfcache that they build themselves, which Go's result cache cannot see.
 # Narrow a run like this: make test TESTS='./e2e/run -run Destroy'
 TESTS := ./...
+TEST_TOOLS := tofu old-tofu terraform terragrunt minio helm actionlint docker-compose
 test:
-	@$(FETCH) tofu old-tofu terraform terragrunt minio helm actionlint docker-compose
+	@$(FETCH) $(TEST_TOOLS)
 	CGO_ENABLED=1 go test -race -count=1 -timeout 60m $(TESTS)
+
+test-as-user:
+	@$(FETCH) $(TEST_TOOLS)
+	TOOLS='$(TEST_TOOLS)' .ci/test-as-user -count=1 -timeout 60m $(TESTS)
 
 lint:
 	@$(FETCH) golangci-lint
 	.tools/golangci-lint/bin/golangci-lint run ./...
 
 vet:
-	go vet ./...
+	go vet -tags release ./...
 
 cross:
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/tfcache
 	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/tfcache
+
+# About half an hour. Pick some like this: make bench BENCH='Init|Server'
+BENCH := .
+bench:
+	@$(FETCH) tofu old-tofu terraform terragrunt aws-provider nginx wrk
+	go test ./bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -v
+
+# Builds every package into dist and tries them. It publishes nothing.
+release:
+	@$(FETCH) goreleaser tofu terraform
+	.tools/goreleaser/bin/goreleaser release --snapshot --clean --timeout 60m
+	go test -tags release -count=1 -timeout 30m ./e2e/release
+
+reference:
+	go test ./cmd/tfcache -run Reference -update

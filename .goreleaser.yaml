@@ -1,0 +1,44 @@
+version: 2
+project_name: tfcache
+
+before:
+  hooks:
+    - mkdir -p bin/completions
+    - sh -c 'for shell in bash zsh fish powershell; do go run ./cmd/tfcache completion $shell > bin/completions/tfcache.$shell || exit; done'
+
+builds:
+  - main: ./cmd/tfcache
+    env: [CGO_ENABLED=0]
+    goos: [linux, darwin, windows]
+    goarch: [amd64, arm64]
+    flags: [-trimpath]
+    ldflags: ["-s -w -X main.release={{ .Version }}"]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+
+archives:
+  - formats: [tar.gz]
+    format_overrides:
+      - goos: windows
+        formats: [zip]
+    files:
+      - README.md
+      - docs
+      - src: bin/completions/*
+        dst: completions
+        strip_parent: true
+
+nfpms:
+  - formats: [deb]
+    maintainer: tfcache maintainers
+    description: Provider cache, mirror server and parallel runner for Terraform and OpenTofu
+    section: devel
+    recommends: [ca-certificates, git]
+    contents:
+      - {src: bin/completions/tfcache.bash, dst: /usr/share/bash-completion/completions/tfcache}
+      - {src: bin/completions/tfcache.zsh, dst: /usr/share/zsh/vendor-completions/_tfcache}
+      - {src: bin/completions/tfcache.fish, dst: /usr/share/fish/vendor_completions.d/tfcache.fish}
+      - {src: README.md, dst: /usr/share/doc/tfcache/README.md}
+      - {src: docs, dst: /usr/share/doc/tfcache/docs, type: tree}
+
+checksum:
+  name_template: checksums.txt
