@@ -33,7 +33,8 @@ func TestLinksAreCopiesToClientsAndLinksToUs(t *testing.T) {
 		testbed.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
 		testbed.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o700))
 	}
-	links := map[string]string{"file": "a/main.tf", "folder": "a", "a/up": "..", "out": "../secret", "dangling": "absent"}
+	links := map[string]string{"file": "a/main.tf", "folder": "a", "a/up": "..", "out": "../secret", "dangling": "absent",
+		"git": ".git", "login": "git/config"}
 	for name, target := range links {
 		testbed.Must(t, os.Symlink(target, filepath.Join(dir, name)))
 	}
@@ -47,7 +48,7 @@ func TestLinksAreCopiesToClientsAndLinksToUs(t *testing.T) {
 	}))
 	want := map[string]string{
 		"a": "", "a/main.tf": "main", "a/up": "", "dangling": "", "file": "main", "out": "", "run.sh": "run",
-		"folder": "", "folder/main.tf": "main", "folder/up": "",
+		"folder": "", "folder/main.tf": "main", "folder/up": "", "git": "", "login": "",
 	}
 	if diff := cmp.Diff(want, seen); diff != "" {
 		t.Error(diff)

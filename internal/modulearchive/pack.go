@@ -17,6 +17,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -101,8 +102,8 @@ func (p *packer) entry(name string, kind fs.FileMode, above []fs.FileInfo) error
 			return linkErr
 		}
 		header.PAXRecords = map[string]string{linkRecord: filepath.ToSlash(target)}
-		// A link that dangles, leads outside or leads back up has nothing to copy.
-		if err != nil || slices.ContainsFunc(above, func(folder fs.FileInfo) bool { return os.SameFile(folder, info) }) {
+		// A link that dangles, or leads outside, into git's folder or back up, has nothing to copy.
+		if err != nil || p.inGit(name) || slices.ContainsFunc(above, func(folder fs.FileInfo) bool { return os.SameFile(folder, info) }) {
 			return p.begin(header)
 		}
 	}
@@ -131,6 +132,18 @@ func (p *packer) entry(name string, kind fs.FileMode, above []fs.FileInfo) error
 	defer file.Close()
 	_, err = io.Copy(p.out, file)
 	return err
+}
+
+// inGit reports whether a link may lead into a .git folder. Its files differ from
+// one clone to the next, and its config has the remote's URL with any login in it.
+func (p *packer) inGit(name string) bool {
+	top, topErr := filepath.EvalSymlinks(p.root.Name())
+	target, err := filepath.EvalSymlinks(filepath.Join(top, filepath.FromSlash(name)))
+	if topErr != nil || err != nil {
+		return true
+	}
+	parts := strings.Split(strings.TrimPrefix(target, top), string(filepath.Separator))
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.EqualFold(part, ".git") })
 }
 
 func (p *packer) begin(header *tar.Header) error {
