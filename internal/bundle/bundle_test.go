@@ -224,13 +224,16 @@ func TestImportReadsMirrorsAsPeopleKeepThem(t *testing.T) {
 	write(t, at("a/2.0.0.json"), fmt.Appendf(nil, "\ufeff{\"archives\": {\r\n\"linux_amd64\": {\"url\": \"files/b%%20c.zip\", \"hashes\": [\"zh:%x\"]}}}", sha256.Sum256(same)))
 	write(t, at("a/3.0.0/linux_amd64/terraform-provider-a"), nil)
 	write(t, at("a/3.0.0/linux_amd64.lock"), nil)
+	write(t, at("a/terraform-provider-a_3.1.0-RC1_linux_amd64.zip"), same)
+	write(t, at("a/3.1.0-RC1.json"), []byte(`{"archives": {"linux_amd64": {"url": "terraform-provider-a_3.1.0-RC1_linux_amd64.zip"}}}`))
 	stray := write(t, at("a/terraform-provider-a_latest.zip"), same)
 	write(t, filepath.Join(root, ".git", "a", "b", "c.zip"), nil)
 
 	c := open(t, cache.Options{})
 	imported, err := Import(t.Context(), c, root, nil)
-	want := []string{"example.test/acme/a 1.0.0 (darwin_arm64)", "example.test/acme/a 1.0.0 (linux_amd64)", "example.test/acme/a 2.0.0 (linux_amd64)", "example.test/acme/a 3.0.0 (linux_amd64)"}
-	if got := stored(t, c); err != nil || !slices.Equal(got, want) || imported.Unsigned != 4 || !slices.Equal(imported.Skipped, []string{stray}) {
+	want := []string{"example.test/acme/a 1.0.0 (darwin_arm64)", "example.test/acme/a 1.0.0 (linux_amd64)", "example.test/acme/a 2.0.0 (linux_amd64)", "example.test/acme/a 3.0.0 (linux_amd64)",
+		"example.test/acme/a 3.1.0-RC1 (linux_amd64)"}
+	if got := stored(t, c); err != nil || !slices.Equal(got, want) || imported.Unsigned != 5 || !slices.Equal(imported.Skipped, []string{stray}) {
 		t.Fatalf("got %q, %+v, %v", got, imported, err)
 	}
 

@@ -151,11 +151,11 @@ func isZipName(name string) bool { return strings.HasSuffix(strings.ToLower(name
 
 // searchProvider takes a zip before an unpacked copy of the same package.
 func searchProvider(dir string, provider tfaddr.Provider, entries []fs.DirEntry) (packages []found, skipped []string, err error) {
-	seen := map[registry.Package]bool{}
+	seen, taken := map[registry.Package]bool{}, map[string]bool{}
 	add := func(more ...found) {
 		for _, f := range more {
 			if !seen[f.pkg] {
-				seen[f.pkg], packages = true, append(packages, f)
+				seen[f.pkg], taken[f.path], packages = true, true, append(packages, f)
 			}
 		}
 	}
@@ -170,14 +170,14 @@ func searchProvider(dir string, provider tfaddr.Provider, entries []fs.DirEntry)
 	}
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if !isZipName(path) || strings.HasPrefix(entry.Name(), ".") {
+		if !isZipName(path) || taken[path] || strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
 		rest := strings.TrimPrefix(strings.TrimSuffix(strings.ToLower(entry.Name()), ".zip"), "terraform-provider-"+provider.Type+"_")
 		version, platform, _ := strings.Cut(rest, "_")
 		if pkg, ok := parsePackage(provider, version, platform); ok {
 			add(found{pkg: pkg, path: path, packed: true})
-		} else if !slices.ContainsFunc(packages, func(f found) bool { return f.path == path }) {
+		} else {
 			skipped = append(skipped, path)
 		}
 	}
