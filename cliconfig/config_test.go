@@ -57,9 +57,9 @@ func (h home) methods(c *Config, address string) string {
 			words = append(words, "direct")
 		case NetworkMirror:
 			words = append(words, m.URL.String())
-		case Local:
-			words = append(words, strings.Replace(m.Path, h.dir, "~", 1))
-		case Other:
+		case localKind:
+			words = append(words, strings.Replace(m.path, h.dir, "~", 1))
+		case otherKind:
 			words = append(words, "other")
 		}
 	}

@@ -17,12 +17,12 @@ import (
 // Kind is a way for the client to get a provider.
 type Kind int
 
-// The kinds of [Method].
+// The kinds of [Method]. A caller leaves any that is not exported to the client.
 const (
 	Direct        Kind = iota // the provider's own registry
 	NetworkMirror             // a network_mirror block
-	Local                     // a filesystem or implied mirror, or dev_overrides
-	Other                     // one that only the client knows, such as an OCI mirror
+	localKind                 // a filesystem or implied mirror, or dev_overrides
+	otherKind                 // one that only the client knows, such as an OCI mirror
 )
 
 // Method is one place where the client looks for a provider.
@@ -32,8 +32,8 @@ type Method struct {
 	URL *url.URL
 	// TrustAllHashes is a network mirror's trust_all_hashes.
 	TrustAllHashes bool
-	// Path is a local folder.
-	Path string
+
+	path string // of a local folder
 }
 
 // The blocks of provider_installation.
@@ -77,7 +77,7 @@ func networkRule(base *url.URL, include, exclude patterns) rule {
 
 func folderRule(path string, include patterns) rule {
 	return rule{
-		Method: Method{Kind: Local, Path: path}, block: folderBlock, include: include,
+		Method: Method{Kind: localKind, path: path}, block: folderBlock, include: include,
 		attributes: []*ast.ObjectItem{attribute("path", token.STRING, quote(path))},
 	}
 }
@@ -106,7 +106,7 @@ func decodeInstallation(item *ast.ObjectItem, terraform bool) (*installation, er
 		r := rule{block: nameOf(item), item: item, attributes: body.List.Items}
 		if r.block == overridesBlock {
 			err = block.decodeOverrides(body, terraform)
-			r.Kind = Local
+			r.Kind = localKind
 		} else {
 			err = r.decode(body, terraform)
 		}
@@ -159,9 +159,9 @@ func (r *rule) decode(body *ast.ObjectType, terraform bool) (err error) {
 	switch {
 	case r.block == directBlock:
 	case r.block == ociBlock && !terraform:
-		r.Kind = Other
+		r.Kind = otherKind
 	case r.block == folderBlock:
-		if r.Kind, r.Path = Local, raw.Path; r.Path == "" {
+		if r.Kind, r.path = localKind, raw.Path; r.path == "" {
 			return errors.New("it needs a path")
 		}
 	case r.block == networkBlock:
@@ -191,17 +191,17 @@ func (r *rule) decode(body *ast.ObjectType, terraform bool) (err error) {
 func (c *Config) Methods(provider tfaddr.Provider) (methods []Method) {
 	if c.installation != nil {
 		if path, ok := c.installation.overrides[provider]; ok {
-			methods = append(methods, Method{Kind: Local, Path: c.resolve(path)})
+			methods = append(methods, Method{Kind: localKind, path: c.resolve(path)})
 		}
 	}
 	for _, r := range c.rules() {
 		if !r.handles(provider) {
 			continue
 		}
-		if r.Kind == Local {
-			r.Path = c.resolve(r.Path)
+		if r.Kind == localKind {
+			r.path = c.resolve(r.path)
 			// A folder that cannot be searched fails the client, so it does count.
-			if held, err := c.folders.providers(r.Path); err == nil && !slices.Contains(held, provider) {
+			if held, err := c.folders.providers(r.path); err == nil && !slices.Contains(held, provider) {
 				continue
 			}
 		}
