@@ -3,9 +3,8 @@ package main
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"text/tabwriter"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -41,10 +40,7 @@ With --server, that server fetches the providers into its own cache.`,
 			}
 			warm.Targets, warm.OnServer = args, g.server != nil
 			warmed, err := orchestrator.Warm(cmd.Context(), options, warm)
-			if asJSON {
-				return errors.Join(err, printWarmedJSON(cmd.OutOrStdout(), warmed))
-			}
-			return errors.Join(err, printWarmed(cmd.OutOrStdout(), warmed))
+			return errors.Join(err, printWarmed(cmd.OutOrStdout(), warmed, asJSON))
 		},
 	}
 	flags := cmd.Flags()
@@ -56,41 +52,36 @@ With --server, that server fetches the providers into its own cache.`,
 	return cmd
 }
 
-func printWarmed(out io.Writer, warmed orchestrator.Warmed) error {
-	if warmed.Job != nil {
-		_, err := fmt.Fprintln(out, warmed.Job)
-		return err
-	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, one := range warmed.Packages {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", one.Package.Provider, one.Package.Version, one.Package.Platform, quantity.Size(one.Size))
-	}
-	for _, one := range warmed.Modules {
-		fmt.Fprintf(table, "%s\t%s\tmodule\t%s\n", one.Address, one.Version, quantity.Size(one.Size))
-	}
-	return table.Flush()
-}
-
-func printWarmedJSON(out io.Writer, warmed orchestrator.Warmed) error {
-	type row struct {
-		Provider string            `json:"provider"`
-		Version  string            `json:"version"`
-		Platform registry.Platform `json:"platform"`
-		Digest   registry.Digest   `json:"digest,omitzero"`
-		Size     int64             `json:"size"`
+func printWarmed(out io.Writer, warmed orchestrator.Warmed, asJSON bool) error {
+	type line struct {
+		packageName
+		Digest registry.Digest `json:"sha256,omitzero"`
+		Size   int64           `json:"size"`
 	}
 	document := struct {
-		Packages []row                       `json:"packages"`
-		Modules  []orchestrator.WarmedModule `json:"modules,omitempty"`
-		Job      string                      `json:"job,omitempty"`
-	}{Packages: []row{}, Modules: warmed.Modules}
+		Packages []line `json:"packages"`
+		Modules  []line `json:"modules,omitempty"`
+		Job      string `json:"job,omitempty"`
+	}{Packages: []line{}}
 	for _, one := range warmed.Packages {
-		document.Packages = append(document.Packages, row{one.Package.Provider.String(), one.Package.Version.String(), one.Package.Platform, one.Digest, one.Size})
+		document.Packages = append(document.Packages, line{nameOf(one.Package), one.Digest, one.Size})
+	}
+	for _, one := range warmed.Modules {
+		document.Modules = append(document.Modules, line{packageName{Module: one.Address, Version: one.Version}, one.Digest, one.Size})
+	}
+	var rows [][]string
+	for _, l := range slices.Concat(document.Packages, document.Modules) {
+		rows = append(rows, append(l.cells(), quantity.Size(l.Size).String()))
 	}
 	if warmed.Job != nil {
 		document.Job = warmed.Job.String()
+		rows = [][]string{{document.Job}}
+	}
+	if !asJSON {
+		return printTable(out, rows)
 	}
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
 	return encoder.Encode(document)
 }
