@@ -155,7 +155,7 @@ func (c *Cache) evictOne(ctx context.Context, t *tenant) (freed int64) {
 		return 0
 	}
 	defer release()
-	linked := t.hasTree && len(c.Links(t.digest)) > 0
+	linked := t.hasTree && len(c.links(t.digest)) > 0
 	if t.hasTree && !linked && c.removeTree(ctx, t.digest) == nil {
 		freed += t.tree
 	}

@@ -55,7 +55,7 @@ func TestTheBoundSparesTreesThatAreLinkedOrInUse(t *testing.T) {
 	r.pass(time.Second)
 	r.serves(done, r.publish("1.3.0", thingZip(t, 4)))
 	testbed.Must(t, done.cache.Close())
-	if links := running.cache.Links(linked.Digest); !slices.Equal(links, []string{link}) {
+	if links := running.cache.links(linked.Digest); !slices.Equal(links, []string{link}) {
 		t.Errorf("links: %q", links)
 	}
 
@@ -72,7 +72,7 @@ func TestPackagesGivesSizesAndLastUse(t *testing.T) {
 	r := newRig(t)
 	v := r.open()
 	tree := r.tree(v, r.pkg)
-	for _, use := range []func(){func() { r.serves(v, r.pkg) }, func() { r.tree(v, r.pkg) }, func() { v.cache.TreeAt(tree.Dir) }} {
+	for _, use := range []func(){func() { r.serves(v, r.pkg) }, func() { r.tree(v, r.pkg) }, func() { v.cache.TreeOf(tree.Digest) }} {
 		r.pass(24 * time.Hour)
 		before := v.cache.now().Add(-time.Hour)
 		use()

@@ -79,17 +79,17 @@ func TestNeverStuckWhenATreeIsChangedThroughALink(t *testing.T) {
 		"all gone":  func() { testbed.Must(t, os.RemoveAll(tree.Dir)) },
 	} {
 		change()
-		if _, ok := v.cache.TreeAt(link); ok {
+		if _, ok := v.cache.TreeOf(tree.Digest); ok {
 			t.Errorf("%s: the tree passed as intact", name)
 		}
 		got := r.tree(v, r.pkg)
-		if digest, ok := v.cache.TreeAt(link); got != tree || !ok || digest != tree.Digest {
+		if _, ok := v.cache.TreeOf(tree.Digest); got != tree || !ok || !sameFile(link, tree.Dir) {
 			t.Errorf("%s: got %+v, and the link is intact: %t", name, got, ok)
 		}
 	}
 	r.downloaded(1)
 	r.warned("was changed")
-	if _, ok := r.open(inFolder(t.TempDir())).cache.TreeAt(link); ok {
+	if _, ok := r.open(inFolder(t.TempDir())).cache.TreeOf(tree.Digest); ok {
 		t.Error("another cache took the tree for its own")
 	}
 }

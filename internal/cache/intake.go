@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
+	"time"
 
+	"github.com/tfcache/tfcache/internal/modulearchive"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -18,6 +19,7 @@ type Intake struct {
 	staged   []staged
 	packages []checkedArchive
 	modules  []checkedModule
+	users    map[string]int // by staged path: those that have yet to take it
 }
 
 // StagedFile is a file of an [Intake].
@@ -30,7 +32,7 @@ type StagedFile struct {
 func (f StagedFile) blob() staged { return staged{f.Path, f.Digest, f.Size} }
 
 // Intake begins an import. The caller must Discard it.
-func (c *Cache) Intake() *Intake { return &Intake{cache: c} }
+func (c *Cache) Intake() *Intake { return &Intake{cache: c, users: map[string]int{}} }
 
 // Stage copies a stream into the cache's workspace.
 func (in *Intake) Stage(from io.Reader) (StagedFile, error) {
@@ -46,28 +48,48 @@ func (in *Intake) AddPackage(ctx context.Context, evidence registry.Evidence, ar
 	checked, err := in.cache.checkArchive(ctx, evidence, archive.blob(), nil)
 	if err == nil {
 		in.packages = append(in.packages, checked)
+		in.users[archive.Path]++
 	}
 	return err
+}
+
+// checkedModule is a staged module that has passed [Intake.AddModule].
+type checkedModule struct {
+	record Module
+	blob   staged
+}
+
+// AddModule checks that a record describes an archive, and that the archive is
+// within the limits and reaches nowhere outside its folder.
+func (in *Intake) AddModule(m Module, archive StagedFile) error {
+	if m.key() == "" || m.Digest != archive.Digest {
+		return fmt.Errorf("the record of module %q is not valid", m)
+	}
+	file, err := os.Open(archive.Path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := modulearchive.Check(file); err != nil {
+		return fmt.Errorf("module %q: %w", m, err)
+	}
+	m.Checked = time.Time{}
+	in.modules = append(in.modules, checkedModule{m, archive.blob()})
+	in.users[archive.Path]++
+	return nil
 }
 
 // Commit publishes the packages as imported, in the order given, and waits
 // until the bucket has them. After a failure, the same import finishes the job.
 func (in *Intake) Commit(ctx context.Context) error {
 	c := in.cache
-	// Publishing moves a staged file, and several packages may have the same bytes.
-	users := map[string]int{}
 	for _, checked := range in.packages {
-		users[checked.blob.path]++
-	}
-	for _, checked := range in.packages {
-		if err := ctx.Err(); err != nil {
-			return err
+		err := ctx.Err()
+		if err == nil {
+			checked.blob, err = in.take(checked.blob)
 		}
-		if users[checked.blob.path]--; users[checked.blob.path] > 0 {
-			var err error
-			if checked.blob, err = in.duplicate(checked.blob); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 		s := slot{ViaImport, checked.evidence.Package, checked.blob.digest}
 		if signed, ok := c.loadEvidence(ctx, s, bucketAlso); ok && !signed.Mirrored && checked.evidence.Mirrored {
@@ -83,7 +105,33 @@ func (in *Intake) Commit(ctx context.Context) error {
 	return in.commitModules(ctx)
 }
 
-func (in *Intake) duplicate(blob staged) (staged, error) {
+// commitModules moves tags and branches to what was imported. What is cached for
+// good stays as it is.
+func (in *Intake) commitModules(ctx context.Context) error {
+	c := in.cache
+	for _, module := range in.modules {
+		m, held := c.heldModule(ctx, module.record.key(), func(m Module) bool { return m.Pinned })
+		if !held {
+			blob, err := in.take(module.blob)
+			if err == nil {
+				m, err = c.publishModule(ctx, module.record, blob)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if err := cmp.Or(ctx.Err(), c.share(ctx, m.archiveKey(), m.key())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// take returns a file to publish, which moves it: a copy, if others have the same bytes.
+func (in *Intake) take(blob staged) (staged, error) {
+	if in.users[blob.path]--; in.users[blob.path] == 0 {
+		return blob, nil
+	}
 	file, err := os.Open(blob.path)
 	if err != nil {
 		return staged{}, err
@@ -98,62 +146,4 @@ func (in *Intake) Discard() {
 	for _, blob := range in.staged {
 		blob.discard()
 	}
-}
-
-// share is an upload that the caller waits for, and that is tried once.
-func (c *Cache) share(ctx context.Context, keys ...string) error {
-	if c.bucket == nil {
-		return nil
-	}
-	if err := c.send(ctx, keys); err != nil {
-		return fmt.Errorf("uploading to %s: %w", c.bucket.store, err)
-	}
-	return nil
-}
-
-// OpenStored returns a listed package's evidence and verified archive, from the
-// disk or the bucket. It asks no source, and does not count as a use.
-func (c *Cache) OpenStored(ctx context.Context, entry Entry) (registry.Evidence, *os.File, error) {
-	s := slot{entry.Via, entry.Package, entry.Digest}
-	defer c.hold(ctx, s.digest)()
-	key := s.key(archiveSuffix)
-	if evidence, ok := c.loadEvidence(ctx, s, bucketAlso); ok && (c.hasBlob(key) || c.pullArchive(ctx, s, key)) {
-		if file, _ := c.openBlob(key); file != nil {
-			return evidence, file, nil
-		}
-	}
-	missing := fmt.Errorf(`the archive or evidence of %s is damaged or %w; run "tfcache verify --repair", or warm it again`, s.pkg, ErrNotCached)
-	return registry.Evidence{}, nil, cmp.Or(ctx.Err(), c.absent(missing))
-}
-
-// Preferred keeps one entry for each package and digest: the origin's, else an
-// imported one, else a mirror's. Of a package's digests, its default comes
-// first. entries are in the order of [Cache.Packages].
-func (c *Cache) Preferred(ctx context.Context, entries []Entry) (chosen []Entry) {
-	for len(entries) > 0 {
-		end := 1
-		for end < len(entries) && entries[end].Package == entries[0].Package {
-			end++
-		}
-		group := slices.Clone(entries[:end])
-		slices.SortStableFunc(group, func(a, b Entry) int {
-			return cmp.Or(trueFirst(a.Size > 0, b.Size > 0), trueFirst(a.Via == ViaOrigin, b.Via == ViaOrigin),
-				trueFirst(a.Via == ViaImport, b.Via == ViaImport), trueFirst(c.pinned(ctx, a), c.pinned(ctx, b)))
-		})
-		for i, entry := range group {
-			if !slices.ContainsFunc(group[:i], func(earlier Entry) bool { return earlier.Digest == entry.Digest }) {
-				chosen = append(chosen, entry)
-			}
-		}
-		entries = entries[end:]
-	}
-	return chosen
-}
-
-// ViaOrigin is the way in of what a registry, or a tfcache server, vouched for.
-const ViaOrigin = "origin"
-
-func (c *Cache) pinned(ctx context.Context, entry Entry) bool {
-	pin, _ := c.loadPin(ctx, slot{entry.Via, entry.Package, entry.Digest}, bucketAlso)
-	return pin == entry.Digest
 }

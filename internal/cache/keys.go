@@ -25,6 +25,12 @@ const (
 	localFolder     = "v1/local"
 )
 
+// listName is a provider's or a module's version list.
+const listName = "versions.json"
+
+// ViaOrigin is the way in of what a registry, or a tfcache server, vouched for.
+const ViaOrigin = "origin"
+
 // ViaImport is the way in of what came from a bundle or a mirror's folder. Every
 // [View] falls back on it.
 const ViaImport = "import"
@@ -68,7 +74,7 @@ func providerFolder(via string, provider tfaddr.Provider) string {
 }
 
 func versionsKey(via string, provider tfaddr.Provider) string {
-	return providerFolder(via, provider) + "/versions.json"
+	return providerFolder(via, provider) + "/" + listName
 }
 
 func packageFolder(via string, pkg registry.Package) string {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tfcache/tfcache/registry"
 )
@@ -32,8 +33,8 @@ func (c *Cache) Linked(tree Tree, link string) error {
 	return c.diskError(err)
 }
 
-// Links lists the recorded paths that still lead to a digest's tree.
-func (c *Cache) Links(digest registry.Digest) (links []string) {
+// links lists the recorded paths that still lead to a digest's tree.
+func (c *Cache) links(digest registry.Digest) (links []string) {
 	records, _ := os.ReadDir(c.linksDir(digest))
 	for _, record := range records {
 		link, err := os.ReadFile(filepath.Join(c.linksDir(digest), record.Name()))
@@ -43,4 +44,18 @@ func (c *Cache) Links(digest registry.Digest) (links []string) {
 	}
 	slices.Sort(links)
 	return links
+}
+
+// Units lists the folders of the units on this machine that link a package. For
+// a unit that has its data folder elsewhere, it gives that folder.
+func (c *Cache) Units(entry Entry) (dirs []string) {
+	pkg := entry.Package
+	// Packages with the same bytes share a tree, and so its links.
+	below := string(filepath.Separator) + filepath.Join("providers", pkg.Provider.String(), pkg.Version.String(), pkg.Platform.String())
+	for _, link := range c.links(entry.Digest) {
+		if dir, ok := strings.CutSuffix(link, below); ok {
+			dirs = append(dirs, strings.TrimSuffix(dir, string(filepath.Separator)+".terraform"))
+		}
+	}
+	return slices.Compact(dirs)
 }

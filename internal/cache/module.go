@@ -25,7 +25,6 @@ const (
 	moduleRegistryFolder = modulesFolder + "/registry"
 	moduleSourcesFolder  = modulesFolder + "/sources"
 	moduleArchiveSuffix  = ".tar.gz"
-	moduleListName       = "versions.json"
 	moduleRecordName     = "module.json"
 )
 

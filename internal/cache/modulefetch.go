@@ -97,7 +97,7 @@ func (c *Cache) obtainModule(ctx context.Context, e moduleErrand) (m Module, dow
 	if err == nil || ctx.Err() != nil {
 		return m, downloaded, err
 	}
-	last, held := c.heldModule(ctx, e.key, anyModule)
+	last, held := c.lastKnown(ctx, e.key)
 	if !held {
 		return Module{}, false, err
 	}
@@ -111,6 +111,20 @@ func (c *Cache) obtainModule(ctx context.Context, e moduleErrand) (m Module, dow
 	c.warn(e.key, "a module could not be looked up; using its last known "+what,
 		zap.Stringer("module", last), zap.String("revision", last.Revision), zap.Error(err))
 	return last, false, nil
+}
+
+// lastKnown takes the bucket's record over the disk's if another machine has
+// moved it since, by a fetch or an import.
+func (c *Cache) lastKnown(ctx context.Context, key string) (Module, bool) {
+	if own, ok := c.loadModule(ctx, key, diskOnly, anyModule); ok && !c.uploading(key) {
+		moved := func(m Module) bool {
+			return m.Digest != own.Digest && (m.Checked.IsZero() || m.Checked.After(own.Checked)) && c.holdsModule(ctx, m)
+		}
+		if m, ok := c.loadModule(ctx, key, bucketAlso, moved); ok {
+			return m, true
+		}
+	}
+	return c.heldModule(ctx, key, anyModule)
 }
 
 // moduleName is a module in an error.

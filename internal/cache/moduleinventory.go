@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"time"
 
-	"github.com/tfcache/tfcache/internal/modulearchive"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -35,7 +32,7 @@ func surveyModules(ctx context.Context, from shelf) (moduleStock, error) {
 			switch name := path.Base(info.Key); {
 			case name == moduleRecordName:
 				keys = append(keys, info.Key)
-			case name == moduleListName:
+			case name == listName:
 				stock.lists = append(stock.lists, info)
 			case isBlob && info.Key == moduleArchiveKey(digest):
 				stock.archives[digest] = info
@@ -91,94 +88,4 @@ func (c *Cache) Modules(ctx context.Context) (entries []ModuleEntry, err error) 
 		}
 	}
 	return entries, err
-}
-
-// OpenStoredModule returns a listed module's verified archive, from the disk or
-// the bucket. It asks no source, and does not count as a use.
-func (c *Cache) OpenStoredModule(ctx context.Context, m Module) (*os.File, error) {
-	defer c.hold(ctx, m.Digest)()
-	if c.holdsModule(ctx, m) {
-		if file, _ := c.openBlob(m.archiveKey()); file != nil {
-			return file, nil
-		}
-	}
-	missing := fmt.Errorf(`the archive of module %s is damaged or %w; run "tfcache verify --repair", or warm it again`, m, ErrNotCached)
-	return nil, cmp.Or(ctx.Err(), c.absent(missing))
-}
-
-// checkedModule is a staged module that has passed [Intake.AddModule].
-type checkedModule struct {
-	record Module
-	blob   staged
-}
-
-// AddModule checks that a record describes an archive, and that the archive is
-// within the limits and reaches nowhere outside its folder.
-func (in *Intake) AddModule(m Module, archive StagedFile) error {
-	if m.key() == "" || m.Digest != archive.Digest {
-		return fmt.Errorf("the record of module %q is not valid", m)
-	}
-	file, err := os.Open(archive.Path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := modulearchive.Check(file); err != nil {
-		return fmt.Errorf("module %q: %w", m, err)
-	}
-	in.modules = append(in.modules, checkedModule{m, archive.blob()})
-	return nil
-}
-
-// commitModules moves tags and branches to what was imported. What is cached for
-// good stays as it is.
-func (in *Intake) commitModules(ctx context.Context) error {
-	c := in.cache
-	for _, module := range in.modules {
-		m, held := c.heldModule(ctx, module.record.key(), func(m Module) bool { return m.Pinned })
-		if !held {
-			// Publishing moves a staged file, and several modules may have the same bytes.
-			blob, err := in.duplicate(module.blob)
-			if err == nil {
-				m, err = c.publishModule(ctx, module.record, blob)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if err := cmp.Or(ctx.Err(), c.share(ctx, m.archiveKey(), m.key())); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// removeStrayModules removes the records whose archive is gone, and old version
-// lists that have no record below them.
-func (c *Cache) removeStrayModules(ctx context.Context, from shelf) error {
-	stock, err := surveyModules(ctx, from)
-	if err != nil {
-		return err
-	}
-	var stray []string
-	occupied := map[string]bool{}
-	for _, m := range stock.records {
-		// The record may have moved to a new archive since the listing.
-		if _, held := stock.archives[m.Digest]; held || c.now().Sub(m.Checked) < time.Minute {
-			occupied[path.Dir(path.Dir(m.key()))] = true
-		} else {
-			stray = append(stray, m.key())
-		}
-	}
-	for _, list := range stock.lists {
-		if !occupied[path.Dir(list.Key)] && c.now().Sub(list.Modified) > strayAfter {
-			stray = append(stray, list.Key)
-		}
-	}
-	for _, key := range stray {
-		if err := from.Delete(ctx, key); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // checkModules audits one copy of the modules. A record whose archive is gone
-// is no damage: pruning leaves those for a while.
+// is no damage: eviction leaves those.
 func (a *auditor) checkModules(ctx context.Context, from shelf) error {
 	stock, err := surveyModules(ctx, from)
 	if err != nil {
@@ -31,13 +31,16 @@ func (a *auditor) checkModules(ctx context.Context, from shelf) error {
 	for _, key := range stock.unsound {
 		a.found(Damage{key: key, shelf: from}, "the record cannot be read")
 	}
+	named := map[registry.Digest][]Module{}
+	for _, m := range stock.records {
+		named[m.Digest] = append(named[m.Digest], m)
+	}
 	for want, info := range stock.archives {
 		got, size, err := hashStored(ctx, from, info.Key)
 		if a.hashed(size); unlessGone(err) != nil {
 			return err
 		} else if err == nil && got != want {
-			modules := slices.DeleteFunc(slices.Clone(stock.records), func(m Module) bool { return m.Digest != want })
-			a.found(Damage{Modules: modules, key: info.Key, shelf: from}, "its archive has checksum "+got.String())
+			a.found(Damage{Modules: named[want], key: info.Key, shelf: from}, "its archive has checksum "+got.String())
 		}
 	}
 	return nil

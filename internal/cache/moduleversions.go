@@ -44,7 +44,7 @@ type ModuleVersions struct {
 // ModuleVersions lists a module's versions. The registry's list is used for five
 // minutes, unless refresh is set. If the registry fails, what is stored stands in.
 func (v *View) ModuleVersions(ctx context.Context, module tfaddr.ModulePackage, refresh bool) (ModuleVersions, error) {
-	c, key := v.cache, moduleFolder(module)+"/"+moduleListName
+	c, key := v.cache, moduleFolder(module)+"/"+listName
 	found := ModuleVersions{Cached: c.cachedModuleVersions(ctx, module)}
 	if c.offline {
 		if found.Failure = c.absent(notCached(moduleName(module.String()))); len(found.Cached) == 0 {

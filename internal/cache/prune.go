@@ -3,11 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -48,10 +44,6 @@ type Pruned struct {
 	// Left is the size afterwards, measured as MaxSize is.
 	Left int64
 }
-
-// strayAfter is how old records with no archive must be to count as stray.
-// Another machine uploads an archive after its records.
-const strayAfter = time.Hour
 
 // lot is a tenant of the disk together with its files in the bucket.
 type lot struct {
@@ -192,7 +184,7 @@ func (c *Cache) pruneOne(ctx context.Context, h *lot, options PruneOptions) (pru
 	defer release()
 	if !options.Force {
 		// A run records its links before it lets go, so this sees them all.
-		if len(c.Links(h.digest)) > 0 {
+		if len(c.links(h.digest)) > 0 {
 			return sparedLinked, nil
 		}
 		if !unused || c.changedSinceListed(ctx, h.tenant) {
@@ -226,20 +218,6 @@ func (c *Cache) changedSinceListed(ctx context.Context, t *tenant) bool {
 	})
 }
 
-// shelf is the disk or a bucket.
-type shelf interface {
-	getter
-	lister
-	Delete(ctx context.Context, key string) error
-}
-
-func (c *Cache) shelves() []shelf {
-	if c.bucket == nil {
-		return []shelf{c.disk}
-	}
-	return []shelf{c.disk, c.bucket.store}
-}
-
 func (c *Cache) removeFiles(ctx context.Context, from shelf, files []storage.Info) error {
 	files = slices.Clone(files)
 	slices.SortStableFunc(files, func(a, b storage.Info) int { return trueFirst(isArchiveKey(a.Key), isArchiveKey(b.Key)) })
@@ -257,60 +235,4 @@ func (c *Cache) removeFiles(ctx context.Context, from shelf, files []storage.Inf
 		}
 	}
 	return nil
-}
-
-// tidy removes the small files that would otherwise pile up.
-func (c *Cache) tidy(ctx context.Context) error {
-	for _, from := range c.shelves() {
-		if err := errors.Join(c.removeStrayRecords(ctx, from), c.removeStrayModules(ctx, from)); err != nil {
-			return fmt.Errorf("removing stray records: %w", err)
-		}
-	}
-	trees, _ := os.ReadDir(c.localPath("links"))
-	for _, tree := range trees {
-		if digest, err := registry.ParseDigest(tree.Name()); err == nil {
-			c.forgetDeadLinks(digest)
-		}
-	}
-	return nil
-}
-
-// removeStrayRecords removes old pins and version lists that have no package
-// beside or below them, and the leases of replicas that were killed.
-func (c *Cache) removeStrayRecords(ctx context.Context, from shelf) error {
-	var old []string
-	occupied := map[string]bool{}
-	for _, folder := range []string{providersFolder, leasesFolder} {
-		err := listAll(ctx, from, folder, func(info storage.Info) {
-			if s, _, isSlot := parseSlotKey(info.Key); isSlot {
-				occupied[packageFolder(s.via, s.pkg)], occupied[providerFolder(s.via, s.pkg.Provider)] = true, true
-			} else if name := path.Base(info.Key); (name == pinName || name == "versions.json" || folder == leasesFolder) && c.now().Sub(info.Modified) > strayAfter {
-				old = append(old, info.Key)
-			}
-		})
-		if err != nil {
-			return err
-		}
-	}
-	for _, key := range old {
-		if !occupied[path.Dir(key)] {
-			if err := from.Delete(ctx, key); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// forgetDeadLinks leaves a tree that is held alone: a link is recorded before it is made.
-func (c *Cache) forgetDeadLinks(digest registry.Digest) {
-	release, unused := c.claimUnused(digest)
-	defer release()
-	records, _ := os.ReadDir(c.linksDir(digest))
-	for _, record := range records {
-		file := filepath.Join(c.linksDir(digest), record.Name())
-		if link, err := os.ReadFile(file); unused && err == nil && !sameFile(string(link), c.treeDir(digest)) {
-			_ = os.Remove(file) // it only costs a look each time
-		}
-	}
 }

@@ -139,3 +139,32 @@ func TestPruneMeasuresAndEmptiesTheBucket(t *testing.T) {
 		t.Error("an outage passed for an empty bucket")
 	}
 }
+
+func TestPruneLeavesNoNotesOrLocksToPileUp(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	c := r.open().cache
+	note := func(folder, name string) string {
+		path := filepath.Join(c.Local(folder), name)
+		testbed.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		testbed.Must(t, os.WriteFile(path, nil, 0o600))
+		return path
+	}
+	c.hold(t.Context(), registry.Digest{1})()
+	defer c.hold(t.Context(), registry.Digest{2})()
+	old := []string{note("stamps", "old"), note("hints", "old"), note("clients", "old"), note("runs", "old/history.json"), c.holdPath(registry.Digest{1})}
+	kept := []string{note("stamps", "used"), note("tls", "key"), note("server", "key"), c.holdPath(registry.Digest{2})}
+	r.pass(noteLife + aDay)
+	testbed.Must(t, os.Chtimes(kept[0], c.now(), c.now()))
+
+	r.prunes(c, PruneOptions{DryRun: true}, "")
+	if !exists(old[0]) {
+		t.Error("a dry run removed a note")
+	}
+	r.prunes(c, PruneOptions{}, "")
+	for _, path := range slices.Concat(old, kept) {
+		if exists(path) != slices.Contains(kept, path) {
+			t.Errorf("%s exists: %t", path, exists(path))
+		}
+	}
+}

@@ -19,6 +19,21 @@ type getter interface {
 	Get(ctx context.Context, key string) (io.ReadCloser, storage.Info, error)
 }
 
+// shelf is the disk or a bucket.
+type shelf interface {
+	getter
+	lister
+	Stat(ctx context.Context, key string) (storage.Info, error)
+	Delete(ctx context.Context, key string) error
+}
+
+func (c *Cache) shelves() []shelf {
+	if c.bucket == nil {
+		return []shelf{c.disk}
+	}
+	return []shelf{c.disk, c.bucket.store}
+}
+
 func readAll(ctx context.Context, from getter, key string) ([]byte, error) {
 	blob, info, err := from.Get(ctx, key)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
@@ -23,13 +24,25 @@ type Sources func(tfaddr.Provider) ([]Source, error)
 type repair struct {
 	cache   *Cache
 	sources Sources
+	// slots lists the disk once, when a tree first needs its archive.
+	slots func() map[registry.Digest][]slot
 }
 
 // Repair mends what [Cache.Verify] found, and returns an error or nil for each
 // damage. It takes the nearest sound copy: the disk's, the bucket's, then the
 // source's. Nothing is removed because of an outage, so a later try can work.
 func (c *Cache) Repair(ctx context.Context, damage []Damage, sources Sources) []error {
-	r := repair{c, sources}
+	r := repair{c, sources, sync.OnceValue(func() map[registry.Digest][]slot {
+		slots := map[registry.Digest][]slot{}
+		for _, h := range c.survey(ctx, providersFolder, diskOnly) {
+			slots[h.digest] = append(slots[h.digest], h.slot)
+		}
+		return slots
+	})}
+	bySlot := map[slot][]Damage{}
+	for _, d := range damage {
+		bySlot[d.slot] = append(bySlot[d.slot], d)
+	}
 	results, done := make([]error, len(damage)), map[slot]error{}
 	for i, d := range damage {
 		switch {
@@ -43,7 +56,7 @@ func (c *Cache) Repair(ctx context.Context, damage []Damage, sources Sources) []
 			results[i] = d.shelf.Delete(ctx, d.key) // it is made again when next needed
 		default:
 			if _, tried := done[d.slot]; !tried {
-				done[d.slot] = r.slot(ctx, d.slot, slices.DeleteFunc(slices.Clone(damage), func(other Damage) bool { return other.slot != d.slot }))
+				done[d.slot] = r.slot(ctx, d.slot, bySlot[d.slot])
 			}
 			results[i] = done[d.slot]
 		}
@@ -186,12 +199,9 @@ func (r repair) tree(ctx context.Context, d Damage) error {
 	c, digest := r.cache, d.slot.digest
 	defer c.hold(ctx, digest)()
 	failure := fmt.Errorf("%w, since no archive of it is stored; it is unpacked again when needed", ErrBeyondRepair)
-	for _, h := range c.survey(ctx, providersFolder, diskOnly) {
-		if h.digest != digest {
-			continue
-		}
-		if failure = r.archive(ctx, h.slot); failure == nil {
-			return r.unpack(ctx, h.slot)
+	for _, s := range r.slots()[digest] {
+		if failure = r.archive(ctx, s); failure == nil {
+			return r.unpack(ctx, s)
 		}
 	}
 	if errors.Is(failure, ErrBeyondRepair) {

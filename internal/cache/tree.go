@@ -171,23 +171,6 @@ func (c *Cache) useTree(ctx context.Context, digest registry.Digest) (Tree, bool
 	return contents.tree(c.treeDir(digest), digest), true
 }
 
-// TreeAt reports whether a path is, or links to, one of this cache's trees, and
-// intact. If so, that counts as a use, and no prune removes it before Close.
-func (c *Cache) TreeAt(dir string) (registry.Digest, bool) {
-	resolved, err := filepath.EvalSymlinks(dir)
-	if err != nil {
-		return registry.Digest{}, false
-	}
-	digest, err := registry.ParseDigest(filepath.Base(resolved))
-	if err != nil || !sameFile(resolved, c.treeDir(digest)) {
-		return registry.Digest{}, false
-	}
-	if _, ok := c.useTree(c.tasks.ctx, digest); !ok {
-		return registry.Digest{}, false
-	}
-	return digest, true
-}
-
 // TreeOf returns the tree of an archive, if there is one and it is intact. If
 // so, that counts as a use, and no prune removes it before Close.
 func (c *Cache) TreeOf(digest registry.Digest) (Tree, bool) { return c.useTree(c.tasks.ctx, digest) }

@@ -69,7 +69,7 @@ func TestInvisibleTreesAreWhatAClientWouldUnpack(t *testing.T) {
 		r.serves(afterwards, pkg)
 		for _, v := range []*View{overlapped, afterwards} {
 			tree := r.tree(v, pkg)
-			if _, intact := v.cache.TreeAt(tree.Dir); string(tree.Hash) != want || !intact {
+			if _, intact := v.cache.TreeOf(tree.Digest); string(tree.Hash) != want || !intact {
 				t.Errorf("%s: hash %s, intact %t; want %s", name, tree.Hash, intact, want)
 			}
 			testbed.Must(t, fs.WalkDir(os.DirFS(theirs), ".", func(path string, entry fs.DirEntry, _ error) error {

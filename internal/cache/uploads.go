@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -241,4 +242,15 @@ func (u *uploads) count() int {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return len(u.pending)
+}
+
+// share is an upload that the caller waits for, and that is tried once.
+func (c *Cache) share(ctx context.Context, keys ...string) error {
+	if c.bucket == nil {
+		return nil
+	}
+	if err := c.send(ctx, keys); err != nil {
+		return fmt.Errorf("uploading to %s: %w", c.bucket.store, err)
+	}
+	return nil
 }

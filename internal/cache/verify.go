@@ -120,7 +120,7 @@ func (a *auditor) checkDocument(ctx context.Context, from shelf, key string) err
 			_, err := registry.ParseDigest(strings.TrimSpace(string(raw)))
 			return err
 		}
-	case name == "versions.json":
+	case name == listName:
 		judge = func(raw []byte) error { return json.Unmarshal(raw, new(dated[registry.VersionList])) }
 	case strings.HasPrefix(key, hostsFolder) && strings.HasSuffix(name, ".json"):
 		judge = func(raw []byte) error { return json.Unmarshal(raw, new(dated[registry.Services])) }

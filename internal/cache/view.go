@@ -37,9 +37,6 @@ type View struct {
 // From returns the cache in front of a source. It is cheap: all state is the cache's.
 func (c *Cache) From(source Source) *View { return &View{cache: c, source: source, via: source.Via()} }
 
-// Via is the source's way in.
-func (v *View) Via() string { return v.via }
-
 // vias lists where the view looks, in order.
 func (v *View) vias() []string { return []string{v.via, ViaImport} }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -114,8 +115,12 @@ func (u *unit) notePath(kind string, subject ...string) string {
 	return filepath.Join(u.options.Cache.Local(kind), digest(subject...)[:32])
 }
 
+// readNote also dates the note, as pruning takes those that are long unused.
 func readNote(path string) (string, bool) {
 	text, err := os.ReadFile(path)
+	if err == nil {
+		_ = os.Chtimes(path, time.Time{}, time.Now())
+	}
 	return string(text), err == nil
 }
 
