@@ -239,3 +239,14 @@ func FuzzLocation(f *testing.F) {
 		}
 	})
 }
+
+func TestInvisibleAModulesServiceNeedsNoFinalSlash(t *testing.T) {
+	w := newWorld(t, Options{})
+	w.PublishModuleAt("acme/net/aws", "1.0.0", "git::"+repoURL)
+	services := must(w.origin.Discover(t.Context(), OpenTofuHost))
+	services.URLs[ModulesService] = strings.TrimSuffix(services.URLs[ModulesService], "/")
+	list, err := w.origin.ModuleVersions(t.Context(), services, tfaddr.MustParseModuleSource("registry.opentofu.org/acme/net/aws").Package)
+	if err != nil || len(list.Versions()) != 1 {
+		t.Errorf("got %v, %v", list.Versions(), err)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -22,11 +23,15 @@ type protocol struct {
 }
 
 // endpoint prepares a request below one of a host's services. As in the
-// clients, a service URL with no final slash loses its last segment.
+// clients, a final slash is added to the modules' URL, whereas the providers'
+// loses its last segment for want of one.
 func (p protocol) endpoint(ctx context.Context, services Services, id, path string) (request, error) {
 	base, err := services.URL(id)
 	if err != nil {
 		return request{}, err
+	}
+	if id == ModulesService && !strings.HasSuffix(base.Path, "/") {
+		base = base.JoinPath("/")
 	}
 	r := request{url: base.ResolveReference(&url.URL{Path: path}), chosen: p.chosen(services, id)}
 	// Registries may tailor their answers to this header, and some demand it.
