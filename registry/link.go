@@ -68,9 +68,9 @@ func (l *link) current(ctx context.Context) (r request, shortcut bool, err error
 	if r = l.request; l.final == nil {
 		return r, false, nil
 	}
-	// A token is for the record's URL, and follows a redirect only as send allows.
-	if !keepsToken(r.url, l.final) {
-		r.token = ""
+	// Credentials are for the record's URL, and follow a redirect only as send allows.
+	if !keepsLogin(r.url, l.final) {
+		r.token, r.netrcFile = "", ""
 	}
 	r.url = l.final
 	return r, true, nil

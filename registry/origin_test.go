@@ -161,6 +161,22 @@ func TestArchivesGetTheNetrcLogin(t *testing.T) {
 	}
 }
 
+func TestTheNetrcLoginFollowsNoRedirectToAnotherHost(t *testing.T) {
+	netrc := filepath.Join(t.TempDir(), "netrc")
+	testbed.Must(t, os.WriteFile(netrc, []byte("default login a password b\n"), 0o600))
+	w := newWorld(t, Options{NetrcFile: netrc})
+	w.publishLarge()
+	testbed.Must(t, w.install(w.origin, OpenTofuHost))
+	if w.count(standin.CDNHost, ".zip") < 2 {
+		t.Fatalf("the ranges were not redirected: %+v", w.Requests())
+	}
+	for _, r := range w.Requests() {
+		if strings.HasSuffix(r.Path, ".zip") && (r.Authorization == "") != (r.Host == standin.CDNHost) {
+			t.Errorf("%+v", r)
+		}
+	}
+}
+
 func TestRepliesPastTheLimitsAreRefused(t *testing.T) {
 	for _, suffix := range []string{"terraform.json", "/" + ThisPlatform().Arch, "SHA256SUMS", ".sig"} {
 		w := newWorld(t, Options{})

@@ -107,24 +107,24 @@ func (c *Client) transport(target *url.URL, chosen []string) http.RoundTripper {
 
 func (r request) authorize(req *http.Request) {
 	switch {
-	case r.token != "" && keepsToken(r.url, req.URL):
+	case r.token != "" && keepsLogin(r.url, req.URL):
 		req.Header.Set("Authorization", "Bearer "+r.token)
 	case req.URL.User != nil:
 		password, _ := req.URL.User.Password()
 		req.SetBasicAuth(req.URL.User.Username(), password)
-	case r.netrcFile != "":
+	case r.netrcFile != "" && keepsLogin(r.url, req.URL):
 		// With no readable file the request goes without, and a 401 says so.
 		if logins, err := netrc.ParseFile(r.netrcFile); err == nil {
-			if machine := logins.FindMachine(req.URL.Host); machine != nil {
+			if machine := logins.FindMachine(r.url.Host); machine != nil {
 				req.SetBasicAuth(machine.Login, machine.Password)
 			}
 		}
 	}
 }
 
-// keepsToken allows a redirect to the same host or one below it, as clients do,
-// but not to another port or out of TLS.
-func keepsToken(from, to *url.URL) bool {
+// keepsLogin lets credentials follow a redirect to the same host or one below
+// it, as clients do, but not to another port or out of TLS.
+func keepsLogin(from, to *url.URL) bool {
 	if site(from) == site(to) {
 		return true
 	}
