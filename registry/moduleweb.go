@@ -61,6 +61,8 @@ func (l Location) getArchive(ctx context.Context, known, format, dir string) (Re
 	err := (&getter.Client{
 		Ctx: ctx, Src: source.String(), Dst: web.file, Mode: getter.ClientModeFile,
 		Detectors: []getter.Detector{}, Getters: map[string]getter.Getter{"http": web, "https": web},
+		// These are for a list of checksums, which may be compressed too.
+		Decompressors: getter.LimitedDecompressors(1, maxSums),
 	}).Get()
 	if errors.Is(err, errUnchanged) {
 		return Revision{ID: known, Unchanged: true}, nil
