@@ -3,7 +3,9 @@ package registry
 import (
 	"context"
 	"errors"
+	"net/http/httptrace"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	goversion "github.com/hashicorp/go-version"
@@ -49,7 +51,7 @@ func (f *Fallback) Discover(ctx context.Context, host svchost.Hostname) (Service
 
 // Versions lists a provider's versions.
 func (f *Fallback) Versions(ctx context.Context, services Services, provider tfaddr.Provider) (list VersionList, err error) {
-	err = f.try(ctx, services, func(p protocol, services Services) error {
+	err = f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
 		list, err = p.Versions(ctx, services, provider)
 		return err
 	})
@@ -58,7 +60,7 @@ func (f *Fallback) Versions(ctx context.Context, services Services, provider tfa
 
 // Evidence fetches a package's record, checksums and signature.
 func (f *Fallback) Evidence(ctx context.Context, services Services, pkg Package) (evidence Evidence, err error) {
-	err = f.try(ctx, services, func(p protocol, services Services) error {
+	err = f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
 		evidence, err = p.Evidence(ctx, services, pkg)
 		return err
 	})
@@ -68,14 +70,14 @@ func (f *Fallback) Evidence(ctx context.Context, services Services, pkg Package)
 // Download writes the archive to sink. The caller checks its digest.
 func (f *Fallback) Download(ctx context.Context, services Services, evidence Evidence, sink Sink) error {
 	sink = &sizedOnce{Sink: sink}
-	return f.try(ctx, services, func(p protocol, services Services) error {
+	return f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
 		return p.Download(ctx, services, evidence, sink)
 	})
 }
 
 // ModuleVersions lists a module's versions.
 func (f *Fallback) ModuleVersions(ctx context.Context, services Services, module tfaddr.ModulePackage) (list ModuleList, err error) {
-	err = f.try(ctx, services, func(p protocol, services Services) error {
+	err = f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
 		list, err = p.ModuleVersions(ctx, services, module)
 		return err
 	})
@@ -84,7 +86,7 @@ func (f *Fallback) ModuleVersions(ctx context.Context, services Services, module
 
 // ModuleLocation asks where one version of a module is. Fetching it falls back too.
 func (f *Fallback) ModuleLocation(ctx context.Context, services Services, module tfaddr.ModulePackage, version *goversion.Version) (location Location, err error) {
-	err = f.try(ctx, services, func(p protocol, services Services) error {
+	err = f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
 		location, err = p.ModuleLocation(ctx, services, module, version)
 		return err
 	})
@@ -103,10 +105,13 @@ func (f *Fallback) ModuleLocation(ctx context.Context, services Services, module
 	return location, err
 }
 
-func (f *Fallback) try(ctx context.Context, atServer Services, ask func(protocol, Services) error) error {
+// question is one call, to be put to the server or to the origin.
+type question func(context.Context, protocol, Services) error
+
+func (f *Fallback) try(ctx context.Context, atServer Services, ask question) error {
 	host := atServer.Host
 	if f.worthAsking(host) {
-		if err := ask(f.server.protocol, atServer); err == nil || ctx.Err() != nil || !f.excuses(host, err) {
+		if err := f.askServer(ctx, atServer, ask); err == nil || ctx.Err() != nil || !f.excuses(host, err) {
 			return err
 		}
 	}
@@ -114,7 +119,33 @@ func (f *Fallback) try(ctx context.Context, atServer Services, ask func(protocol
 	if err != nil {
 		return err
 	}
-	return ask(f.origin.protocol, services)
+	return ask(ctx, f.origin.protocol, services)
+}
+
+var errNoConnection = errors.New("no connection could be made to it")
+
+// askServer soon gives up on a server that swallows packets, as one behind a
+// closed VPN does: the origin must still answer within the ten seconds that a
+// client waits. Once connected, the server has the usual time.
+func (f *Fallback) askServer(ctx context.Context, services Services, ask question) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var connected atomic.Bool
+	countDown := sync.OnceFunc(func() {
+		time.AfterFunc(f.server.client.options.StallTimeout/3, func() {
+			if !connected.Load() {
+				cancel(errNoConnection)
+			}
+		})
+	})
+	err := ask(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { countDown() },
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}), f.server.protocol, services)
+	if err != nil && errors.Is(context.Cause(ctx), errNoConnection) {
+		return &OutageError{Host: f.server.server.Host, Cause: errNoConnection}
+	}
+	return err
 }
 
 func (f *Fallback) worthAsking(host svchost.Hostname) bool {

@@ -1,12 +1,17 @@
 package registry
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
@@ -119,5 +124,31 @@ func TestFallingBackFromAServer(t *testing.T) {
 				t.Errorf("%d warnings, and requests %+v", logs.Len(), w.Requests())
 			}
 		})
+	}
+}
+
+func TestNeverStuckOnAServerThatSwallowsPackets(t *testing.T) {
+	w, source, logs := withServer(t)
+	w.client.options.StallTimeout = 6 * time.Second
+	transport := w.client.open.(*http.Transport)
+	proxy := transport.Proxy
+	transport.Proxy = func(r *http.Request) (*url.URL, error) {
+		if r.URL.Host == serverHost {
+			return nil, nil
+		}
+		return proxy(r)
+	}
+	var attempts atomic.Int32
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if address != serverHost+":443" {
+			return new(net.Dialer).DialContext(ctx, network, address)
+		}
+		attempts.Add(1)
+		<-t.Context().Done()
+		return nil, net.ErrClosed
+	}
+	testbed.Must(t, w.install(source, OpenTofuHost))
+	if attempts.Load() != 1 || logs.Len() != 1 {
+		t.Errorf("%d attempts to connect, and warnings %+v", attempts.Load(), logs.All())
 	}
 }
