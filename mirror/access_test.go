@@ -182,3 +182,13 @@ func TestABadReloadKeepsTheOldPolicyAndStillRevokes(t *testing.T) {
 		f.get("/metrics", "Authorization", "Bearer another").is(200, "tfcache_reload_success 0")
 	}
 }
+
+func TestATokenIsRevokedWhileAnotherFileIsBad(t *testing.T) {
+	f := prepare(t).withToken()
+	f.options.Policy.OriginConfig = f.write("origins", "")
+	f.start().write("origins", "credentials {")
+	f.write("tokens", "another\n")
+	f.reload()
+	f.get("/metrics", bearer...).is(401)
+	f.get("/metrics", "Authorization", "Bearer another").is(200, "tfcache_reload_success 0")
+}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/mirror/internal/access"
 )
 
 // reloadTimeout bounds a slow config address or credentials helper.
@@ -52,7 +54,9 @@ func (s *server) reload(running context.Context, asked bool) {
 	}
 	if err != nil {
 		// A broken config must not keep a revoked token or an old certificate in use.
-		_ = s.enforce(ctx, old.given, old)
+		if s.enforce(ctx, old.given, old) != nil {
+			s.rereadTokens(ctx, *old)
+		}
 		s.metrics.reloadOK.Set(0)
 		s.log.Error("the new settings are bad; keeping the old ones", zap.Error(err))
 		return
@@ -72,4 +76,15 @@ func (s *server) enforce(ctx context.Context, given Policy, old *policy) error {
 		s.adopt(ctx, p)
 	}
 	return err
+}
+
+// rereadTokens revokes even while another file, such as a certificate, is bad.
+func (s *server) rereadTokens(ctx context.Context, p policy) {
+	if p.given.TokenFile == "" {
+		return
+	}
+	if tokens, err := access.ReadTokens(p.given.TokenFile); err == nil {
+		p.gate.Tokens = tokens
+		s.adopt(ctx, &p)
+	}
 }
