@@ -28,7 +28,9 @@ config for a plain client; the status page is at /.
 
 Hosts, rules, tokens, OIDC, origins' credentials and certificates are read again
 every minute and on SIGHUP, from --config and the files that it names. On SIGTERM
-the server finishes its transfers and exits 0.`,
+the server finishes its transfers and exits 0.
+
+A server always fetches from the origins: it ignores --server.`,
 		Example: `  tfcache serve
   tfcache serve --listen :8443 --token-file tokens --tls-cert tls.crt --tls-key tls.key --storage s3://acme/tfcache`,
 		Args: cobra.NoArgs,
@@ -43,6 +45,9 @@ the server finishes its transfers and exits 0.`,
 			options.Reload, options.ReloadNow = reloader(g, cmd.Flags()), hangups
 			if options.MaxFlights < 1 {
 				return errors.New("--max-flights must be 1 or more")
+			}
+			if g.server != nil { // no error: a job may set TFCACHE_SERVER for all its steps
+				g.log.Warn("serve ignores --server, and fetches from the origins; its own address is --listen")
 			}
 			if options.Bucket, err = flags.bucket.open(ctx); err != nil {
 				return err
