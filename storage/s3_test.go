@@ -3,6 +3,7 @@ package storage_test
 import (
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	miniogo "github.com/minio/minio-go/v7"
@@ -159,6 +161,49 @@ func TestS3(t *testing.T) {
 		refused(t, options, "set both")
 		t.Setenv("AWS_SECRET_ACCESS_KEY", minio.SecretKey)
 		works()
+	})
+
+	t.Run("a profile may assume a role or run a program", func(t *testing.T) {
+		bucket := server.Bucket(t)
+		options := storage.S3Options{URL: bucket.URL, Endpoint: bucket.Endpoint}
+		var assumed atomic.Int32
+		sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.FormValue("RoleArn") != "arn:aws:iam::123456789012:role/cache" || !strings.Contains(r.Header.Get("Authorization"), "Credential=person/") {
+				w.WriteHeader(http.StatusForbidden)
+				return
+			}
+			assumed.Add(1)
+			_, _ = fmt.Fprintf(w, `<AssumeRoleResponse><AssumeRoleResult><Credentials>
+				<AccessKeyId>%s</AccessKeyId><SecretAccessKey>%s</SecretAccessKey><SessionToken></SessionToken>
+				<Expiration>2999-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>`, minio.AccessKey, minio.SecretKey)
+		}))
+		defer sts.Close()
+		t.Setenv("AWS_ENDPOINT_URL_STS", sts.URL)
+		printed := fmt.Sprintf(`{"Version": 1, "AccessKeyId": %q, "SecretAccessKey": %q}`, minio.AccessKey, minio.SecretKey)
+		t.Setenv("AWS_CONFIG_FILE", write(t, "config", fmt.Sprintf(`
+[profile person]
+aws_access_key_id = person
+aws_secret_access_key = unknown-to-the-bucket
+[profile role]
+source_profile = person
+role_arn = arn:aws:iam::123456789012:role/cache
+[profile program]
+credential_process = cat "%s"
+[profile garbled]
+credential_process = cat "%s"
+`, write(t, "keys", printed), write(t, "keys", "Welcome!"+printed))))
+
+		for _, profile := range []string{"role", "program"} {
+			t.Setenv("AWS_PROFILE", profile)
+			s, err := storage.OpenS3(t.Context(), options)
+			testbed.Must(t, err)
+			put(t, s, "key", "x")
+		}
+		if assumed.Load() != 1 {
+			t.Errorf("the role was assumed %d times", assumed.Load())
+		}
+		t.Setenv("AWS_PROFILE", "garbled")
+		refused(t, options, "not valid JSON")
 	})
 
 	t.Run("a body cut short is an error", func(t *testing.T) {

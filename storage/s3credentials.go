@@ -1,7 +1,9 @@
 package storage
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,62 +11,63 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 )
 
-// findCredentials returns the first source that has keys. The library's own
-// chain is no use here: when it finds nothing it goes on anonymously, and says
-// nothing of why.
-func findCredentials(ctx context.Context, options S3Options, transport http.RoundTripper) (*credentials.Credentials, error) {
+// findCredentials fails unless some source has keys. It leaves the search to
+// AWS's own library: minio-go's assumes no profile's role, and goes on
+// anonymously when it finds nothing.
+func findCredentials(ctx context.Context, options S3Options, trust *tls.Config) (*credentials.Credentials, error) {
 	if options.AccessKey != "" || options.SecretKey != "" {
 		return credentials.NewStaticV4(options.AccessKey, options.SecretKey, ""), nil
 	}
-	client := &http.Client{Transport: transport, Timeout: 10 * time.Second}
-	var causes []string
-	for _, source := range credentialSources(os.Getenv, client) {
-		keys := credentials.New(source.provider)
-		value, err := keys.GetWithContext(&credentials.CredContext{Client: client, Context: ctx})
-		switch {
-		case err == nil && value.AccessKeyID != "" && value.SecretAccessKey != "":
-			return keys, nil
-		case err == nil && value.AccessKeyID+value.SecretAccessKey != "":
-			return nil, fmt.Errorf("%s has only one of the access key and its secret; set both", source.name)
-		case err == nil:
-			err = errors.New("no keys")
-		}
-		if source.chosen {
-			return nil, fmt.Errorf("no AWS credentials in %s: %w", source.name, err)
-		}
-		causes = append(causes, source.name+": "+err.Error())
+	// Half a key pair is a slip, for which no other identity may stand in. A
+	// whole one needs no profile, so a bad AWS_PROFILE does not matter.
+	if env, err := config.NewEnvConfig(); err == nil && env.Credentials.HasKeys() {
+		return credentials.NewStaticV4(env.Credentials.AccessKeyID, env.Credentials.SecretAccessKey, env.Credentials.SessionToken), nil
 	}
-	return nil, fmt.Errorf("no AWS credentials (%s); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", strings.Join(causes, "; "))
+	if (os.Getenv("AWS_ACCESS_KEY_ID") == "") != (os.Getenv("AWS_SECRET_ACCESS_KEY") == "") {
+		return nil, errors.New("the environment has only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; set both")
+	}
+
+	client := awshttp.NewBuildableClient().WithTimeout(10 * time.Second).
+		WithTransportOptions(func(t *http.Transport) { t.TLSClientConfig = trust.Clone() })
+	found, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(client),
+		config.WithDefaultRegion(cmp.Or(options.Region, "us-east-1")), // a role is assumed in some region
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute }))
+	keys := credentials.New(awsKeys{found.Credentials})
+	if err == nil {
+		_, err = keys.GetWithContext(&credentials.CredContext{Context: ctx})
+	}
+	if err == nil {
+		return keys, nil
+	}
+	if profile := os.Getenv("AWS_PROFILE"); profile != "" {
+		return nil, fmt.Errorf("no AWS credentials in the profile %q: %w", profile, err)
+	}
+	return nil, fmt.Errorf("no AWS credentials (%w); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", err)
 }
 
-type credentialSource struct {
-	name     string
-	provider credentials.Provider
-	// chosen is set when the user asked for this source, so that no other
-	// identity may stand in for it.
-	chosen bool
+// awsKeys gives minio-go the keys of a source that keeps and renews them itself.
+type awsKeys struct{ source aws.CredentialsProvider }
+
+func (awsKeys) IsExpired() bool { return true }
+
+func (k awsKeys) Retrieve() (credentials.Value, error) {
+	return k.RetrieveWithCredContext(&credentials.CredContext{})
 }
 
-// credentialSources lists AWS's sources in AWS's order.
-func credentialSources(getenv func(string) string, client *http.Client) []credentialSource {
-	sources := []credentialSource{{name: "the environment", provider: &credentials.EnvAWS{}}}
-	files := credentialSource{name: "the shared files", provider: &credentials.FileAWSCredentials{}}
-	// The library picks the kind of role from these same variables.
-	role := &credentials.IAM{Client: client}
-	switch profile := getenv("AWS_PROFILE"); {
-	case profile != "":
-		files.name, files.chosen = fmt.Sprintf("the profile %q", profile), true
-		return append(sources, files)
-	case getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "":
-		return append(sources, credentialSource{name: "the web identity", provider: role, chosen: true})
-	case getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI") != "", getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI") != "":
-		return append(sources, files, credentialSource{name: "the container's role", provider: role})
-	case strings.EqualFold(getenv("AWS_EC2_METADATA_DISABLED"), "true"):
-		return append(sources, files)
-	default:
-		return append(sources, files, credentialSource{name: "the instance's role", provider: role})
+func (k awsKeys) RetrieveWithCredContext(call *credentials.CredContext) (credentials.Value, error) {
+	keys, err := k.source.Retrieve(cmp.Or(call.Context, context.Background()))
+	// The library quotes that output, secrets and all, in an error of no special type.
+	if err != nil && strings.Contains(err.Error(), "parse failed of process output") {
+		err = errors.New("what its credential_process printed is not valid JSON")
 	}
+	return credentials.Value{
+		AccessKeyID: keys.AccessKeyID, SecretAccessKey: keys.SecretAccessKey, SessionToken: keys.SessionToken,
+		SignerType: credentials.SignatureV4,
+	}, err
 }

@@ -35,7 +35,7 @@ type S3Options struct {
 	// KMSKey is the key for "aws:kms", which it implies. Empty is the account's own.
 	KMSKey string
 	// AccessKey and SecretKey, if set, take the place of AWS's usual sources: the
-	// environment, the shared files, and a web identity, container or instance role.
+	// environment, a profile, and a web identity, container or instance role.
 	AccessKey, SecretKey string
 }
 
@@ -76,7 +76,7 @@ func newS3(ctx context.Context, options S3Options) (*S3, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, err := findCredentials(ctx, options, transport)
+	keys, err := findCredentials(ctx, options, transport.TLSClientConfig)
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", options.URL, err)
 	}
