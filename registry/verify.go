@@ -16,7 +16,8 @@ import (
 )
 
 // partnerKey is HashiCorp's public "Terraform Partner Signing" key, fingerprint
-// 5189 0657 C5AC DB4B 8230 8656 7D72 D426 8E46 60FC.
+// 5189 0657 C5AC DB4B 8230 8656 7D72 D426 8E46 60FC. It is HashiCorp's work, not
+// this project's, and is the key that Terraform checks trust signatures with.
 //
 //go:embed hashicorp-partners.asc
 var partnerKey string

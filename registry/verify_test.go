@@ -169,3 +169,10 @@ func FuzzVerify(f *testing.F) {
 		}
 	})
 }
+
+func TestThePartnerKeyIsHashiCorps(t *testing.T) {
+	ring := must(openpgp.ReadArmoredKeyRing(strings.NewReader(partnerKey)))
+	if got := fmt.Sprintf("%X", ring[0].PrimaryKey.Fingerprint); got != "51890657C5ACDB4B823086567D72D4268E4660FC" {
+		t.Errorf("its fingerprint is %s", got)
+	}
+}
