@@ -21,10 +21,6 @@ const (
 	unknownDigest = "default"
 )
 
-func archiveName(pkg registry.Package) string {
-	return fmt.Sprintf("terraform-provider-%s_%s_%s.zip", pkg.Provider.Type, pkg.Version, pkg.Platform)
-}
-
 // providerFilePath names the package as well as the digest, so that any replica
 // can fetch the file, and a republished version never changes what a URL means.
 func providerFilePath(pkg registry.Package, digest registry.Digest, name string) string {
@@ -54,7 +50,7 @@ func (p *protocols) providerFile(x *exchange, r *http.Request) error {
 		}
 	}
 	name := param(r, "name")
-	if name != archiveName(pkg) && name != sumsName && name != signatureName {
+	if name != pkg.ArchiveName() && name != sumsName && name != signatureName {
 		return fmt.Errorf("file %q %w for %s", name, registry.ErrNotFound, pkg)
 	}
 	evidence, err := p.evidenceFor(r.Context(), provider, pkg, digest)

@@ -51,7 +51,7 @@ func (p *protocols) mirrorArchives(x *exchange, r *http.Request) ([]byte, error)
 	x.err = err
 	archives := map[registry.Platform]mirrorArchive{}
 	for _, b := range builds {
-		archive := mirrorArchive{URL: p.link(x, r, providerFilePath(b.Package, b.Digest, archiveName(b.Package))), Hashes: b.MirrorHashes}
+		archive := mirrorArchive{URL: p.link(x, r, providerFilePath(b.Package, b.Digest, b.Package.ArchiveName())), Hashes: b.MirrorHashes}
 		if !b.Mirrored && b.Digest != (registry.Digest{}) {
 			// An "h1:" beside it would make the client inflate the archive once more.
 			archive.Hashes = []registry.Hash{b.Digest.Hash()}

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/apparentlymart/go-versions/versions"
 	"github.com/go-chi/chi/v5"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
@@ -128,69 +127,4 @@ func param(r *http.Request, name string) string {
 		return unescaped
 	}
 	return text
-}
-
-// offer is a provider that the server has no rule against, and where it is.
-type offer struct {
-	address tfaddr.Provider
-	view    *cache.View
-	rules   rules.Provider
-}
-
-func (p *protocols) offer(address tfaddr.Provider) (o offer, err error) {
-	o.address = address
-	if o.view, err = p.views(address); err != nil {
-		return o, err
-	}
-	o.rules, err = p.rules.For(address)
-	return o, err
-}
-
-// requested returns the provider that the request's path names.
-func (p *protocols) requested(r *http.Request) (offer, error) {
-	// Clients put a host in a path as punycode, which an address may not hold.
-	address, err := registry.ParseProvider(svchost.ForDisplay(param(r, "host"))+"/"+param(r, "namespace")+"/"+param(r, "type"), "")
-	if err != nil {
-		return offer{}, malformed(err)
-	}
-	return p.offer(address)
-}
-
-// version parses a version, and checks it against the rules.
-func (o offer) version(text string) (versions.Version, error) {
-	version, err := registry.ParseVersion(text)
-	if err != nil {
-		return version, malformed(err)
-	}
-	return version, o.rules.Check(version)
-}
-
-// build parses the rest of a package's name, and checks it against the rules.
-func (o offer) build(versionText, platformText string) (registry.Package, error) {
-	platform, err := registry.ParsePlatform(platformText)
-	if err != nil {
-		return registry.Package{}, malformed(err)
-	}
-	version, err := o.version(versionText)
-	return registry.Package{Provider: o.address, Version: version, Platform: platform}, err
-}
-
-// versions lists those that the rules leave. If they leave none, the error names a rule.
-func (o offer) versions(ctx context.Context, freshness cache.Freshness) (registry.VersionList, error) {
-	all, err := o.view.Versions(ctx, o.address, freshness)
-	if err != nil {
-		return all, err
-	}
-	var refusal error
-	left := all.Only(func(version versions.Version, _ registry.Platform) bool {
-		err := o.rules.Check(version)
-		if err != nil {
-			refusal = err
-		}
-		return err == nil
-	})
-	if refusal != nil && len(left.Versions()) == 0 {
-		return left, refusal
-	}
-	return left, nil
 }

@@ -37,5 +37,5 @@ func (p *protocols) registryRecord(x *exchange, r *http.Request) ([]byte, error)
 		return nil, fmt.Errorf("a signature for %s was %w: it came from a mirror, so only /v1/mirror/ offers it", pkg, registry.ErrNotFound)
 	}
 	link := func(name string) string { return p.link(x, r, providerFilePath(pkg, evidence.Digest, name)) }
-	return evidence.Reply(link(archiveName(pkg)), link(sumsName), link(signatureName)), nil
+	return evidence.Reply(link(pkg.ArchiveName()), link(sumsName), link(signatureName)), nil
 }

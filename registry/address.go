@@ -87,6 +87,12 @@ type Package struct {
 	Platform Platform
 }
 
+// ArchiveName is the usual name of the package's archive, and the one that a
+// filesystem mirror must use.
+func (p Package) ArchiveName() string {
+	return fmt.Sprintf("terraform-provider-%s_%s_%s.zip", p.Provider.Type, p.Version, p.Platform)
+}
+
 func (p Package) String() string {
 	return fmt.Sprintf("%s %s (%s)", p.Provider, p.Version, p.Platform)
 }

@@ -141,7 +141,7 @@ func (d *download) fill(ctx context.Context, from, to int64, reply *http.Respons
 // time to come back, the one plain request that a client would have made.
 func unlessCrowded(err error) error {
 	outage, ok := errors.AsType[*OutageError](err)
-	if ok && outage.RetryAfter == 0 && (outage.Status == http.StatusTooManyRequests || outage.Status == http.StatusServiceUnavailable) {
+	if ok && outage.retryAfter == 0 && (outage.Status == http.StatusTooManyRequests || outage.Status == http.StatusServiceUnavailable) {
 		return errNoRanges
 	}
 	return err

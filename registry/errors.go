@@ -16,10 +16,11 @@ var ErrTooLarge = errors.New("too large")
 
 // OutageError says that a host gave no usable answer.
 type OutageError struct {
-	Host       string
-	Status     int           // 0 if there was no HTTP status to blame
-	RetryAfter time.Duration // what the host asked for, or 0
-	Cause      error         // may be nil if Status is set
+	Host   string
+	Status int   // 0 if there was no HTTP status to blame
+	Cause  error // may be nil if Status is set
+
+	retryAfter time.Duration // what the host asked for, or 0
 }
 
 func (e *OutageError) Error() string {
@@ -30,8 +31,8 @@ func (e *OutageError) Error() string {
 	if e.Cause != nil {
 		text += ": " + e.Cause.Error()
 	}
-	if e.RetryAfter >= time.Second {
-		text += fmt.Sprintf("; it asks to try again in %s", e.RetryAfter.Round(time.Second))
+	if e.retryAfter >= time.Second {
+		text += fmt.Sprintf("; it asks to try again in %s", e.retryAfter.Round(time.Second))
 	}
 	return text
 }

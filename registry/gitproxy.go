@@ -85,19 +85,15 @@ func (p *gitProxy) confine(home string) (env, args []string) {
 
 // RoundTrip sends one of git's requests on.
 func (p *gitProxy) RoundTrip(req *http.Request) (*http.Response, error) {
-	c, host := p.client, req.URL.Host
-	watched, dog := watch(req.Context(), c.patience(false))
-	req = req.Clone(watched)
-	reply, err := c.transport(req.URL, p.chosen).RoundTrip(req)
+	// A git host sends little while it builds a pack, so the window is wide.
+	reply, err := p.client.roundTrip(req.Context(), req, p.chosen, p.client.patience(false), p.client.patience(true))
 	if err != nil {
-		defer dog.stop()
-		return nil, dog.explain(host, err)
+		return nil, err
 	}
 	if rest, ok := strings.CutPrefix(reply.Header.Get("Location"), "https://"); ok {
 		reply.Header.Set("Location", "http://"+rest)
 	}
-	// A git host sends little while it builds a pack, so the window is wide.
-	reply.Body = &countedBody{dog.follow(reply.Body, host, c.patience(true)), p, host}
+	reply.Body = &countedBody{reply.Body, p, req.URL.Host}
 	return reply, nil
 }
 

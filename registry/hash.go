@@ -51,3 +51,7 @@ func (h Hash) Digest() (Digest, bool) {
 
 // OfTree reports whether this is an "h1:" hash.
 func (h Hash) OfTree() bool { return strings.HasPrefix(string(h), treeScheme) }
+
+func (h Hash) known() bool { return h.OfTree() || strings.HasPrefix(string(h), archiveScheme) }
+
+func (h Hash) wellFormed() bool { return strings.Index(string(h), ":") > 0 }

@@ -123,7 +123,7 @@ func parseMirrorArchives(pkg Package, from *url.URL, raw []byte) (evidence Evide
 	}
 	evidence = Evidence{
 		Package:      pkg,
-		Filename:     fmt.Sprintf("terraform-provider-%s_%s_%s.zip", pkg.Provider.Type, pkg.Version, pkg.Platform),
+		Filename:     pkg.ArchiveName(),
 		Mirrored:     true,
 		MirrorHashes: archive.Hashes,
 	}

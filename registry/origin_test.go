@@ -21,14 +21,14 @@ import (
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 )
 
-func TestDiscoveryKeepsEveryServiceAndMakesURLsAbsolute(t *testing.T) {
+func TestDiscoveryKeepsEveryURLAndMakesItAbsolute(t *testing.T) {
 	w := newWorld(t, Options{})
 	w.answer("/moved/doc.json", 200, `{"providers.v1":"p/","tfe.v2":"https://api.example.test/v2/","login.v1":{"client":"x"},"modules.v1":"https://u:p@x.test/"}`)
 	w.on("", "terraform.json", func(out http.ResponseWriter, r *http.Request, _ http.Handler) {
 		http.Redirect(out, r, "https://other.example.test/moved/doc.json", http.StatusFound)
 	})
 	services := stored(t, must(w.origin.Discover(t.Context(), "example.test")))
-	if services.URLs[ProvidersService] != "https://other.example.test/moved/p/" || services.URLs["tfe.v2"] == "" || string(services.Others["login.v1"]) != `{"client":"x"}` {
+	if services.URLs[ProvidersService] != "https://other.example.test/moved/p/" || services.URLs["tfe.v2"] == "" || len(services.URLs) != 3 {
 		t.Errorf("got %+v", services)
 	}
 	if _, err := services.URL(ModulesService); err == nil || strings.Contains(err.Error(), "u:p") {

@@ -2,24 +2,17 @@ package registry
 
 import (
 	"cmp"
-	"compress/gzip"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"mime"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/bgentry/go-netrc/netrc"
-	"github.com/dustin/go-humanize"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"golang.org/x/net/idna"
 )
@@ -84,25 +77,29 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 }
 
 func (c *Client) hop(ctx context.Context, r request, target *url.URL) (*http.Response, error) {
-	watched, dog := watch(ctx, cmp.Or(r.patience, c.options.StallTimeout))
-	req := (&http.Request{Method: http.MethodGet, URL: target, Host: target.Host, Header: http.Header{}}).WithContext(watched)
+	req := &http.Request{Method: http.MethodGet, URL: target, Host: target.Host, Header: http.Header{}}
 	maps.Copy(req.Header, r.header)
 	req.Header.Set("User-Agent", c.options.UserAgent)
 	r.authorize(req)
-	reply, err := c.transport(target, r.chosen).RoundTrip(req)
-	if err != nil {
-		defer dog.stop()
-		return nil, dog.explain(target.Host, err)
-	}
-	reply.Request, reply.Body = req, dog.follow(reply.Body, target.Host, c.options.StallTimeout)
-	return reply, nil
+	return c.roundTrip(ctx, req, r.chosen, cmp.Or(r.patience, c.options.StallTimeout), c.options.StallTimeout)
 }
 
-func (c *Client) transport(target *url.URL, chosen []string) http.RoundTripper {
-	if slices.Contains(chosen, site(target)) {
-		return c.open
+// roundTrip is the one way out. It is guarded unless the site is a chosen one.
+// The reply must begin within patience, and then make headway in each window.
+func (c *Client) roundTrip(ctx context.Context, req *http.Request, chosen []string, patience, window time.Duration) (*http.Response, error) {
+	transport := c.guarded
+	if slices.Contains(chosen, site(req.URL)) {
+		transport = c.open
 	}
-	return c.guarded
+	watched, dog := watch(ctx, patience)
+	req = req.WithContext(watched)
+	reply, err := transport.RoundTrip(req)
+	if err != nil {
+		defer dog.stop()
+		return nil, dog.explain(req.URL.Host, err)
+	}
+	reply.Request, reply.Body = req, dog.follow(reply.Body, req.URL.Host, window)
+	return reply, nil
 }
 
 func (r request) authorize(req *http.Request) {
@@ -136,149 +133,4 @@ func keepsLogin(from, to *url.URL) bool {
 func discard(reply *http.Response) {
 	_, _ = io.CopyN(io.Discard, reply.Body, 8<<10)
 	reply.Body.Close()
-}
-
-// document is a whole small reply.
-type document struct {
-	url    *url.URL // after redirects
-	header http.Header
-	body   []byte
-}
-
-// want describes the document that a request is for.
-type want struct {
-	what  string // for errors: "the version list"
-	limit int64
-	// missing is the error for a 404. If nil, a 404 is an outage: something
-	// else has said that the document exists.
-	missing error
-	// typed demands the JSON content type.
-	typed bool
-}
-
-// fetch gets a document, with retries.
-func (c *Client) fetch(ctx context.Context, r request, w want) (document, error) {
-	for retry := c.retrying(metadataTries); ; {
-		doc, err := c.fetchOnce(ctx, r, w)
-		if err == nil {
-			return doc, nil
-		}
-		if err = retry.after(ctx, err); err != nil {
-			return document{}, err
-		}
-	}
-}
-
-func (c *Client) fetchOnce(ctx context.Context, r request, w want) (document, error) {
-	reply, err := c.send(ctx, r)
-	if err != nil {
-		return document{}, err
-	}
-	defer reply.Body.Close()
-	if reply.StatusCode != http.StatusOK && reply.StatusCode != http.StatusNoContent {
-		return document{}, refusal(reply, w)
-	}
-	doc := document{url: reply.Request.URL, header: reply.Header}
-	if kind, _, _ := mime.ParseMediaType(reply.Header.Get("Content-Type")); w.typed && kind != "application/json" {
-		return document{}, doc.malformed(fmt.Errorf("%s has content type %q, not application/json", w.what, kind))
-	}
-	if reply.ContentLength > w.limit {
-		return document{}, tooLarge(w.what, doc.url.Host, w.limit)
-	}
-	body, err := decoded(reply)
-	if err == nil {
-		doc.body, err = io.ReadAll(io.LimitReader(body, w.limit+1))
-	}
-	if err != nil {
-		return document{}, asOutage(ctx, doc.url.Host, err)
-	}
-	if int64(len(doc.body)) > w.limit {
-		return document{}, tooLarge(w.what, doc.url.Host, w.limit)
-	}
-	return doc, nil
-}
-
-// malformed blames the host that sent the document. It counts as an outage, so
-// that a captive portal's page displaces no good copy.
-func (d document) malformed(err error) error {
-	return &OutageError{Host: d.url.Host, Cause: lasting{err}}
-}
-
-func tooLarge(what, host string, limit int64) error {
-	return fmt.Errorf("%s from %s is %w: the limit is %s", what, host, ErrTooLarge, humanize.IBytes(uint64(limit)))
-}
-
-// encoded reports a gzip encoding that the transport has not undone, because
-// the server applied it unasked.
-func encoded(reply *http.Response) bool {
-	return strings.EqualFold(reply.Header.Get("Content-Encoding"), "gzip")
-}
-
-func decoded(reply *http.Response) (io.Reader, error) {
-	if encoded(reply) {
-		return gzip.NewReader(reply.Body)
-	}
-	return reply.Body, nil
-}
-
-// refusal turns a reply with an unwanted status into an error.
-func refusal(reply *http.Response, w want) error {
-	host, status := reply.Request.URL.Host, reply.StatusCode
-	reason := explanation(reply)
-	blocked := reply.Header.Get("X-Amzn-Waf-Reason")
-	switch {
-	case reply.Header.Get("Tfcache-Host") == "unserved":
-		return &unservedError{server: host}
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return &DeniedError{Host: host, Status: status, Reason: reason, HadToken: reply.Request.Header.Get("Authorization") != ""}
-	case blocked != "":
-		// registry.terraform.io answers 404 on every path to the regions that it blocks.
-		return &OutageError{Host: host, Status: status, Cause: lasting{fmt.Errorf("its firewall blocks this network (reason %q)", blocked)}}
-	case status == http.StatusNotFound && w.missing != nil:
-		return w.missing
-	}
-	cause := "asked for " + w.what
-	if reason != "" {
-		cause += ", it said: " + reason
-	}
-	return &OutageError{Host: host, Status: status, RetryAfter: retryAfter(reply.Header.Get("Retry-After")), Cause: errors.New(cause)}
-}
-
-// explanation reads the registry protocol's {"errors": […]}, made fit for a
-// terminal and cleared of any credential that it echoes.
-func explanation(reply *http.Response) string {
-	var body struct {
-		Errors []string `json:"errors"`
-	}
-	raw, _ := io.ReadAll(io.LimitReader(reply.Body, 8<<10))
-	if json.Unmarshal(raw, &body) != nil {
-		return ""
-	}
-	_, credential, _ := strings.Cut(reply.Request.Header.Get("Authorization"), " ")
-	return printable(strings.Join(body.Errors, "; "), credential, reply.Request.URL.RawQuery)
-}
-
-// printable makes another program's text one short line without the secrets.
-func printable(text string, secrets ...string) string {
-	for _, secret := range secrets {
-		if secret != "" {
-			text = strings.ReplaceAll(text, secret, "…")
-		}
-	}
-	runes := []rune(strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " "))
-	if len(runes) > 500 {
-		return string(runes[:500]) + "…"
-	}
-	return string(runes)
-}
-
-// retryAfter reads either form of the header.
-func retryAfter(text string) time.Duration {
-	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if when, err := http.ParseTime(text); err == nil {
-		return max(time.Until(when), 0)
-	}
-	return 0
 }

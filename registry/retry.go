@@ -79,8 +79,8 @@ func (r *retrier) passing(err error) (time.Duration, bool) {
 	}
 	switch outage.Status {
 	case 0, http.StatusRequestTimeout, http.StatusTooManyRequests:
-		return outage.RetryAfter, true
+		return outage.retryAfter, true
 	default:
-		return outage.RetryAfter, outage.Status >= 500 && outage.Status != http.StatusNotImplemented
+		return outage.retryAfter, outage.Status >= 500 && outage.Status != http.StatusNotImplemented
 	}
 }

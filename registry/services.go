@@ -18,10 +18,9 @@ const (
 // Services is a host's discovery document.
 type Services struct {
 	Host svchost.Hostname `json:"host"`
-	// URLs has each service that is a URL, made absolute.
+	// URLs has each service that is a URL, made absolute. Others, such as
+	// "login.v1", play no part in installing.
 	URLs map[string]string `json:"urls,omitempty"`
-	// Others has each service that is not a string, such as "login.v1", as it came.
-	Others map[string]json.RawMessage `json:"others,omitempty"`
 
 	// configured is set when the user, not the host, chose the URLs.
 	configured bool
@@ -52,12 +51,7 @@ func parseServices(host svchost.Hostname, from *url.URL, raw []byte) (Services, 
 		var text *string
 		if json.Unmarshal(value, &text) == nil && text != nil {
 			services.URLs[id] = absolute(from, *text)
-			continue
 		}
-		if services.Others == nil {
-			services.Others = map[string]json.RawMessage{}
-		}
-		services.Others[id] = value
 	}
 	return services, nil
 }

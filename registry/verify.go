@@ -44,8 +44,6 @@ type Policy struct {
 type Verdict struct {
 	// Signer is the signing key's id, or empty for an unsigned package.
 	Signer string
-	// Expired is set when the key or the signature has expired, and passed anyway.
-	Expired bool
 	// Hashes is what the client adds to a lock file beside the tree's own "h1:",
 	// sorted. It is empty for mirrored evidence.
 	Hashes []Hash
@@ -108,10 +106,6 @@ func (e Evidence) judge(policy Policy) (Verdict, error) {
 	}
 	return verdict, nil
 }
-
-func (h Hash) known() bool { return h.OfTree() || strings.HasPrefix(string(h), archiveScheme) }
-
-func (h Hash) wellFormed() bool { return strings.Index(string(h), ":") > 0 }
 
 // checkRecord ties the evidence's own fields to the record.
 func (e Evidence) checkRecord(rec record) error {
@@ -195,7 +189,7 @@ func (e Evidence) checkSignature(keys []signingKey, policy Policy) (Verdict, err
 		case err != nil && !expired || signer == nil:
 			return Verdict{}, fmt.Errorf("the signature of SHA256SUMS is not valid (%w); the files may have been tampered with", err)
 		}
-		verdict := Verdict{Signer: signer.PrimaryKey.KeyIdString(), Expired: expired}
+		verdict := Verdict{Signer: signer.PrimaryKey.KeyIdString()}
 		if policy.Terraform {
 			return verdict, checkTrust(key, signer)
 		}

@@ -14,8 +14,8 @@ type Caller string
 
 // Errors that [Gate.Admit] returns, possibly wrapped. No error holds a token.
 var (
-	// ErrUnknown means that the caller has not shown who it is.
-	ErrUnknown = errors.New("this server needs a token")
+	// errUnknown means that the caller has not shown who it is.
+	errUnknown = errors.New("this server needs a token")
 	// ErrForbidden means that the caller is known, and is not let in.
 	ErrForbidden = errors.New("the token is valid, but not for this server")
 	// ErrIssuerDown means that a token could not be judged.
@@ -58,8 +58,8 @@ func tokenOf(r *http.Request) string {
 	return strings.TrimSpace(token)
 }
 
-// unknown is an [ErrUnknown] with its cause.
+// unknown is an errUnknown with its cause.
 type unknown string
 
-func (u unknown) Error() string { return ErrUnknown.Error() + ": " + string(u) }
-func (u unknown) Unwrap() error { return ErrUnknown }
+func (u unknown) Error() string { return errUnknown.Error() + ": " + string(u) }
+func (u unknown) Unwrap() error { return errUnknown }

@@ -38,7 +38,7 @@ func TestATokenFileIsReadAsPeopleSaveIt(t *testing.T) {
 		"Bearer third": "", "Bearer # retired": "", "Bearer retired": "", "Bearer ": "", "": "", "first": "", "Token first": "",
 	} {
 		caller, err := admit(t, Gate{Tokens: tokens}, authorization)
-		if caller != want || errors.Is(err, ErrUnknown) != (want == "") {
+		if caller != want || errors.Is(err, errUnknown) != (want == "") {
 			t.Errorf("%q: got %q, %v", authorization, caller, err)
 		}
 	}
@@ -58,7 +58,7 @@ func TestAnEmptyTokenFileAdmitsNobody(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := admit(t, Gate{Tokens: tokens}, "Bearer x"); !errors.Is(err, ErrUnknown) {
+	if _, err := admit(t, Gate{Tokens: tokens}, "Bearer x"); !errors.Is(err, errUnknown) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -96,7 +96,7 @@ func TestASignatureCoversPathCallerAndTime(t *testing.T) {
 	}
 	refused := func(what string) func(Caller, error) {
 		return func(_ Caller, err error) {
-			if !errors.Is(err, ErrUnknown) {
+			if !errors.Is(err, errUnknown) {
 				t.Errorf("%s: got %v", what, err)
 			}
 		}

@@ -41,12 +41,12 @@ func TestOIDCNeedsIssuerAudienceAndClaims(t *testing.T) {
 		"a dot is a dot":    {signer.Token(issuer.Claims{"owner": "axb"}), ErrForbidden},
 		"claim missing":     {signer.Token(nil), ErrForbidden},
 		"other claim wrong": {signer.Token(issuer.Claims{"owner": "acme", "sub": "x"}), ErrForbidden},
-		"other audience":    {signer.Token(issuer.Claims{"owner": "acme", "aud": "vault"}), ErrUnknown},
-		"other issuer":      {signer.Token(issuer.Claims{"owner": "acme", "iss": "https://other.example.test"}), ErrUnknown},
-		"expired":           {signer.Token(issuer.Claims{"owner": "acme", "exp": time.Now().Add(-time.Hour).Unix()}), ErrUnknown},
-		"other key":         {issuer.New(t).Token(issuer.Claims{"owner": "acme"}), ErrUnknown},
-		"unsigned":          {unsigned, ErrUnknown},
-		"no token at all":   {"not.a.token", ErrUnknown},
+		"other audience":    {signer.Token(issuer.Claims{"owner": "acme", "aud": "vault"}), errUnknown},
+		"other issuer":      {signer.Token(issuer.Claims{"owner": "acme", "iss": "https://other.example.test"}), errUnknown},
+		"expired":           {signer.Token(issuer.Claims{"owner": "acme", "exp": time.Now().Add(-time.Hour).Unix()}), errUnknown},
+		"other key":         {issuer.New(t).Token(issuer.Claims{"owner": "acme"}), errUnknown},
+		"unsigned":          {unsigned, errUnknown},
+		"no token at all":   {"not.a.token", errUnknown},
 	} {
 		caller, err := admit(t, gate, "Bearer "+c.token)
 		if !errors.Is(err, c.want) || err == nil && !strings.HasPrefix(string(caller), "oidc:j") || err != nil && strings.Contains(err.Error(), c.token) {

@@ -24,7 +24,7 @@ func (k Key) Sign(path string, caller Caller, now time.Time) string {
 // Signed reports whether a query claims to be one that [Key.Sign] made.
 func Signed(query url.Values) bool { return query.Has("signature") }
 
-// Check returns the caller for whom path was signed, or an [ErrUnknown].
+// Check returns the caller for whom path was signed, or an errUnknown.
 func (k Key) Check(path string, query url.Values, now time.Time) (Caller, error) {
 	caller, expires := Caller(query.Get("by")), query.Get("expires")
 	seconds, err := strconv.ParseInt(expires, 10, 64)
