@@ -3,6 +3,7 @@ package registry
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -248,5 +249,22 @@ func TestInvisibleAModulesServiceNeedsNoFinalSlash(t *testing.T) {
 	list, err := w.origin.ModuleVersions(t.Context(), services, tfaddr.MustParseModuleSource("registry.opentofu.org/acme/net/aws").Package)
 	if err != nil || len(list.Versions()) != 1 {
 		t.Errorf("got %v, %v", list.Versions(), err)
+	}
+}
+
+func TestACompressedListOfChecksumsIsReadOnlyToTheLimit(t *testing.T) {
+	archive := must(standin.Tarball(map[string]string{"v": "1"}))
+	for _, padding := range []int{0, maxSums} {
+		var sums bytes.Buffer
+		packer := gzip.NewWriter(&sums)
+		must(fmt.Fprintf(packer, "%s%x  a.tgz\n", strings.Repeat("\n", padding), sha256.Sum256(archive)))
+		testbed.Must(t, packer.Close())
+		w := newWorld(t, Options{})
+		w.answer("/a.tgz", 200, string(archive))
+		w.answer("/sums.gz", 200, sums.String())
+		files, _, err := w.fetch(w.listed("https://files.example.test/a.tgz?checksum=file:https://files.example.test/sums.gz"), "")
+		if (files == "v=1") != (padding == 0) {
+			t.Errorf("after %d blank lines: %q, %v", padding, files, err)
+		}
 	}
 }
