@@ -154,7 +154,7 @@ func mirrorPackage(ctx context.Context, c *cache.Cache, entry cache.Entry, dir s
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return fmt.Errorf("making the mirror's folder: %w", err)
 	}
-	file := filepath.Join(dir, packedName(entry.Package))
+	file := filepath.Join(dir, entry.Package.ArchiveName())
 	err = atomicfile.Stream(file, 0o644, func(w io.Writer) error {
 		_, err := io.Copy(w, cancellable{ctx, archive})
 		return err

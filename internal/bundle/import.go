@@ -111,7 +111,7 @@ func (in *importer) readLayout(ctx context.Context, root string) error {
 	for _, f := range packages {
 		archive, err := in.stageFound(ctx, f)
 		if err == nil {
-			err = in.add(ctx, registry.Evidence{Package: f.pkg, Filename: packedName(f.pkg), Mirrored: true, MirrorHashes: f.hashes}, archive)
+			err = in.add(ctx, registry.Evidence{Package: f.pkg, Filename: f.pkg.ArchiveName(), Mirrored: true, MirrorHashes: f.hashes}, archive)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.path, err)

@@ -42,10 +42,6 @@ type listedArchive struct {
 	URL    string          `json:"url"`
 }
 
-func packedName(pkg registry.Package) string {
-	return fmt.Sprintf("terraform-provider-%s_%s_%s.zip", pkg.Provider.Type, pkg.Version, pkg.Platform)
-}
-
 func providerFolder(root string, provider tfaddr.Provider) string {
 	return filepath.Join(root, provider.Hostname.ForDisplay(), provider.Namespace, provider.Type)
 }
@@ -90,7 +86,7 @@ func list(dir string, pkg registry.Package, hash registry.Hash) error {
 	if index.Versions == nil {
 		index.Versions = map[string]struct{}{}
 	}
-	archives.Archives[pkg.Platform.String()] = listedArchive{[]registry.Hash{hash}, packedName(pkg)}
+	archives.Archives[pkg.Platform.String()] = listedArchive{[]registry.Hash{hash}, pkg.ArchiveName()}
 	index.Versions[pkg.Version.String()] = struct{}{}
 	if err := writeIndex(archivesPath, archives); err != nil {
 		return err
@@ -216,7 +212,7 @@ func listedIn(dir string, provider tfaddr.Provider, version string) (packages []
 		if !ok {
 			continue
 		}
-		archive, name := index.Archives[platform], packedName(pkg)
+		archive, name := index.Archives[platform], pkg.ArchiveName()
 		if link, err := url.Parse(archive.URL); err == nil && !link.IsAbs() && filepath.IsLocal(link.Path) {
 			name = link.Path
 		}

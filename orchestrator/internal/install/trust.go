@@ -3,7 +3,6 @@ package install
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -50,7 +49,7 @@ func (g *gateway) packMirror(ctx context.Context, providers []tfaddr.Provider) (
 	for _, provider := range providers {
 		f := g.packages[provider]
 		pkg := f.evidence.Package
-		name := fmt.Sprintf("terraform-provider-%s_%s_%s.zip", provider.Type, pkg.Version, pkg.Platform)
+		name := pkg.ArchiveName()
 		archive, err := f.source.view.Archive(ctx, f.evidence)
 		if err != nil {
 			return "", err
