@@ -94,6 +94,8 @@ func (a *attempt) eligible() error {
 		return doubtf("the lock file cannot be read: %v", a.lockErr)
 	case info != nil && !info.Mode().IsRegular():
 		return doubt("the lock file is a link")
+	case len(a.piped) > 0:
+		return doubtf("%s can be read only once", a.piped[0])
 	case len(a.args.Positional) > 0:
 		return doubtf("init is given %q", a.args.Positional[0])
 	}

@@ -106,6 +106,7 @@ func (u *unit) unaskedInit(initArgs []string, output io.Writer) (client.Call, er
 	for _, args := range []client.Args{given, u.args} {
 		call.Args = append(call.Args, args.Words("test-directory")...)
 		if u.client.InitTakesVariables() {
+			_, args = args.Pipes(u.root) // those are for the command itself
 			call.Args = append(call.Args, args.Words("var", "var-file")...)
 		}
 	}

@@ -21,6 +21,7 @@ type unit struct {
 	client  *client.Client
 	call    client.Call
 	args    client.Args
+	piped   []client.Flag // those of args that only one client can read
 	root    string
 	data    string // .terraform, or TF_DATA_DIR
 	profile *profile
@@ -58,6 +59,7 @@ func (s *Session) unit(ctx context.Context, call client.Call) (_ *unit, err erro
 	if u.root, u.data, err = call.Folders(u.args); err != nil {
 		return nil, err
 	}
+	u.piped, _ = u.args.Pipes(u.root)
 	start, _, err := call.Folders(client.Args{})
 	if err != nil {
 		return nil, err

@@ -52,6 +52,9 @@ func (r *run) checkJobs() error {
 		if err != nil {
 			return err
 		}
+		if piped, _ := j.command.Pipes(root); len(piped) > 0 && len(r.jobs) > 1 {
+			return fmt.Errorf("%s can be read only once, and every unit but the first would find it empty; give a file, or run one unit", piped[0])
+		}
 		if other := data[physical(dir)]; other != nil && other != j.target.Unit {
 			return fmt.Errorf("%s and %s would share the data folder %s, and one could then plan to destroy the other's resources; make TF_DATA_DIR a path inside each unit, or run one unit", other.Name, j.target.Unit.Name, physical(dir))
 		}

@@ -262,7 +262,8 @@ func (r *run) prepare(ctx context.Context, j *job) error {
 // ask runs a command that only reads, and returns its output, which goes in no log.
 func (r *run) ask(ctx context.Context, j *job, env client.Env, words []string, operands ...string) ([]byte, error) {
 	if r.Client.OpenTofu && r.Client.InitTakesVariables() {
-		words = slices.Concat(words, j.varFileFlags(true), j.command.Words("var", "var-file"))
+		_, rest := j.command.Pipes(j.dir) // those are for the command itself
+		words = slices.Concat(words, j.varFileFlags(true), rest.Words("var", "var-file"))
 	}
 	var stdout, stderr bytes.Buffer
 	call := j.ownCall(append(words, operands...)...)
