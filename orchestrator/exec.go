@@ -83,7 +83,7 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 	processes := process.NewGroup(1)
 	ctx, stop := processes.Listen(ctx)
 	defer stop()
-	if exit, err = processes.Run(ctx, command); err == nil && ctx.Err() == nil {
+	if exit, err = processes.RunSheltered(ctx, command); err == nil && ctx.Err() == nil {
 		o.account(args, exit, started.ModTime(), shims.Journal.Notes())
 	}
 	return exit, err

@@ -42,7 +42,8 @@ type Group struct {
 
 type child struct {
 	process *os.Process
-	told    bool // it has had its first interrupt
+	told    bool     // it has had its first interrupt
+	shelter *shelter // nil if it has none
 }
 
 // NewGroup returns a group that runs at most slots programs at once.
@@ -85,13 +86,11 @@ func (g *Group) run(ctx context.Context, cmd *exec.Cmd, sheltered bool) (exit in
 	if sheltered = sheltered && canShelter(); !sheltered {
 		tieToParent(cmd)
 	}
-	c, err := g.start(ctx, cmd)
+	c, err := g.start(ctx, cmd, sheltered)
 	if err != nil {
 		return 1, err
 	}
-	if sheltered {
-		defer shelter(cmd)()
-	}
+	defer c.shelter.dismiss()
 	forget := context.AfterFunc(ctx, func() { g.cancel(c) })
 	err = cmd.Wait()
 	forget()
@@ -112,7 +111,7 @@ func (g *Group) run(ctx context.Context, cmd *exec.Cmd, sheltered bool) (exit in
 	return 0, nil
 }
 
-func (g *Group) start(ctx context.Context, cmd *exec.Cmd) (*child, error) {
+func (g *Group) start(ctx context.Context, cmd *exec.Cmd, sheltered bool) (*child, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if ctx.Err() != nil || g.stopping() {
@@ -122,6 +121,9 @@ func (g *Group) start(ctx context.Context, cmd *exec.Cmd) (*child, error) {
 		return nil, fmt.Errorf("starting %s: %w", cmd.Path, err)
 	}
 	c := &child{process: cmd.Process}
+	if sheltered {
+		c.shelter = newShelter(cmd)
+	}
 	g.children[c] = struct{}{}
 	if g.stopping() {
 		// The group's signal may have come before the child existed. A child
@@ -155,8 +157,13 @@ func (g *Group) cancel(c *child) {
 	}
 }
 
-func (c *child) tell(sig os.Signal) {
+func (c *child) noteTold() {
 	c.told = true
+	c.shelter.keepQuiet()
+}
+
+func (c *child) tell(sig os.Signal) {
+	c.noteTold()
 	// It fails if the child has ended, and on Windows, where only the console
 	// can interrupt a program.
 	_ = c.process.Signal(sig)
@@ -210,6 +217,9 @@ func (g *Group) pass(sig os.Signal, first bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.witness.shared(sig) {
+		for c := range g.children {
+			c.noteTold()
+		}
 		g.witness.dismiss()
 		g.witness = newWitness()
 		return

@@ -7,6 +7,6 @@ import "os/exec"
 // tieToParent does nothing: only Linux tells a child that its parent was killed.
 func tieToParent(*exec.Cmd) {}
 
-func shelter(*exec.Cmd) (dismiss func()) { return func() {} }
+func newShelter(*exec.Cmd) *shelter { return nil }
 
 func canShelter() bool { return false }

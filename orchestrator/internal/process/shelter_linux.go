@@ -11,21 +11,19 @@ import (
 
 const shell = "/bin/sh"
 
-// shelterScript waits for a line, which dismisses it. If its input ends instead,
-// its parent is dead: it asks the child to stop, and reads its output to the end.
-const shelterScript = `read -r line && exit; kill -TERM "$1"; cat <&3 & cat <&4; wait`
+// shelterScript waits for an empty line, which dismisses it. If its input ends
+// instead, its parent is dead: it asks the child to stop, unless it was told to
+// keep quiet, and reads the child's output to the end.
+const shelterScript = `ask=kill
+while read -r line; do [ "$line" = quiet ] || exit; ask=:; done
+$ask -TERM "$1"; cat <&3 & cat <&4; wait`
 
 func canShelter() bool {
 	_, err := os.Stat(shell)
 	return err == nil
 }
 
-// shelter sees a started child out if this process is killed. Left alone, a
-// client dies of SIGPIPE as it announces that it is stopping, with its state
-// unsaved and locked and its providers still running. The kernel's own signal
-// will not do either: it may come once for each of this process's threads, and
-// a second one makes a client give up its state.
-func shelter(child *exec.Cmd) (dismiss func()) {
+func newShelter(child *exec.Cmd) *shelter {
 	keeper := exec.Command(shell, "-c", shelterScript, "tfcache-shelter", strconv.Itoa(child.Process.Pid))
 	keeper.Env = []string{"PATH=/bin:/usr/bin:" + os.Getenv("PATH")}
 	keeper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C
@@ -43,12 +41,9 @@ func shelter(child *exec.Cmd) (dismiss func()) {
 	}
 	lifeline, err := keeper.StdinPipe()
 	if err != nil || keeper.Start() != nil {
-		return func() {}
+		return nil
 	}
-	return func() {
-		_, _ = io.WriteString(lifeline, "\n")
-		_ = keeper.Wait()
-	}
+	return &shelter{keeper, lifeline}
 }
 
 // openReadEnd does not wait for a writer, as the child may have ended already.
