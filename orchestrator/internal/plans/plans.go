@@ -88,6 +88,9 @@ func Open(dir string) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w; plan again", filepath.Join(dir, indexName), err)
 	}
+	if err := f.replay(); err != nil {
+		return nil, fmt.Errorf("cannot tell which plans were applied: %w; plan again", err)
+	}
 	return f, nil
 }
 
@@ -120,7 +123,14 @@ func Begin(dir string, targets []*estate.Target, destroy, keep bool) (*Folder, e
 		f.index.Plans[target.Name] = Record{State: Unplanned, File: fileName(target)}
 		_ = os.Remove(f.Path(target))
 	}
-	return f, f.Save()
+	if err := f.Save(); err != nil {
+		return nil, err
+	}
+	// The index now holds what the journal did, which must not pass to the new plans.
+	if err := os.Remove(f.journal()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("--out-dir: %w", err)
+	}
+	return f, nil
 }
 
 func fileName(target *estate.Target) string {
@@ -157,16 +167,6 @@ func (f *Folder) Keep(target *estate.Target, record Record) (err error) {
 		f.index.Plans[target.Name] = record
 	}
 	return err
-}
-
-// Advance changes a plan's state, and saves that at once.
-func (f *Folder) Advance(target *estate.Target, state State) error {
-	f.mu.Lock()
-	record := f.index.Plans[target.Name]
-	record.State = state
-	f.index.Plans[target.Name] = record
-	f.mu.Unlock()
-	return f.Save()
 }
 
 // Save writes the records.

@@ -44,6 +44,40 @@ func TestOnlyAFinishedPlanMayBeApplied(t *testing.T) {
 	check("not among the units planned")
 }
 
+func TestAppliesKeepEachOthersStepsUntilTheNextPlan(t *testing.T) {
+	dir := t.TempDir()
+	app, net := &estate.Target{Name: "app", Unit: &estate.Unit{Name: "app"}}, &estate.Target{Name: "net", Unit: &estate.Unit{Name: "net"}}
+	plan := func(targets ...*estate.Target) {
+		folder, err := Begin(dir, targets, false, true)
+		must(t, err)
+		for _, target := range targets {
+			must(t, folder.Reserve(target))
+			must(t, folder.Keep(target, Record{State: Ready}))
+		}
+		must(t, folder.Save())
+	}
+	open := func() *Folder {
+		folder, err := Open(dir)
+		must(t, err)
+		return folder
+	}
+	want := func(ofApp, ofNet State) {
+		t.Helper()
+		if got := open().Records(); got["app"].State != ofApp || got["net"].State != ofNet {
+			t.Errorf("got %+v, want %s and %s", got, ofApp, ofNet)
+		}
+	}
+	plan(app, net)
+	first, second := open(), open()
+	must(t, os.WriteFile(first.journal(), []byte(`{"target":"ne`), 0o600))
+	must(t, first.Advance(net, Applying))
+	must(t, second.Advance(app, Applying))
+	must(t, first.Advance(net, Applied))
+	want(Applying, Applied)
+	plan(app)
+	want(Ready, Applied)
+}
+
 func FuzzIndex(f *testing.F) {
 	for _, seed := range []string{"", `{"format":2,"plans":{}}`, `{"format":1}`, `{"format":1,"plans":{"a":{"state":"ready","file":"../mine.tfplan"}}}`} {
 		f.Add([]byte(seed))

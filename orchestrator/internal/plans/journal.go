@@ -1,0 +1,63 @@
+package plans
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+)
+
+// step is a line of the journal. Applies append to that and leave the index as
+// it is, so that a step costs the same in an estate of any size, and two applies
+// from one folder keep each other's steps.
+type step struct {
+	Target string `json:"target"`
+	State  State  `json:"state"`
+}
+
+func (f *Folder) journal() string { return filepath.Join(f.dir, "tfcache-applies.jsonl") }
+
+// Advance notes on disk how far the apply of a plan has come.
+func (f *Folder) Advance(target *estate.Target, state State) error {
+	next := step{target.Name, state}
+	line, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(f.journal(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	// The line's end comes first, in case a full disk cut the last one short.
+	_, err = file.Write(append([]byte{'\n'}, line...))
+	f.take(next)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+func (f *Folder) replay() error {
+	raw, err := os.ReadFile(f.journal())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for line := range bytes.Lines(raw) {
+		var next step
+		if json.Unmarshal(line, &next) == nil {
+			f.take(next)
+		}
+	}
+	return err
+}
+
+// take ignores a step of a plan that has since been replaced.
+func (f *Folder) take(next step) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if record := f.index.Plans[next.Target]; record.State == Ready || record.State == Applying {
+		record.State = next.State
+		f.index.Plans[next.Target] = record
+	}
+}
