@@ -70,6 +70,7 @@ func (e *Estate) Order(chosen []*Unit) (order Order, inferred *Cycle, err error)
 			}
 		}
 	}
+	order.bridge(slices.Concat(chosen, e.Units), e.Units, loops)
 	seen := map[int]*Unit{}
 	for _, unit := range chosen {
 		if first := seen[loops[unit]]; first != nil {
@@ -78,6 +79,24 @@ func (e *Estate) Order(chosen []*Unit) (order Order, inferred *Cycle, err error)
 		seen[loops[unit]] = unit
 	}
 	return order, nil, nil
+}
+
+// bridge restores the order that ran through the edges left out of a cycle. The
+// first of candidates in each cycle stands for it: it follows all that the cycle
+// depends on, and precedes all that depends on the cycle.
+func (o Order) bridge(candidates, units []*Unit, loops map[*Unit]int) {
+	stands := map[int]*Unit{}
+	for _, unit := range slices.Backward(candidates) {
+		stands[loops[unit]] = unit
+	}
+	for _, unit := range units {
+		for _, edge := range unit.After {
+			from, to := stands[loops[unit]], stands[loops[edge.To]]
+			if from != to && (from != unit || to != edge.To) && !slices.Contains(o[from], to) {
+				o[from] = append(o[from], to)
+			}
+		}
+	}
 }
 
 // components numbers the units, giving one number to those that can reach each

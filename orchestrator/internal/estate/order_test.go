@@ -91,6 +91,23 @@ func TestCycles(t *testing.T) {
 			t.Errorf("one unit of a cycle needs no order, yet: %v", cycle)
 		}
 	})
+	t.Run("order holds through an inferred one that is not chosen", func(t *testing.T) {
+		e := files{
+			FileName:      "unit \"app\" { after = [\"x\"] }\nunit \"y\" { after = [\"net\"] }",
+			"app/main.tf": backend, "net/main.tf": backend, "x/main.tf": backend + readsUnit("y"), "y/main.tf": backend + readsUnit("x"),
+		}.load(t, ".")
+		app, net, x, y := e.Units[0], e.Units[1], e.Units[2], e.Units[3]
+		for _, pair := range [][]*Unit{{app, net}, {app, y}, {x, net}} {
+			order, cycle, err := e.Order(pair)
+			before := slices.Clone(order[pair[0]])
+			for i := 0; i < len(before) && !slices.Contains(before, pair[1]); i++ {
+				before = append(before, order[before[i]]...)
+			}
+			if err != nil || cycle != nil || !slices.Contains(before, pair[1]) {
+				t.Errorf("%s does not follow %s: %v, %v", pair[0].Name, pair[1].Name, cycle, err)
+			}
+		}
+	})
 }
 
 func twoEnvironments() files {
