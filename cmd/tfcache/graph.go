@@ -10,20 +10,24 @@ import (
 func newGraph(g *globals) *cobra.Command {
 	var shared runnerFlags
 	var format string
-	var asJSON bool
+	var asJSON, typedFormat bool
 	cmd := &cobra.Command{
 		Use:   "graph",
 		Short: "Show the units, their order, and the reasons for both",
 		Long: `Show why each folder is or is not a unit, where each dependency comes from, and
 which reads of remote state could not be traced to a unit. A cycle is printed
 after the graph, and gives exit code 1.`,
-		Args: cobra.NoArgs,
+		Args: func(cmd *cobra.Command, args []string) error {
+			// Settings are not applied yet. A typed --format beats a TFCACHE_JSON that is meant for ls.
+			typedFormat = cmd.Flags().Changed("format") && !cmd.Flags().Changed("json")
+			return cobra.NoArgs(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options, err := shared.options(g)
 			if err != nil {
 				return err
 			}
-			if asJSON {
+			if asJSON && !typedFormat {
 				format = "json"
 			}
 			return orchestrator.Graph(cmd.Context(), options, format)
