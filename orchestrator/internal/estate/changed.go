@@ -107,11 +107,15 @@ func (e *Estate) AffectedBy(files []string) map[*Unit]bool {
 			owner = filepath.Dir(owner)
 		}
 		add(folders[owner])
-		for pattern, units := range watchers {
-			if name := e.name(file); matches(pattern, name) || matches(path.Join(pattern, "**"), name) {
-				add(units)
-				delete(watchers, pattern)
-			}
+	}
+	names := make([]string, len(files))
+	for i, file := range files {
+		names[i] = e.name(file)
+	}
+	for pattern, units := range watchers {
+		below := path.Join(pattern, "**")
+		if slices.ContainsFunc(names, func(name string) bool { return matches(pattern, name) || matches(below, name) }) {
+			add(units)
 		}
 	}
 	maps.Copy(affected, e.reach(slices.Collect(maps.Keys(affected)), true))

@@ -56,7 +56,9 @@ func (r Run) Problems() string {
 			if units[text] == nil {
 				*list = append(*list, text)
 			}
-			units[text] = slices.Compact(append(units[text], usertext.Printable(result.Name)))
+			if names, name := units[text], usertext.Printable(result.Name); names == nil || names[len(names)-1] != name {
+				units[text] = append(names, name)
+			}
 		}
 	}
 	var text strings.Builder

@@ -55,7 +55,7 @@ func (c command) takesVarFiles(program *client.Client) bool {
 		return true
 	case c.is("apply"):
 		return c.planFile() == ""
-	case c.is("init", "get"):
+	case c.is("get"):
 		return program.InitTakesVariables()
 	}
 	// OpenTofu may need variables for a backend or for a state's encryption.
