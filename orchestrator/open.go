@@ -97,12 +97,17 @@ func (w *workbench) traffic() report.Traffic {
 func (w *workbench) downloading() string {
 	var names []string
 	var done, total int64
+	sized := true
 	for _, flight := range w.cache.Flights() {
 		names = append(names, flight.Package.Provider.Type)
-		done, total = done+flight.Done, total+max(flight.Total, flight.Done)
+		done, total, sized = done+flight.Done, total+max(flight.Total, flight.Done), sized && flight.Total > 0
 	}
 	if len(names) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("downloading %s of %s (%s)", quantity.Size(done), quantity.Size(total), strings.Join(names, ", "))
+	progress := quantity.Size(done).String()
+	if sized {
+		progress += " of " + quantity.Size(total).String()
+	}
+	return fmt.Sprintf("downloading %s (%s)", progress, strings.Join(names, ", "))
 }

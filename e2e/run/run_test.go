@@ -110,6 +110,40 @@ func TestField27EveryDestroyKeepsTheReverseOrder(t *testing.T) {
 	}
 }
 
+func TestField28AChosenUnitRunsWithoutItsDependency(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	bed.Write("net/main.tf", testbed.LocalBackend+"output \"name\" {\n  value = \"net-1\"\n}\n")
+	bed.Write("app/main.tf", testbed.LocalBackend+`data "terraform_remote_state" "net" {
+  backend = "local"
+  config  = { path = "../net/terraform.tfstate" }
+}
+output "net" {
+  value = data.terraform_remote_state.net.outputs.name
+}
+`)
+	bed.Write("other/main.tf", testbed.LocalBackend)
+	bed.OK("tfcache", "run", "--filter", "net", "--", "apply", "-auto-approve")
+	bed.Write("net/broken.tf", "nonsense {}\n") // so any run of net would fail
+
+	expect(t, bed.Run("tfcache", "run", "--filter", "!net", "--out-dir", "plans", "--", "plan"), 0, "2 units in", "1 changed, 1 unchanged")
+	expect(t, bed.Run("tfcache", "run", "--filter", "app", "--out-dir", "plans", "--", "apply"), 0, "Apply complete", `"net-1"`)
+}
+
+func TestField29DetailedExitCodeIsTheWorstWhicheverEndsLast(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	// The edges fix the order in which the units end.
+	bed.Write("tfcache.hcl", "unit \"changed\" { after = [\"broken\", \"first\"] }\nunit \"last\" { after = [\"changed\"] }\n")
+	bed.Write("broken/main.tf", testbed.LocalBackend+"variable \"needed\" {}\n")
+	bed.Write("first/main.tf", testbed.LocalBackend)
+	bed.Write("changed/main.tf", thing("true", "true"))
+	bed.Write("last/main.tf", testbed.LocalBackend)
+	for units, exit := range map[string]int{"{first,last}": 0, "{changed,last}": 2, "{first,changed}": 2, "{broken,changed,last}": 1} {
+		expect(t, bed.Run("tfcache", "run", "--filter", units, "--queue-ignore-errors", "--", "plan", "-detailed-exitcode"), exit, "units in")
+	}
+}
+
 func TestNoLineIsMixedOrCut(t *testing.T) {
 	t.Parallel()
 	bed := testbed.New(t)

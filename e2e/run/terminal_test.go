@@ -4,6 +4,7 @@ package run
 
 import (
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -122,6 +123,40 @@ func TestLoneUnitKeepsItsTerminal(t *testing.T) {
 		if expect(t, term.wait(), 0, "Apply complete!"); !bed.Exists(unit + "/made") {
 			t.Errorf("%s was not applied", unit)
 		}
+	}
+}
+
+func TestDownloadsShowProgressOnATerminal(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string][]string{
+		"many units":      {"run", "--", "init"},
+		"a lone unit":     {"run", "--filter", "a", "--", "init"},
+		"an unasked init": {"run", "--filter", "a", "--", "providers"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			bed := testbed.New(t)
+			for _, unit := range []string{"a", "b"} {
+				bed.Write(unit+"/main.tf", testbed.LocalBackend+testbed.Requires("acme/gadget"))
+			}
+			gate := make(chan struct{})
+			open := sync.OnceFunc(func() { close(gate) })
+			defer open()
+			bed.Registry.Use(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				if strings.HasSuffix(r.URL.Path, ".zip") {
+					<-gate
+				}
+				next.ServeHTTP(w, r)
+			})
+			term := onTerminal(t, bed.Shell, args...)
+			term.await("downloading 0 B (gadget)") // its size is not yet known
+			open()
+			screen := term.wait()
+			expect(t, screen, 0, "Downloaded 1 package")
+			if last := screen.Stdout[strings.LastIndex(screen.Stdout, "downloading "):]; !strings.Contains(last, "\r\x1b[K") {
+				t.Errorf("the progress line was left on the screen: %q", last)
+			}
+		})
 	}
 }
 
