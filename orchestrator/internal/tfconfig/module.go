@@ -137,11 +137,6 @@ func (c Call) LocalDir(dir string) string {
 
 // Load reads the configuration in dir. It fails only if the folder cannot be
 // listed: a broken file is a Doubt, and gives what can be read of it.
-func Load(dir string, dialect Dialect) (*Module, error) {
-	return (*Memo)(nil).Load(dir, dialect)
-}
-
-// Load is [Load], parsing no content that m has seen before.
 func (m *Memo) Load(dir string, dialect Dialect) (*Module, error) {
 	primary, overrides, err := dialect.configFiles(dir)
 	if err != nil {

@@ -169,7 +169,7 @@ terraform {
 	for name, variant := range map[string]string{
 		"clean": text, "CRLF": strings.ReplaceAll(text, "}\n", "}\r\n"), "byte-order mark": "\uFEFF" + text,
 	} {
-		module, err := Load(folder(t, variant), Dialect{OpenTofu: true})
+		module, err := new(Memo).Load(folder(t, variant), Dialect{OpenTofu: true})
 		testbed.Must(t, err)
 		want := &Module{
 			Backend: &Backend{Type: "cloud", Settings: Settings{
