@@ -148,3 +148,22 @@ func TestTheDataFolderIsHonoured(t *testing.T) {
 		t.Error("the providers are not in TF_DATA_DIR")
 	}
 }
+
+func TestAnUnaskedInitNeverLeavesTheSelectedWorkspace(t *testing.T) {
+	eachClient(t, func(w world) {
+		const selection = ".terraform/environment"
+		w.unit(".", "acme/gadget")
+		w.ok("--", "workspace", "new", "staging")
+		// A colleague deletes the workspace, which leaves only the default one.
+		w.remove("terraform.tfstate.d", ".terraform/providers")
+		w.fails(`has workspace "staging" selected, and its backend has only "default"`, "--", "destroy", "-auto-approve")
+		if w.Read(selection) != "staging" {
+			w.t.Errorf("%q is selected", w.Read(selection))
+		}
+
+		w.remove(".terraform/providers")
+		if w.ok("--", "workspace", "select", "default"); w.Read(selection) != "default" {
+			w.t.Errorf("%q is selected", w.Read(selection))
+		}
+	})
+}

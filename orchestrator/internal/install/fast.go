@@ -46,7 +46,7 @@ func (u *unit) fastInit(ctx context.Context, ahead *foresight) (exit int, err er
 	}
 	before := u.slots()
 	// Terraform sets the backend up only after the providers, which may yet fail.
-	saved, err := save(filepath.Join(u.root, lockfile.Name), u.backendFile(), filepath.Join(u.data, "environment"))
+	saved, err := save(filepath.Join(u.root, lockfile.Name), u.backendFile(), u.workspaceFile())
 	if err != nil {
 		return 1, doubt(err.Error())
 	}

@@ -23,7 +23,8 @@ import (
 // for an init, whose output all goes to call.Stderr. With exit code 0, the
 // command can run.
 //
-// Such an init asks nothing, and never migrates state or upgrades.
+// Such an init asks nothing, and never migrates state, upgrades or leaves the
+// selected workspace.
 func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []string) (exit int, err error) {
 	u, err := s.unit(ctx, call)
 	if err != nil {
@@ -62,11 +63,36 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 		return 1, fmt.Errorf("%s needs an init, and its last one was given -backend-config; run init yourself, or put backend_config in tfcache.hcl", u.root)
 	}
 	u.log.Debug("initialising first", zap.String("reason", reason))
+	selection, err := save(u.workspaceFile())
+	if err != nil {
+		return 1, err
+	}
 	if exit, err = setup.init(ctx); exit != 0 && err == nil && aboutMigration.Match(output.Bytes()) {
 		_, err = fmt.Fprintf(u.call.Stderr, "tfcache: the backend's settings changed, and an init that you did not ask for never moves state.\n"+
 			"Run init yourself: with -migrate-state to move the state, or with -reconfigure to leave it where it is.\n")
 	}
+	if moved := u.keepWorkspace(selection[0]); moved != nil && err == nil {
+		return 1, moved
+	}
 	return exit, err
+}
+
+// keepWorkspace puts the user's selection back. When a backend has one workspace
+// and another is selected, init switches to that one without a word, and the
+// command would then work on its state.
+func (u *unit) keepWorkspace(selection fileState) error {
+	now, _ := os.ReadFile(selection.path)
+	before, after := string(bytes.TrimSpace(selection.content)), string(bytes.TrimSpace(now))
+	if before == "" || before == after {
+		return nil
+	}
+	if err := selection.put(); err != nil {
+		return err
+	}
+	if u.args.Command == "workspace" || client.Env(u.call.Env).Get("TF_WORKSPACE") != "" {
+		return nil // the selection has no bearing on the command, or is its subject
+	}
+	return fmt.Errorf("%s has workspace %q selected, and its backend has only %q; run \"workspace select\" or \"workspace new\"", u.root, before, after)
 }
 
 var aboutMigration = regexp.MustCompile(`(?i)backend configuration changed|-migrate-state|state\s+migration|migrating\s+from`)

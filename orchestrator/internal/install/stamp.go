@@ -101,6 +101,9 @@ func digest(parts ...string) string {
 // backendFile is where the client keeps the backend's settings.
 func (u *unit) backendFile() string { return filepath.Join(u.data, "terraform.tfstate") }
 
+// workspaceFile is where the client keeps the name of the selected workspace.
+func (u *unit) workspaceFile() string { return filepath.Join(u.data, "environment") }
+
 // savedBackend is the type of the backend that was initialised, or "".
 func (u *unit) savedBackend() string {
 	var saved struct{ Backend struct{ Type string } }
