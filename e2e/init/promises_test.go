@@ -133,6 +133,9 @@ func TestBadInputIsNamedAndLeftAlone(t *testing.T) {
 		t.Error("the broken lock file was changed")
 	}
 
+	unwritable := w.Write(w.Home+"/a-file", "") + "/cache" // even for root
+	w.fails(unwritable, "--cache-dir", unwritable, "--", "init")
+
 	w.fails(w.Write(w.Home+"/.tofurc", "provider_installation {"), "--", "init")
 }
 
@@ -159,6 +162,35 @@ func TestWorksOfflineAndWithTheOriginDown(t *testing.T) {
 			w.t.Errorf("requests: %v\n%s", requests, w.Read(lockName))
 		}
 	})
+}
+
+func TestWorksOfflineOnLinksIntoAnotherCache(t *testing.T) {
+	w := oneClient(t)
+	w.unit(".", "acme/gadget")
+	w.ok("--", "init")
+	elsewhere := []string{"--offline", "--cache-dir", w.Home + "/empty", "--", "providers"}
+	w.ok(elsewhere...)
+
+	program := w.linked(".", "acme/gadget/1.10.0")
+	testbed.Must(t, os.Chmod(program, 0o755))
+	w.Write(program, "written through the link")
+	w.fails("repairing", elsewhere...)
+}
+
+func TestInvisibleToALinkedProvidersFolder(t *testing.T) {
+	w := oneClient(t)
+	w.unit(".", "acme/gadget")
+	w.ok("--", "init")
+	providers, disk := w.Path(".terraform/providers"), w.Home+"/other disk"
+	testbed.Must(t, os.Rename(providers, disk))
+	testbed.Must(t, os.Symlink(disk, providers))
+
+	w.remove(w.CacheDir, lockName) // so the only provider's folder is cleared away
+	w.ok("--", "providers")
+	if target, err := os.Readlink(providers); target != disk {
+		t.Errorf("the user's link is gone: %v", err)
+	}
+	w.linked(".", "acme/gadget/1.10.0")
 }
 
 func TestNeverStuckWithTheCacheGoneOrChanged(t *testing.T) {

@@ -109,7 +109,9 @@ func (s slot) remove() error {
 	err := os.RemoveAll(s.path)
 	dir := s.path
 	for range 5 { // up to and with "providers"
-		if dir = filepath.Dir(dir); os.Remove(dir) != nil {
+		dir = filepath.Dir(dir)
+		// A link up here is the user's, and Remove would take it whatever it leads to.
+		if info, err := os.Lstat(dir); err != nil || !info.IsDir() || os.Remove(dir) != nil {
 			break
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
@@ -48,6 +49,7 @@ func (u *unit) repair(ctx context.Context) (err error) {
 }
 
 func (u *unit) relink(ctx context.Context, s slot, entry lockfile.Entry) error {
+	locked := entry.Hashes
 	if digest, ours := s.treeDigest(); ours {
 		if tree, intact := u.options.Cache.TreeOf(digest); intact {
 			return u.place(s, tree, false) // the cache has moved
@@ -62,6 +64,9 @@ func (u *unit) relink(ctx context.Context, s slot, entry lockfile.Entry) error {
 	case errors.Is(err, ErrLeftToClient):
 		return s.remove() // so that an init follows
 	case err != nil:
+		if hash, unreadable := s.hash(); unreadable == nil && slices.Contains(locked, hash) {
+			return nil // it leads into another cache, which serves until this one can
+		}
 		return fmt.Errorf("repairing %s: %w", s.path, err)
 	}
 	return u.place(s, f.tree, false)
