@@ -26,6 +26,10 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 	lockless := func(expected way, flags ...string) func(*trio) {
 		return func(p *trio) { p.needs("acme/gadget ~> 1.0"); p.succeeds(expected, flags...) }
 	}
+	// foreign is a flag that tfcache does not know, and only some clients do.
+	foreign := func(name, value string) func(*trio) {
+		return func(p *trio) { p.needs("acme/gadget"); p.compare(ordinary(name), []string{"init", name + value}) }
+	}
 	refused := func(expected way, flags ...string) func(*trio) {
 		return func(p *trio) { p.gadget(complete); p.fails(expected, flags...) }
 	}
@@ -76,14 +80,20 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 			p.succeeds(ordinary("read-only"), "-lockfile=readonly")
 			p.succeeds(inOne)
 		},
-		"readonly and absent":      func(p *trio) { p.needs("acme/gadget"); p.fails(ordinary("read-only"), "-lockfile=readonly") },
-		"readonly and stale":       func(p *trio) { p.gadget(complete); p.needs(); p.fails(failing, "-lockfile", "readonly") },
-		"readonly and -upgrade":    refused(failing, "-lockfile=readonly", "-upgrade"),
-		"-lockfile of other value": lockless(inOne, "-lockfile=other"),
-		"-lockfile of no value":    refused(ordinary("-lockfile"), "-lockfile"),
-		"unknown flag":             refused(ordinary("-nonsense"), "-nonsense"),
-		"a folder as argument":     refused(ordinary("elsewhere"), "elsewhere"),
-		"-target":                  func(p *trio) { p.needs("acme/gadget"); p.compare(ordinary("-target"), []string{"init", "-target=a.b"}) },
+		"readonly and absent":       func(p *trio) { p.needs("acme/gadget"); p.fails(ordinary("read-only"), "-lockfile=readonly") },
+		"readonly and stale":        func(p *trio) { p.gadget(complete); p.needs(); p.fails(failing, "-lockfile", "readonly") },
+		"readonly and -upgrade":     refused(failing, "-lockfile=readonly", "-upgrade"),
+		"-lockfile of other value":  lockless(inOne, "-lockfile=other"),
+		"-lockfile of no value":     refused(ordinary("-lockfile"), "-lockfile"),
+		"unknown flag":              refused(ordinary("-nonsense"), "-nonsense"),
+		"a folder as argument":      refused(ordinary("elsewhere"), "elsewhere"),
+		"-target":                   foreign("-target", "=a.b"),
+		"-exclude":                  foreign("-exclude", "=a.b"),
+		"-concise":                  foreign("-concise", ""),
+		"-deprecation":              foreign("-deprecation", "=module:none"),
+		"-create-default-workspace": foreign("-create-default-workspace", "=false"),
+		"an experiment":             foreign("-enable-pluggable-state-storage-experiment", ""),
+		"-help":                     lockless(eitherWay, "-help"),
 		"-get=false": func(p *trio) {
 			p.needs("acme/gadget")
 			p.write("pet.tf", pet)

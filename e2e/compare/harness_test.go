@@ -270,6 +270,7 @@ type outcome struct {
 	Locks    map[string]string // every lock file's mode and bytes
 	Programs map[string]string // every installed file's hash, and whether it can run
 	Backends map[string]string
+	States   map[string]string // every state's resources, and the selected workspace
 	Modules  map[string][]string
 }
 
@@ -279,7 +280,7 @@ var (
 )
 
 func (p *trio) outcome(s *side, exit int) outcome {
-	o := outcome{exit, map[string]string{}, map[string]string{}, map[string]string{}, map[string][]string{}}
+	o := outcome{exit, map[string]string{}, map[string]string{}, map[string]string{}, map[string]string{}, map[string][]string{}}
 	top := filepath.Dir(s.dir)
 	testbed.Must(p.t, filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -294,10 +295,16 @@ func (p *trio) outcome(s *side, exit int) outcome {
 			return err
 		case entry.Name() == "modules.json":
 			o.Modules[name] = slices.Sorted(slices.Values(moduleKeys.FindAllString(strings.ReplaceAll(string(text), top, ""), -1)))
-		case entry.Name() == "terraform.tfstate":
-			var state struct{ Backend json.RawMessage }
+		case entry.Name() == "environment":
+			o.States[name] = string(text)
+		case entry.Name() == "terraform.tfstate", filepath.Ext(name) == ".state":
+			var state struct {
+				Backend   json.RawMessage
+				Resources []struct{ Type, Name, Provider string }
+			}
 			_ = json.Unmarshal(text, &state) // a situation may have broken it
 			o.Backends[name] = strings.ReplaceAll(string(state.Backend), top, "")
+			o.States[name] = fmt.Sprint(state.Resources)
 		case inSlot.MatchString(path):
 			return programsIn(path, name, o.Programs)
 		}

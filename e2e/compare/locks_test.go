@@ -154,6 +154,8 @@ func TestInvisibleForEveryLockFile(t *testing.T) {
 			p.needs("acme/gadget")
 			p.write(lockName, "\ufeff/* ours */", strings.ReplaceAll(p.entry("acme/gadget", "1.9.0", "", complete), "\n", " \r\n"))
 			p.succeeds(inOne)
+			p.needs("acme/gadget", "hashicorp/null")
+			p.succeeds(inOne)
 		},
 		"private mode": func(p *trio) {
 			p.gadget(fromMac)

@@ -1,6 +1,7 @@
 package compare_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -38,8 +39,8 @@ func TestInvisibleForEverySourceOfRequirements(t *testing.T) {
 		"resource":          with(inOne, "main.tf", `resource "null_resource" "a" {}`),
 		"data":              with(inOne, "main.tf", `data "random_x" "a" {}`),
 		"ephemeral":         with(eitherWay, "main.tf", `ephemeral "random_password" "a" {}`),
-		"action":            with(eitherWay, "main.tf", `action "time_tick" "a" {}`),
-		"import":            with(eitherWay, "main.tf", "import {\n  to = time_static.a\n  id = \"1\"\n}\n"),
+		"action":            func(p *trio) { with(p.byClient(failing, inOne), "main.tf", `action "time_tick" "a" {}`)(p) },
+		"import":            with(inOne, "main.tf", "import {\n  to = time_static.a\n  id = \"1\"\n}\n"),
 		"check":             with(inOne, "main.tf", "check \"a\" {\n  data \"time_x\" \"a\" {}\n  assert {\n    condition = data.time_x.a.ok\n    error_message = \"no\"\n  }\n}\n"),
 		"provider_meta":     with(inOne, "main.tf", "terraform {\n  provider_meta \"null\" {}\n}\n"),
 		"provider argument": with(inOne, "main.tf", testbed.Requires("acme/gadget")+"resource \"null_resource\" \"a\" {\n  provider = gadget\n}\n"),
@@ -56,7 +57,7 @@ func TestInvisibleForEverySourceOfRequirements(t *testing.T) {
 			"modules/a/main.tf", testbed.Requires("acme/gadget != 1.10.0, >= 1.0.0")+calls("c", "../c"), "modules/c/main.tf", `resource "time_static" "a" {}`),
 		"test's module":   with(inOne, "tests/a.tftest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
 		"test in root":    with(inOne, "a.tftest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time >= 0.1")),
-		"test's provider": with(eitherWay, "main.tf", testbed.Requires("acme/gadget"), "a.tftest.hcl", "provider \"null\" {}\nrun \"a\" {}\n"),
+		"test's provider": with(fast, "main.tf", testbed.Requires("acme/gadget"), "a.tftest.hcl", "provider \"null\" {}\nrun \"a\" {}\n"),
 		".tofutest.hcl":   with(inOne, "a.tftest.hcl", "run \"a\" {}\n", "a.tofutest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
 
 		"exact prerelease":   constraint(inOne, "2.0.0-beta1"),
@@ -79,6 +80,19 @@ func TestInvisibleForEverySourceOfRequirements(t *testing.T) {
 			p.needs()
 			p.write("../shared.tf", `resource "null_resource" "a" {}`)
 			p.each(func(unit string) error { return os.Symlink("../shared.tf", filepath.Join(unit, "shared.tf")) })
+			p.succeeds(inOne)
+		},
+		"odd path through a link": func(p *trio) {
+			for _, s := range p.sides {
+				folder := filepath.Join(filepath.Dir(s.dir), "été [1]", "my unit")
+				testbed.Must(p.t, errors.Join(os.MkdirAll(folder, 0o755), os.Remove(s.dir), os.Symlink(folder, s.dir)))
+			}
+			// The client's ".." starts from where the link leads.
+			p.write("main.tf", testbed.LocalBackend, testbed.Requires("acme/gadget"), calls("a", "../modules/a"), pet)
+			p.write("../été [1]/modules/a/main.tf", testbed.Requires("acme/gadget < 1.10"))
+			p.write("../modules/a/main.tf", testbed.Requires("acme/gadget >= 1.10"))
+			p.succeeds(fast)
+			p.remove(lockName)
 			p.succeeds(inOne)
 		},
 		"registry module": func(p *trio) {
