@@ -15,6 +15,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"sync"
 )
 
 // Program is a provider's executable, compressed once so that any number of
@@ -24,6 +25,8 @@ type Program struct {
 	Size     int64
 	CRC32    uint32
 	SHA256   []byte
+
+	archives sync.Map // by notice, the zips that hold it, which all stand-ins share
 }
 
 // NewProgram compresses an executable.

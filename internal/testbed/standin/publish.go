@@ -93,8 +93,18 @@ func (p Provider) pack(programName, platform string) (archive []byte, treeHash s
 		}
 		program = cmp.Or(p.Program, program)
 	}
-	notice := text(p.Address + " " + p.Version + " " + p.Note + "\n")
-	return zipOf(entry{"NOTICE.txt", 0o644, notice}, entry{programName, 0o755, program})
+	type zipped struct {
+		archive  []byte
+		treeHash string
+	}
+	notice := p.Address + " " + p.Version + " " + p.Note + "\n"
+	if made, ok := program.archives.Load(notice); ok {
+		return made.(zipped).archive, made.(zipped).treeHash, nil
+	}
+	if archive, treeHash, err = zipOf(entry{"NOTICE.txt", 0o644, text(notice)}, entry{programName, 0o755, program}); err == nil {
+		program.archives.Store(notice, zipped{archive, treeHash})
+	}
+	return archive, treeHash, err
 }
 
 // Withdraw takes a version and its files away.
@@ -118,7 +128,7 @@ func (g *Registry) SendPackages(send bool) {
 func (g *Registry) Archive(address, version, platform string) []byte {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.files[archivePath(address, version, platform)]
+	return slices.Clone(g.files[archivePath(address, version, platform)])
 }
 
 func archivePath(address, version, platform string) string {
