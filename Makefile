@@ -31,8 +31,8 @@ vet:
 	go vet -tags release ./...
 
 cross:
-	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/tfcache
-	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/tfcache
+	GOOS=darwin GOARCH=arm64 go build -trimpath -o /dev/null ./cmd/tfcache
+	GOOS=windows GOARCH=amd64 go build -trimpath -o /dev/null ./cmd/tfcache
 
 # About half an hour. Pick some like this: make bench BENCH='Init|Server'
 BENCH := .

@@ -137,10 +137,28 @@ func (w *world) compare(args ...string) testbed.Result {
 	if plain.Exit != 0 {
 		return cached
 	}
-	if diff := cmp.Diff(installed(w.t, w.Path("plain/"+w.data+"/modules")), installed(w.t, w.Path("cached/"+w.data+"/modules"))); diff != "" {
+	if diff := cmp.Diff(w.comparable("plain"), w.comparable("cached")); diff != "" {
 		w.t.Fatalf("%v: -plain +cached:\n%s\n%s", args, diff, cached)
 	}
 	return cached
+}
+
+// comparable is what a unit has installed. Of several calls to one package, only
+// the first gets its hidden files. Terraform takes the calls in a random order,
+// so for it, such a file counts in whichever module it is.
+func (w *world) comparable(unit string) map[string]string {
+	files := installed(w.t, w.Path(unit+"/"+w.data+"/modules"))
+	if filepath.Base(w.client) != "terraform" {
+		return files
+	}
+	merged := map[string]string{}
+	for name, content := range files {
+		if at := strings.Index(name, "/."); at > 0 {
+			name = "any module: " + name[at:] + " " + content
+		}
+		merged[name] = content
+	}
+	return merged
 }
 
 func (w *world) wantClones(clones int) {

@@ -106,7 +106,7 @@ func (g *Registry) serveRecord(w http.ResponseWriter, r *http.Request) {
 	for _, release := range g.releases(r, r.PathValue("version")) {
 		b, ok := release.builds[wanted.OS+"_"+wanted.Arch]
 		if !ok {
-			break
+			continue
 		}
 		keys := []publicKey{}
 		if !release.Unsigned {
