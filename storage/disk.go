@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"syscall"
+	"time"
 )
 
 // Disk keeps each blob as a file, at its key below one folder. Processes may
@@ -109,15 +110,20 @@ func (d *Disk) Move(key, staged string) (err error) {
 	}
 	target := d.Path(key)
 	// Delete removes empty folders, and may take this one between the two steps.
-	for range 10 {
+	// While it is at that, the folder can be seen but takes no file, so trying
+	// again at once does not help.
+	for pause := 100 * time.Microsecond; ; pause *= 2 {
 		if err = os.MkdirAll(filepath.Dir(target), 0o700); err == nil {
 			err = os.Rename(staged, target)
 		}
-		if err == nil || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
-			break
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) || pause > time.Second {
+			return err
 		}
+		if _, gone := os.Lstat(staged); gone != nil {
+			return err
+		}
+		time.Sleep(pause)
 	}
-	return err
 }
 
 // Delete removes a blob, and the folders that this leaves empty.
