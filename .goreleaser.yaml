@@ -42,3 +42,7 @@ nfpms:
 
 checksum:
   name_template: checksums.txt
+
+# There is nowhere to publish to yet.
+release:
+  disable: true
