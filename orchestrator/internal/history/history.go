@@ -36,13 +36,12 @@ type History struct {
 // record is keyed by target.
 type record struct {
 	// Unfinished is nil if no run is remembered.
-	Unfinished     []string                 `json:"unfinished"`
-	Durations      map[string]time.Duration `json:"durations"` // by "command target"
-	OutputsChanged map[string]time.Time     `json:"outputs_changed"`
+	Unfinished []string                 `json:"unfinished"`
+	Durations  map[string]time.Duration `json:"durations"` // by "command target"
 }
 
 func newRecord() record {
-	return record{Durations: map[string]time.Duration{}, OutputsChanged: map[string]time.Time{}}
+	return record{Durations: map[string]time.Duration{}}
 }
 
 // Open reads what the folder runs holds on the estate at root.
@@ -56,7 +55,7 @@ func Open(runs, root string) *History {
 func (h *History) read() record {
 	stored := newRecord()
 	raw, err := os.ReadFile(filepath.Join(h.dir, fileName))
-	if err != nil || json.Unmarshal(raw, &stored) != nil || stored.Durations == nil || stored.OutputsChanged == nil {
+	if err != nil || json.Unmarshal(raw, &stored) != nil || stored.Durations == nil {
 		return newRecord()
 	}
 	return stored
@@ -79,23 +78,6 @@ func (h *History) SetDuration(command, target string, took time.Duration) {
 	h.fresh.Durations[command+" "+target] = took
 }
 
-// OutputsChanged is when an apply last changed a target's outputs, or may have.
-func (h *History) OutputsChanged(target string) time.Time {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if at, ok := h.fresh.OutputsChanged[target]; ok {
-		return at
-	}
-	return h.old.OutputsChanged[target]
-}
-
-// SetOutputsChanged notes such an apply.
-func (h *History) SetOutputsChanged(target string, at time.Time) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.fresh.OutputsChanged[target] = at
-}
-
 // Save writes what was noted, on top of what other runs have saved meanwhile.
 func (h *History) Save(unfinished []string) error {
 	h.mu.Lock()
@@ -103,18 +85,21 @@ func (h *History) Save(unfinished []string) error {
 	stored := h.read()
 	stored.Unfinished = append([]string{}, unfinished...)
 	maps.Copy(stored.Durations, h.fresh.Durations)
-	maps.Copy(stored.OutputsChanged, h.fresh.OutputsChanged)
 	raw, err := json.Marshal(stored)
 	if err != nil {
 		return err
 	}
+	return h.write(fileName, raw)
+}
+
+func (h *History) write(name string, content []byte) error {
 	if _, err := os.Stat(h.dir); err != nil {
 		h.forgetIdleEstates()
 		if err := os.MkdirAll(h.dir, 0o700); err != nil {
 			return err
 		}
 	}
-	return atomicfile.Write(filepath.Join(h.dir, fileName), raw, 0o600)
+	return atomicfile.Write(filepath.Join(h.dir, name), content, 0o600)
 }
 
 // forgetIdleEstates runs as each new estate appears, so that CI jobs in

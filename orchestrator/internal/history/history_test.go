@@ -18,7 +18,7 @@ func must(t *testing.T, err error) {
 func TestRunsSideBySideKeepEachOthersNotes(t *testing.T) {
 	runs, at := t.TempDir(), time.Unix(5, 0)
 	first, second := Open(runs, "/estate"), Open(runs, "/estate")
-	first.SetOutputsChanged("net", at)
+	must(t, first.EndChange("net", at))
 	second.SetDuration("plan", "app", time.Minute)
 	must(t, first.Save(nil))
 	must(t, second.Save([]string{"app"}))
@@ -31,6 +31,27 @@ func TestRunsSideBySideKeepEachOthersNotes(t *testing.T) {
 	if _, remembered := Open(runs, "/other").Unfinished(); remembered {
 		t.Error("another estate has this one's history")
 	}
+}
+
+func TestOutputsCountAsChangedUntilARunSaysOtherwise(t *testing.T) {
+	runs := t.TempDir()
+	expect := func(want time.Time, after string) {
+		t.Helper()
+		if got := Open(runs, "/estate").OutputsChanged("net"); !got.Equal(want) {
+			t.Errorf("after %s: got %v, want %v", after, got, want)
+		}
+	}
+	h := Open(runs, "/estate")
+	must(t, h.BeginChange("net", time.Unix(1, 0)))
+	must(t, h.EndChange("net", time.Time{}))
+	expect(time.Time{}, "an apply that left them alone")
+
+	must(t, h.BeginChange("net", time.Unix(3, 0)))
+	expect(time.Unix(3, 0), "a kill")
+
+	must(t, h.BeginChange("net", time.Unix(4, 0)))
+	must(t, h.EndChange("net", time.Time{}))
+	expect(time.Unix(3, 0), "a kill, and an apply with nothing left to do")
 }
 
 func TestNeverStuckOnDamagedHistory(t *testing.T) {

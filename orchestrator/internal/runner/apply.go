@@ -2,10 +2,13 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
@@ -95,17 +98,24 @@ func (r *run) applyChecked(ctx context.Context, j *job) error {
 	return r.change(ctx, j, j.ownCall(slices.Concat([]string{"apply"}, applyFlags, []string{file})...), &plan.Changes)
 }
 
-// change runs an apply or a destroy, whose plan may be known. Unless its outputs
-// are sure to be as before, the saved plans of its dependents are out of date.
+// change runs a command that writes state, whose plan may be known. Unless its
+// outputs are sure to be as before, the saved plans of its dependents are out of date.
 func (r *run) change(ctx context.Context, j *job, call client.Call, planned *transcript.Changes) error {
-	err := j.phase(ctx, j.command.Command, r.direct, j.out.connect(call, false))
+	var unnoted error
+	if planned == nil || planned.Outputs {
+		unnoted = r.History.BeginChange(j.target.Name, time.Now())
+	}
+	err := j.phase(ctx, j.command.Name(), r.direct, j.out.connect(call, false))
 	sure := planned != nil
-	if !sure && j.out.captured() {
+	if !sure && j.command.applies() && j.out.captured() {
 		changes := transcript.ReadChanges(j.out.stdout.String())
 		planned, sure = &changes, j.given.file == "" // the apply of a file prints no plan
 	}
 	if !sure || planned.Outputs {
-		r.History.SetOutputsChanged(j.target.Name, time.Now())
+		j.outputsChanged = time.Now()
+	}
+	if unnoted = errors.Join(unnoted, r.History.EndChange(j.target.Name, j.outputsChanged)); unnoted != nil {
+		r.Log.Debug("a change of outputs is not remembered", zap.Error(unnoted))
 	}
 	if err == nil {
 		j.result.Changes = planned

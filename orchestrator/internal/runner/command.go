@@ -13,6 +13,11 @@ func (c command) is(names ...string) bool { return !c.Help && slices.Contains(na
 
 func (c command) applies() bool { return c.is("apply", "destroy") }
 
+// rewritesOutputs is true of the commands, beside an apply, that can give a state other outputs.
+func (c command) rewritesOutputs() bool {
+	return c.is("refresh", "import") || c.is("state") && c.Sub == "push"
+}
+
 func (c command) destroys() bool {
 	return c.is("destroy") || c.is("plan", "apply") && c.Bool("destroy")
 }

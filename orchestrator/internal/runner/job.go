@@ -37,7 +37,10 @@ type job struct {
 	unit      *unitState
 	stateless bool      // its plan found no state
 	given     savedPlan // the plan that it is to apply, if any
-	done      bool      // guarded by run.mu
+	// outputsChanged is set if it may have changed them. The history has that too,
+	// but not in a cache that cannot be written to.
+	outputsChanged time.Time
+	done           bool // guarded by run.mu
 }
 
 // unitState is shared by a unit's jobs, which take turns.
@@ -209,6 +212,8 @@ func (r *run) perform(ctx context.Context, j *job) error {
 		return r.plan(ctx, j)
 	case j.command.applies():
 		return r.apply(ctx, j)
+	case j.command.rewritesOutputs():
+		return r.change(ctx, j, call, nil)
 	case j.command.downloads():
 		return j.phase(ctx, j.command.Name(), r.Installer.Run, j.out.connect(call, false))
 	case j.given.file != "": // show, with --out-dir

@@ -171,11 +171,12 @@ func (r *run) mayApply(j *job) bool {
 	}
 	for _, unit := range r.order[j.target.Unit] {
 		for _, target := range unit.Targets {
-			if other := r.byName[target.Name]; other != nil && other.result.Outcome == report.HeldBack {
+			other := r.byName[target.Name]
+			if other != nil && other.result.Outcome == report.HeldBack {
 				return hold(target.Name + " is held back")
 			}
-			if r.History.OutputsChanged(target.Name).After(j.given.Made) {
-				return hold(target.Name + " was applied after this plan was made")
+			if other != nil && other.outputsChanged.After(j.given.Made) || r.History.OutputsChanged(target.Name).After(j.given.Made) {
+				return hold(target.Name + " was changed after this plan was made")
 			}
 		}
 	}
