@@ -47,6 +47,19 @@ func TestACommandInitialisesWhereNeededAndOnlyThen(t *testing.T) {
 	})
 }
 
+func TestValidateNeedsNoRemoteBackend(t *testing.T) {
+	eachClient(t, func(w world) {
+		// With no address, this backend cannot be set up, and reaches for nothing.
+		w.Write("main.tf", "terraform {\n  backend \"http\" {}\n}\n"+testbed.Requires("acme/widget")+thing)
+		commands := w.watch("")
+		w.ok("--", "validate")
+		w.ran(commands(), "init", "validate")
+		w.ok("--", "validate")
+		w.ran(commands(), "validate")
+		w.fails("address", "--", "plan")
+	})
+}
+
 func TestAComputedModuleSourceIsFollowed(t *testing.T) {
 	w := oneClient(t)
 	w.Write("main.tf", testbed.LocalBackend+"variable \"which\" {}\nmodule \"m\" {\n  source = \"./modules/${var.which}\"\n}\n")

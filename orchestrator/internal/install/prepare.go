@@ -58,6 +58,12 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 	if reason == "" {
 		return 0, nil
 	}
+	if !use.backend && u.awaitsRemoteBackend() && !setup.args.Has("backend") && !setup.args.Has("cloud") {
+		initCall.Args = append(initCall.Args, "-backend=false")
+		if setup, err = s.unit(ctx, initCall); err != nil {
+			return 1, err
+		}
+	}
 	// Without the values, a backend may well start on another state, and an empty one.
 	if u.needs.Root.Backend != nil && u.savedBackend() == "" && u.readStamp().backend != "" && !setup.args.Has("backend-config") && !setup.skipsBackend() {
 		return 1, fmt.Errorf("%s needs an init, and its last one was given -backend-config; run init yourself, or put backend_config in tfcache.hcl", u.root)
@@ -75,6 +81,13 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 		return 1, moved
 	}
 	return exit, err
+}
+
+// awaitsRemoteBackend reports whether an init would set up a backend that takes
+// a network and credentials, which a job that only validates seldom has.
+func (u *unit) awaitsRemoteBackend() bool {
+	backend := u.needs.Root.Backend
+	return backend != nil && backend.Type != "local" && u.savedBackend() == ""
 }
 
 // keepWorkspace puts the user's selection back. When a backend has one workspace
