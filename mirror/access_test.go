@@ -140,19 +140,21 @@ func TestAnOriginCannotLeadToLoopbackUnlessAllowed(t *testing.T) {
 	f.get(url).is(200, f.gadget("1.0.0"))
 }
 
+// newCertificate gives the server another one, and has the test's client trust that alone.
+func (f *fixture) newCertificate() *fixture {
+	dir := testbed.TempDir(f)
+	_, err := certs.Keep(dir, nil, time.Now())
+	testbed.Must(f, err)
+	pair, err := os.ReadFile(filepath.Join(dir, "server.pem"))
+	testbed.Must(f, err)
+	path := f.write("pair.pem", "\ufeff"+strings.ReplaceAll(string(pair), "\n", "\r\n"))
+	f.options.NoTLS, f.options.Policy.TLSCert, f.options.Policy.TLSKey = false, path, path
+	f.trust(certs.PublicFile(dir))
+	return f
+}
+
 func TestAReloadChangesRulesTokensAndCertificateUnderATransfer(t *testing.T) {
-	f := prepare(t).withToken()
-	writePair := func() {
-		dir := testbed.TempDir(t)
-		_, err := certs.Keep(dir, nil, time.Now())
-		testbed.Must(t, err)
-		pair, err := os.ReadFile(filepath.Join(dir, "server.pem"))
-		testbed.Must(t, err)
-		f.write("pair.pem", "\ufeff"+strings.ReplaceAll(string(pair), "\n", "\r\n"))
-		f.trust(certs.PublicFile(dir))
-	}
-	writePair()
-	f.options.NoTLS, f.options.Policy.TLSCert, f.options.Policy.TLSKey = false, filepath.Join(f.dir, "pair.pem"), filepath.Join(f.dir, "pair.pem")
+	f := prepare(t).withToken().newCertificate()
 	next := f.options.Policy
 	next.DenyProviders = []string{"acme/gadget 1.0.0"}
 	f.options.Reload = func(context.Context) (Policy, error) { return next, nil }
@@ -161,7 +163,7 @@ func TestAReloadChangesRulesTokensAndCertificateUnderATransfer(t *testing.T) {
 	go func() { got <- f.get(url) }()
 	<-asked
 
-	writePair()
+	f.newCertificate()
 	f.write("tokens", "another\n")
 	f.reload()
 	f.get(gadgetMirror+"index.json", bearer...).is(401)
@@ -181,6 +183,13 @@ func TestABadReloadKeepsTheOldPolicyAndStillRevokes(t *testing.T) {
 		testbed.Until(t, "the cause is logged", func() bool { return strings.Contains(f.logged(), want) })
 		f.get("/metrics", "Authorization", "Bearer another").is(200, "tfcache_reload_success 0")
 	}
+}
+
+func TestACertificateIsRenewedWhileTheTokenFileIsBad(t *testing.T) {
+	f := prepare(t).withToken().newCertificate().start()
+	f.write("tokens", "two words\n")
+	f.newCertificate().reload()
+	f.get("/metrics", bearer...).is(200, "tfcache_reload_success 0")
 }
 
 func TestATokenIsRevokedWhileAnotherFileIsBad(t *testing.T) {

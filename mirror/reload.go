@@ -55,7 +55,7 @@ func (s *server) reload(running context.Context, asked bool) {
 	if err != nil {
 		// A broken config must not keep a revoked token or an old certificate in use.
 		if s.enforce(ctx, old.given, old) != nil {
-			s.rereadTokens(ctx, *old)
+			s.rereadSecrets(ctx, *old)
 		}
 		s.metrics.reloadOK.Set(0)
 		s.log.Error("the new settings are bad; keeping the old ones", zap.Error(err))
@@ -78,13 +78,14 @@ func (s *server) enforce(ctx context.Context, given Policy, old *policy) error {
 	return err
 }
 
-// rereadTokens revokes even while another file, such as a certificate, is bad.
-func (s *server) rereadTokens(ctx context.Context, p policy) {
-	if p.given.TokenFile == "" {
-		return
+// rereadSecrets takes each of the token file and the certificate that is sound,
+// so that one bad file holds back neither a revocation nor a renewal.
+func (s *server) rereadSecrets(ctx context.Context, p policy) {
+	if p.given.TokenFile != "" {
+		if tokens, err := access.ReadTokens(p.given.TokenFile); err == nil {
+			p.gate.Tokens = tokens
+		}
 	}
-	if tokens, err := access.ReadTokens(p.given.TokenFile); err == nil {
-		p.gate.Tokens = tokens
-		s.adopt(ctx, &p)
-	}
+	_ = p.readCertificate(s.options.NoTLS) // after an error, the old one stays
+	s.adopt(ctx, &p)
 }
