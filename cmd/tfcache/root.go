@@ -24,7 +24,7 @@ file that --config names. A flag beats the environment, which beats the file.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			g.sources = settings.New(cmd.Flags(), os.Getenv, flagNames(cmd.Root()))
+			g.sources = settings.New(cmd.Flags(), os.Getenv, allFlags(cmd.Root()))
 			if err := g.sources.Apply(cmd.Context(), cmd.Flags()); err != nil {
 				return err
 			}
@@ -35,21 +35,27 @@ file that --config names. A flag beats the environment, which beats the file.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})
-	root.AddCommand(newServe(g))
-	root.AddCommand(newWait(g))
-	root.AddCommand(newConfig(g))
-	root.AddCommand(newLs(g), newPrune(g), newVerify(g), newExport(g), newImport(g), newDoctor(g))
+	addGroup(root, "Run a client:", newRun(g), newExec(g), newGraph(g), newLock(g))
+	addGroup(root, "Share a cache:", newServe(g), newConfig(g), newWait(g))
+	addGroup(root, "Look after a cache:", newWarm(g), newLs(g), newPrune(g), newVerify(g), newExport(g), newImport(g), newDoctor(g))
 	root.AddCommand(newVersion())
-	root.AddCommand(newRun(g), newGraph(g))
-	root.AddCommand(newExec(g), newLock(g), newWarm(g))
 	return root
 }
 
-// flagNames lists the flags of a command and all below it.
-func flagNames(cmd *cobra.Command) (names []string) {
-	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	for _, sub := range cmd.Commands() {
-		names = append(names, flagNames(sub)...)
+// addGroup adds commands that the help lists under one title.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
 	}
-	return names
+}
+
+// allFlags lists the flags of a command and all below it.
+func allFlags(cmd *cobra.Command) (flags []*pflag.Flag) {
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { flags = append(flags, flag) })
+	for _, sub := range cmd.Commands() {
+		flags = append(flags, allFlags(sub)...)
+	}
+	return flags
 }

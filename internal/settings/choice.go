@@ -28,10 +28,13 @@ func (c choice[T]) String() string { return string(*c.target) }
 func (c choice[T]) Type() string   { return strings.Join(c.words, "|") }
 
 func (c choice[T]) Set(text string) error {
-	word := strings.ToLower(strings.TrimSpace(text))
-	if !slices.Contains(c.words, word) {
+	if !c.takes(text) {
 		return fmt.Errorf("%q is not one of %s", text, strings.Join(c.words, ", "))
 	}
-	*c.target = T(word)
+	*c.target = T(wordOf(text))
 	return nil
 }
+
+func (c choice[T]) takes(text string) bool { return slices.Contains(c.words, wordOf(text)) }
+
+func wordOf(text string) string { return strings.ToLower(strings.TrimSpace(text)) }

@@ -26,12 +26,12 @@ func KeyName(flag string) string { return strings.ReplaceAll(flag, "-", "_") }
 type Sources struct {
 	typed  map[string][]string // by flag: what the command line gave
 	getenv func(string) string
-	known  []string
+	known  []*pflag.Flag
 }
 
 // New notes which of the parsed flags were typed. Known lists the flags of all
 // commands, since one file may serve several.
-func New(parsed *pflag.FlagSet, getenv func(string) string, known []string) *Sources {
+func New(parsed *pflag.FlagSet, getenv func(string) string, known []*pflag.Flag) *Sources {
 	s := &Sources{typed: map[string][]string{}, getenv: getenv, known: known}
 	parsed.Visit(func(flag *pflag.Flag) {
 		s.typed[flag.Name] = []string{flag.Value.String()}
@@ -73,7 +73,11 @@ func (s *Sources) readFile(ctx context.Context) (map[string]setting, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parse(name, text, s.known)
+	var names []string
+	for _, flag := range s.known {
+		names = append(names, flag.Name)
+	}
+	return parse(name, text, names)
 }
 
 // setting is a flag's value, and the place to name if it is wrong.
@@ -95,7 +99,7 @@ func (s *Sources) apply(flag *pflag.Flag, file map[string]setting) error {
 	if values, typed := s.typed[flag.Name]; typed {
 		found, ok = setting{values, isList, "--" + flag.Name}, true
 	}
-	if !ok {
+	if !ok || s.meantForAnother(flag, found) {
 		return nil
 	}
 
@@ -115,6 +119,16 @@ func (s *Sources) apply(flag *pflag.Flag, file map[string]setting) error {
 	}
 	flag.Changed = true
 	return nil
+}
+
+// meantForAnother reports a word that only another command's flag of this name
+// takes, as "dot" is for graph's --format and not for export's.
+func (s *Sources) meantForAnother(flag *pflag.Flag, found setting) bool {
+	takes := func(other *pflag.Flag) bool {
+		words, ok := other.Value.(interface{ takes(text string) bool })
+		return ok && other.Name == flag.Name && len(found.values) == 1 && words.takes(found.values[0])
+	}
+	return !takes(flag) && slices.ContainsFunc(s.known, takes)
 }
 
 func set(flag *pflag.Flag, value string) error {

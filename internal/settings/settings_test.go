@@ -50,7 +50,11 @@ func resolve(t *testing.T, env map[string]string, args ...string) (*Sources, str
 	if err := flags.Parse(args); err != nil {
 		t.Fatal(err)
 	}
-	sources := New(flags, func(name string) string { return env[name] }, known)
+	others := []*pflag.Flag{{Name: "link", Value: Choice(new(string), "theirs")}}
+	for _, name := range known {
+		others = append(others, &pflag.Flag{Name: name})
+	}
+	sources := New(flags, func(name string) string { return env[name] }, others)
 	err := sources.Apply(t.Context(), flags)
 	return sources, show(flags), err
 }
@@ -148,4 +152,13 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("the error does not name the file: %v", err)
 		}
 	})
+}
+
+func TestAWordForAnotherCommandsFlagIsPassedOver(t *testing.T) {
+	if _, got, err := resolve(t, map[string]string{"TFCACHE_LINK": "Theirs"}); err != nil || !strings.HasSuffix(got, " auto") {
+		t.Errorf("got %s, %v", got, err)
+	}
+	if _, _, err := resolve(t, map[string]string{"TFCACHE_LINK": "nobody's"}); err == nil {
+		t.Error("a word that no command takes is no error")
+	}
 }
