@@ -6,15 +6,11 @@ package bundle
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
-
-	"golang.org/x/mod/sumdb/dirhash"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
@@ -129,44 +125,4 @@ func packPackage(ctx context.Context, c *cache.Cache, p *packer, entry cache.Ent
 	}
 	packed[entry.Digest] = true
 	return p.addFile(ctx, archiveName(entry.Digest), archive)
-}
-
-// ExportMirror adds the packages to a folder, as the client's "providers
-// mirror" would. That layout has room for one archive of a package: the first.
-func ExportMirror(ctx context.Context, c *cache.Cache, chosen Selection, root string) error {
-	for i, entry := range chosen.Packages {
-		if i > 0 && chosen.Packages[i-1].Package == entry.Package {
-			continue
-		}
-		if err := mirrorPackage(ctx, c, entry, providerFolder(root, entry.Package.Provider)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func mirrorPackage(ctx context.Context, c *cache.Cache, entry cache.Entry, dir string) error {
-	_, archive, err := c.OpenStored(ctx, entry)
-	if err != nil {
-		return err
-	}
-	defer archive.Close()
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return fmt.Errorf("making the mirror's folder: %w", err)
-	}
-	file := filepath.Join(dir, entry.Package.ArchiveName())
-	err = atomicfile.Stream(file, 0o644, func(w io.Writer) error {
-		_, err := io.Copy(w, cancellable{ctx, archive})
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	// Clients check a mirror's archive by this hash, which counts entries for
-	// folders and so is not always the tree's.
-	hash, err := dirhash.HashZip(file, dirhash.Hash1)
-	if err != nil {
-		return errors.Join(fmt.Errorf("hashing %s: %w", entry.Package, err), os.Remove(file))
-	}
-	return list(dir, entry.Package, registry.Hash(hash))
 }
