@@ -33,9 +33,9 @@ type policy struct {
 	issuer      *access.Issuer
 	certificate *tls.Certificate // nil where none is given
 
-	originTokens   map[svchost.Hostname]string
-	originServices map[svchost.Hostname]registry.Services
-	client         *registry.Client
+	originTokens map[svchost.Hostname]string
+	originHosts  map[svchost.Hostname]map[string]string
+	client       *registry.Client
 
 	// Set once the cache is open.
 	view      *cache.View
@@ -118,7 +118,7 @@ func (p *policy) readOrigins(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.originTokens, p.originServices = map[svchost.Hostname]string{}, map[svchost.Hostname]registry.Services{}
+	p.originTokens, p.originHosts = map[svchost.Hostname]string{}, map[svchost.Hostname]map[string]string{}
 	blocks := config.Hosts()
 	for _, host := range p.hosts {
 		token, err := config.Token(ctx, host)
@@ -129,7 +129,7 @@ func (p *policy) readOrigins(ctx context.Context) error {
 			p.originTokens[host] = token
 		}
 		if urls, ok := blocks[host]; ok {
-			p.originServices[host] = registry.NewServices(host, urls)
+			p.originHosts[host] = urls
 		}
 	}
 	return nil
@@ -189,7 +189,7 @@ func (p *policy) viewOf(host svchost.Hostname) (*cache.View, error) {
 
 // adopt puts a policy in force.
 func (s *server) adopt(ctx context.Context, p *policy) {
-	p.view = s.cache.From(p.client.Origin(registry.OriginOptions{Services: p.originServices}))
+	p.view = s.cache.From(p.client.Origin(registry.OriginOptions{Hosts: p.originHosts}))
 	p.protocols = &protocols{
 		views:  func(provider tfaddr.Provider) (*cache.View, error) { return p.viewOf(provider.Hostname) },
 		choose: defaultChoice, status: statusOf, rules: p.rules, moduleViews: p.viewOf,

@@ -11,9 +11,9 @@ import (
 
 // OriginOptions configures an [Origin].
 type OriginOptions struct {
-	// Services has the user's host blocks (see [NewServices]), which take the
-	// place of discovery.
-	Services map[svchost.Hostname]Services
+	// Hosts has the user's host blocks, which take the place of discovery: each
+	// host's service URLs. A relative one is on the host itself.
+	Hosts map[svchost.Hostname]map[string]string
 }
 
 // Origin is the registry of whichever host an address names.
@@ -25,8 +25,8 @@ type Origin struct {
 // Origin returns the source that asks each host's own registry.
 func (c *Client) Origin(options OriginOptions) *Origin {
 	origin := &Origin{protocol: protocol{client: c}, fixed: map[svchost.Hostname]Services{}}
-	for host, services := range options.Services {
-		origin.fixed[host] = NewServices(host, services.URLs)
+	for host, urls := range options.Hosts {
+		origin.fixed[host] = configuredServices(host, urls)
 	}
 	return origin
 }

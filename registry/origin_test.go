@@ -213,8 +213,8 @@ func TestField09HostBlockReplacesDiscovery(t *testing.T) {
 		r.URL.Path = strings.Replace(r.URL.Path, "/repo/tf/", "/v1/providers/", 1)
 		next.ServeHTTP(out, r)
 	})
-	block := NewServices("example.test", map[string]string{ProvidersService: "/repo/tf/"})
-	origin := w.client.Origin(OriginOptions{Services: map[svchost.Hostname]Services{"example.test": block}})
+	block := map[string]string{ProvidersService: "/repo/tf/"}
+	origin := w.client.Origin(OriginOptions{Hosts: map[svchost.Hostname]map[string]string{"example.test": block}})
 	testbed.Must(t, w.install(origin, "example.test"))
 	if first := w.Requests()[0]; !strings.HasPrefix(first.Path, "/repo/tf/acme/widget/") {
 		t.Errorf("the first request was %+v", first)

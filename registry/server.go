@@ -21,7 +21,7 @@ func (c *Client) Server(base *url.URL) *Server {
 
 // Fixed returns the server's routes for a host, and always true.
 func (s *Server) Fixed(host svchost.Hostname) (Services, bool) {
-	return NewServices(host, map[string]string{
+	return configuredServices(host, map[string]string{
 		ProvidersService: s.server.JoinPath("v1/providers", host.String()).String() + "/",
 		ModulesService:   s.server.JoinPath("v1/modules", host.String()).String() + "/",
 	}), true

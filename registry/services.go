@@ -26,9 +26,9 @@ type Services struct {
 	configured bool
 }
 
-// NewServices gives the services that a CLI config's host block declares.
+// configuredServices are those that the user, not the host, declares.
 // Relative URLs are on the host itself.
-func NewServices(host svchost.Hostname, urls map[string]string) Services {
+func configuredServices(host svchost.Hostname, urls map[string]string) Services {
 	services := Services{Host: host, URLs: make(map[string]string, len(urls)), configured: true}
 	for id, text := range urls {
 		services.URLs[id] = absolute(discoveryURL(host), text)

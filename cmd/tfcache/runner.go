@@ -41,7 +41,7 @@ func (r *runnerFlags) bindInit(flags *pflag.FlagSet) {
 func (r *runnerFlags) options(g *globals) (orchestrator.Options, error) {
 	options := r.given
 	options.CacheDir, options.ClientPath, options.Link, options.Parallelism = g.cacheDir, g.tfPath, g.link, g.parallelism
-	options.Offline, options.Server, options.Log, options.UserAgent = g.offline, g.server, g.log, "tfcache/"+version()
+	options.Offline, options.Server, options.Log, options.UserAgent = g.offline, g.server, g.log, userAgent()
 	options.OrdinaryInit = r.inits && !r.fastInit
 	options.Storage = r.bucket.options
 	return options, r.bucket.check()

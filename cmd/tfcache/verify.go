@@ -8,12 +8,11 @@ import (
 	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
-	svchost "github.com/hashicorp/terraform-svchost"
 	"github.com/spf13/cobra"
 
-	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/upstream"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator"
 	"github.com/tfcache/tfcache/registry"
@@ -53,30 +52,19 @@ removed. Exit 0 if all was repaired.`,
 
 // userSources reads the CLI config only once a repair needs it.
 func userSources(ctx context.Context, g *globals) cache.Sources {
-	load := sync.OnceValues(func() (*cliconfig.Config, error) {
-		return orchestrator.CLIConfig(ctx, orchestrator.Options{ClientPath: g.tfPath})
+	load := sync.OnceValues(func() (upstream.Sources, error) {
+		config, err := orchestrator.CLIConfig(ctx, orchestrator.Options{ClientPath: g.tfPath})
+		if err != nil {
+			return upstream.Sources{}, err
+		}
+		return upstream.New(config, upstream.Options{Client: registry.Options{UserAgent: userAgent(), Log: g.log}, Server: g.server}), nil
 	})
 	return func(provider tfaddr.Provider) ([]cache.Source, error) {
-		config, err := load()
+		sources, err := load()
 		if err != nil {
 			return nil, err
 		}
-		blocks := map[svchost.Hostname]registry.Services{}
-		for host, urls := range config.Hosts() {
-			blocks[host] = registry.NewServices(host, urls)
-		}
-		client := registry.NewClient(registry.Options{Token: config.Token, UserAgent: "tfcache/" + version(), Log: g.log})
-		origin := client.Origin(registry.OriginOptions{Services: blocks})
-		sources := []cache.Source{origin}
-		if g.server != nil {
-			sources[0] = client.Server(g.server).Or(origin)
-		}
-		for _, method := range config.Methods(provider) {
-			if method.Kind == cliconfig.NetworkMirror {
-				sources = append(sources, client.Mirror(method.URL))
-			}
-		}
-		return sources, nil
+		return sources.All(provider), nil
 	}
 }
 

@@ -314,6 +314,6 @@ func unreachableOrigin() Source {
 	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return nil, errors.New("this test has no network")
 	}}
-	services := map[svchost.Hostname]registry.Services{host: registry.NewServices(host, nil)}
-	return registry.NewClient(registry.Options{Transport: transport}).Origin(registry.OriginOptions{Services: services})
+	hosts := map[svchost.Hostname]map[string]string{host: nil}
+	return registry.NewClient(registry.Options{Transport: transport}).Origin(registry.OriginOptions{Hosts: hosts})
 }

@@ -12,10 +12,10 @@ import (
 	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
-	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/upstream"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -30,8 +30,7 @@ type profile struct {
 	config *cliconfig.Config
 	cache  *cache.Cache
 	client *registry.Client
-	// direct is where the providers of a direct rule come from: the origins, or
-	// a tfcache server. origins is always the origins, for their other services.
+	// These are in front of the [upstream.Sources] of the same names.
 	direct, origins *cache.View
 
 	mu      sync.Mutex
@@ -57,25 +56,14 @@ func (s *Session) profile(ctx context.Context, env client.Env, dir string) (*pro
 		for _, warning := range config.Warnings() {
 			s.once.Warn(warning)
 		}
-		blocks := map[svchost.Hostname]registry.Services{}
-		for host, urls := range config.Hosts() {
-			blocks[host] = registry.NewServices(host, urls)
-		}
-		p := &profile{config: config, cache: o.Cache, mirrors: map[string]*cache.View{}}
-		p.client = registry.NewClient(registry.Options{
-			Transport: o.Transport, Token: config.Token, NetrcFile: netrcFile(o.Client, env), UserAgent: o.UserAgent, Log: o.Log,
+		sources := upstream.New(config, upstream.Options{
+			Client: registry.Options{Transport: o.Transport, NetrcFile: netrcFile(o.Client, env), UserAgent: o.UserAgent, Log: o.Log},
+			Server: o.Server, ServerOnly: o.ServerOnly,
 		})
-		origin := p.client.Origin(registry.OriginOptions{Services: blocks})
-		p.origins = o.Cache.From(origin)
-		switch {
-		case o.Server == nil:
-			p.direct = p.origins
-		case o.ServerOnly:
-			p.direct = o.Cache.From(p.client.Server(o.Server))
-		default:
-			p.direct = o.Cache.From(p.client.Server(o.Server).Or(origin))
-		}
-		return p, nil
+		return &profile{
+			config: config, cache: o.Cache, client: sources.Client,
+			direct: o.Cache.From(sources.Direct), origins: o.Cache.From(sources.Origins), mirrors: map[string]*cache.View{},
+		}, nil
 	})
 }
 

@@ -1,0 +1,61 @@
+// Package upstream turns a user's CLI config into the places that packages are
+// fetched from, with that user's credentials.
+package upstream
+
+import (
+	"net/url"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Options are what the CLI config does not say.
+type Options struct {
+	// Client's Token is the CLI config's.
+	Client registry.Options
+	// Server is a tfcache server that stands in for the origins. Unless
+	// ServerOnly is set, they are asked when it is down.
+	Server     *url.URL
+	ServerOnly bool
+}
+
+// Sources share one client's connections.
+type Sources struct {
+	Client *registry.Client
+	// Direct is where the providers of a direct rule come from: the origins, or
+	// the server. Origins is always the origins.
+	Direct, Origins cache.Source
+
+	config *cliconfig.Config
+}
+
+// New makes no request.
+func New(config *cliconfig.Config, options Options) Sources {
+	options.Client.Token = config.Token
+	client := registry.NewClient(options.Client)
+	origins := client.Origin(registry.OriginOptions{Hosts: config.Hosts()})
+	s := Sources{Client: client, Direct: origins, Origins: origins, config: config}
+	switch {
+	case options.Server == nil:
+	case options.ServerOnly:
+		s.Direct = client.Server(options.Server)
+	default:
+		s.Direct = client.Server(options.Server).Or(origins)
+	}
+	return s
+}
+
+// All lists the sources that a cached provider may have come from. The direct
+// one is among them even if the config's rules now lead elsewhere.
+func (s Sources) All(provider tfaddr.Provider) []cache.Source {
+	all := []cache.Source{s.Direct}
+	for _, method := range s.config.Methods(provider) {
+		if method.Kind == cliconfig.NetworkMirror {
+			all = append(all, s.Client.Mirror(method.URL))
+		}
+	}
+	return all
+}
