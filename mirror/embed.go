@@ -12,91 +12,64 @@ import (
 	"sync"
 	"time"
 
-	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/embedded"
 	"github.com/tfcache/tfcache/mirror/internal/certs"
 	"github.com/tfcache/tfcache/registry"
 )
 
-// Embedding is what the runner's server offers. Its types are internal: other
-// programs use [Serve].
-type Embedding struct {
-	// Views says where a provider comes from.
-	Views func(tfaddr.Provider) (*cache.View, error)
-	// Choose says how to judge a package, and which of its builds to take. It may be nil.
-	Choose func(registry.Package) cache.Choice
-	// Modules is where registries' modules come from. If nil, none is offered.
-	Modules *cache.View
-	// Env is git's environment, for the modules that are in git.
-	Env []string
-	// Platform is the client's, which the mirror protocol does not send. The
-	// default is this program's.
-	Platform registry.Platform
-	// TLS serves HTTPS, as a network mirror must, with a certificate made for the occasion.
-	TLS bool
-	// Log is told, once, the cause of each failure: clients print only a status.
-	Log *zap.Logger
-}
-
-// Embedded is a server on loopback, behind a path that nobody can guess.
-type Embedded struct {
-	base        string
-	certificate []byte
-	server      *http.Server
-	log         *zap.Logger
-	reported    sync.Map // of error texts
-}
-
-// Embed starts a server for the runner's own clients.
-func Embed(embedding Embedding) (*Embedded, error) {
+// Embed starts a server for the runner's own clients. Its argument cannot be
+// made outside tfcache: other programs use [Serve].
+func Embed(options embedded.Options) (embedded.Server, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on loopback for the client: %w", err)
+		return embedded.Server{}, fmt.Errorf("cannot listen on loopback for the client: %w", err)
 	}
+	var server embedded.Server
 	scheme, prefix := "http", "/"+rand.Text()
-	e := &Embedded{log: cmp.Or(embedding.Log, zap.NewNop())}
-	if embedding.TLS {
+	if options.TLS {
 		certificate, err := certs.New(nil, time.Now())
 		if err != nil {
-			return nil, errors.Join(err, listener.Close())
+			return embedded.Server{}, errors.Join(err, listener.Close())
 		}
-		scheme, e.certificate = "https", certs.PEM(certificate)
+		scheme, server.CertificatePEM = "https", certs.PEM(certificate)
 		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{*certificate}})
 	}
-	e.base = scheme + "://" + listener.Addr().String() + prefix
-
-	p := &protocols{
-		views: embedding.Views, choose: embedding.Choose, status: embeddedStatus,
-		platform:    cmp.Or(embedding.Platform, registry.ThisPlatform()),
-		moduleViews: embedding.moduleViews, gitEnv: embedding.Env,
-	}
-	if p.choose == nil {
-		p.choose = defaultChoice
-	}
 	router := newRouter()
-	p.route(router)
-	routes := http.StripPrefix(prefix, router)
-	e.server = newHTTPServer(e.log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	embeddedProtocols(options).route(router)
+	routes, causes := http.StripPrefix(prefix, router), &causeLog{log: cmp.Or(options.Log, zap.NewNop())}
+	web := newHTTPServer(causes.log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if path := r.URL.Path; subtle.ConstantTimeCompare([]byte(path[:min(len(path), len(prefix))]), []byte(prefix)) != 1 {
 			http.NotFound(w, r)
 			return
 		}
 		x := &exchange{ResponseWriter: w}
 		routes.ServeHTTP(x, r)
-		e.report(x)
+		causes.report(x)
 	}))
-	go func() { _ = e.server.Serve(listener) }() // it ends only at Close
-	return e, nil
+	go func() { _ = web.Serve(listener) }() // it ends only at Close
+	server.Closer, server.Base = web, scheme+"://"+listener.Addr().String()+prefix
+	return server, nil
 }
 
-func (e Embedding) moduleViews(host svchost.Hostname) (*cache.View, error) {
-	if e.Modules == nil {
-		return nil, unserved(host)
+func embeddedProtocols(options embedded.Options) *protocols {
+	p := &protocols{
+		views: options.Views, choose: options.Choose, status: embeddedStatus,
+		platform: cmp.Or(options.Platform, registry.ThisPlatform()), gitEnv: options.Env,
+		moduleViews: func(host svchost.Hostname) (*cache.View, error) {
+			if options.Modules == nil {
+				return nil, unserved(host)
+			}
+			return options.Modules, nil
+		},
 	}
-	return e.Modules, nil
+	if p.choose == nil {
+		p.choose = defaultChoice
+	}
+	return p
 }
 
 func defaultChoice(registry.Package) cache.Choice { return cache.Choice{} }
@@ -112,34 +85,21 @@ func embeddedStatus(err error) int {
 	return statusOf(err)
 }
 
+// causeLog logs the cause of each failure once: clients print only a status.
+type causeLog struct {
+	log      *zap.Logger
+	reported sync.Map // of error texts
+}
+
 // report runs before the reply leaves the server's buffer, so the cause is
 // logged ahead of the client's own message.
-func (e *Embedded) report(x *exchange) {
+func (c *causeLog) report(x *exchange) {
 	if x.err == nil || x.status == statusCallerLeft {
 		return
 	}
 	if errors.Is(x.err, registry.ErrNotFound) { // the client says that well itself
-		e.log.Debug(x.err.Error())
-	} else if _, said := e.reported.LoadOrStore(x.err.Error(), nil); !said {
-		e.log.Error(x.err.Error())
+		c.log.Debug(x.err.Error())
+	} else if _, said := c.reported.LoadOrStore(x.err.Error(), nil); !said {
+		c.log.Error(x.err.Error())
 	}
 }
-
-// ProvidersURL is a host block's "providers.v1" for host.
-func (e *Embedded) ProvidersURL(host svchost.Hostname) string {
-	return e.base + "/v1/providers/" + host.String() + "/"
-}
-
-// ModulesURL is a host block's "modules.v1" for host.
-func (e *Embedded) ModulesURL(host svchost.Hostname) string {
-	return e.base + "/v1/modules/" + host.String() + "/"
-}
-
-// MirrorURL is a network_mirror block's "url".
-func (e *Embedded) MirrorURL() string { return e.base + "/v1/mirror/" }
-
-// CertificatePEM is what a client must trust, or nil without TLS.
-func (e *Embedded) CertificatePEM() []byte { return e.certificate }
-
-// Close stops the server at once.
-func (e *Embedded) Close() error { return e.server.Close() }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/embedded"
 	"github.com/tfcache/tfcache/mirror"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
@@ -33,7 +34,7 @@ type gateway struct {
 	certificates    []byte
 	keepPluginCache bool
 
-	servers []*mirror.Embedded
+	servers []embedded.Server
 	dir     string   // for the files that the client reads
 	asked   sync.Map // of the providers that the client asked for
 }
@@ -158,13 +159,13 @@ func (g *gateway) serveMirror(view *cache.View) (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.certificates = append(g.certificates, server.CertificatePEM()...)
+	g.certificates = append(g.certificates, server.CertificatePEM...)
 	return url.Parse(server.MirrorURL())
 }
 
-func (g *gateway) serve(view *cache.View, tls bool) (*mirror.Embedded, error) {
+func (g *gateway) serve(view *cache.View, tls bool) (embedded.Server, error) {
 	lock, policy := g.lock, g.client.Policy(g.call.Env)
-	server, err := mirror.Embed(mirror.Embedding{
+	server, err := mirror.Embed(embedded.Options{
 		Views: func(provider tfaddr.Provider) (*cache.View, error) {
 			g.asked.Store(provider, nil)
 			return view, nil
