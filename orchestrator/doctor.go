@@ -6,16 +6,25 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/orchestrator/internal/doctor"
+	"github.com/tfcache/tfcache/orchestrator/internal/install"
+)
+
+// Level says how much a [Finding] matters.
+type Level string
+
+// The levels.
+const (
+	LevelOK      Level = "ok"
+	LevelWarning Level = "warning" // tfcache works, but not as well as it could
+	LevelProblem Level = "problem" // something will fail
 )
 
 // Finding is the result of one of [Doctor]'s checks.
 type Finding struct {
-	Check string `json:"check"`
-	// Level is "ok", "warning" (it works, but not as well as it could) or
-	// "problem" (something will fail).
-	Level  string `json:"level"`
+	Check  string `json:"check"`
+	Level  Level  `json:"level"`
 	Detail string `json:"detail"`
-	// Remedy is empty if the level is "ok".
+	// Remedy is empty at LevelOK.
 	Remedy string `json:"remedy,omitempty"`
 }
 
@@ -27,10 +36,10 @@ func Doctor(ctx context.Context, options Options) (findings []Finding, err error
 		return nil, err
 	}
 	for _, f := range doctor.Examine(ctx, doctor.Options{
-		Dir: o.Dir, CacheDir: o.CacheDir, ClientPath: o.ClientPath, Link: o.Link, Env: o.Env,
+		Dir: o.Dir, CacheDir: o.CacheDir, ClientPath: o.ClientPath, Link: install.Link(o.Link), Env: o.Env,
 		Storage: o.Storage, Server: o.Server, Offline: o.Offline, Transport: http.DefaultTransport, Now: time.Now(),
 	}) {
-		findings = append(findings, Finding{f.Check, string(f.Level), f.Detail, f.Remedy})
+		findings = append(findings, Finding{f.Check, Level(f.Level), f.Detail, f.Remedy})
 	}
 	return findings, ctx.Err()
 }

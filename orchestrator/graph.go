@@ -2,6 +2,7 @@ package orchestrator
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
@@ -9,10 +10,21 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 )
 
-// Graph prints the units, their order and the reasons for both, as "text",
-// "json", "dot" or "mermaid". A cycle is an error, which comes after the graph.
-// It needs no cache, and with no client it reads files as OpenTofu does.
-func Graph(ctx context.Context, options Options, format string) error {
+// GraphFormat is the form in which [Graph] prints. The zero value is GraphText.
+type GraphFormat string
+
+// The forms.
+const (
+	GraphText    GraphFormat = "text"
+	GraphJSON    GraphFormat = "json"
+	GraphDOT     GraphFormat = "dot"
+	GraphMermaid GraphFormat = "mermaid"
+)
+
+// Graph prints the units, their order and the reasons for both. A cycle is an
+// error, which comes after the graph. It needs no cache, and with no client it
+// reads files as OpenTofu does.
+func Graph(ctx context.Context, options Options, format GraphFormat) error {
 	o, err := options.withDefaults()
 	if err != nil {
 		return err
@@ -32,7 +44,7 @@ func Graph(ctx context.Context, options Options, format string) error {
 		}
 	}
 	units := estate.UnitsOf(targets)
-	text, err := report.Graph(e, units, format)
+	text, err := format.draw(report.NewGraph(e, units))
 	if err != nil {
 		return err
 	}
@@ -44,4 +56,18 @@ func Graph(ctx context.Context, options Options, format string) error {
 		return cycle
 	}
 	return err
+}
+
+func (f GraphFormat) draw(graph report.Graph) ([]byte, error) {
+	switch f {
+	case "", GraphText:
+		return graph.Text(), nil
+	case GraphJSON:
+		return graph.JSON()
+	case GraphDOT:
+		return graph.DOT(), nil
+	case GraphMermaid:
+		return graph.Mermaid(), nil
+	}
+	return nil, fmt.Errorf("there is no graph format %q; use text, json, dot or mermaid", f)
 }

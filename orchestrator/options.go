@@ -46,10 +46,8 @@ type Options struct {
 	ClientPath string
 	// Parallelism is how many clients run at once. Default: twice the processors, and at least 4.
 	Parallelism int
-	// Route is how the client reaches the cache: "registry" (the default) or "mirror".
-	Route string
-	// Link is how units get their providers: "auto" (the default), "symlink" or "copy".
-	Link string
+	Route       Route
+	Link        Link
 	// OrdinaryInit turns the fast init off.
 	OrdinaryInit bool
 

@@ -27,7 +27,9 @@ type shimSettings struct {
 	MaxSize                           int64
 	Offline, ServerOnly, OrdinaryInit bool
 	Server                            string
-	Route, Link, UserAgent            string
+	Route                             Route
+	Link                              Link
+	UserAgent                         string
 	Started                           time.Time
 }
 

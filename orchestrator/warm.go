@@ -56,11 +56,11 @@ type WarmedPackage struct {
 // WarmedModule is one module's package.
 type WarmedModule struct {
 	// Address is a registry's, or a source with no credential in it.
-	Address string `json:"address"`
+	Address string
 	// Version is empty unless the module is from a registry.
-	Version string          `json:"version,omitempty"`
-	Digest  registry.Digest `json:"digest"`
-	Size    int64           `json:"size"`
+	Version string
+	Digest  registry.Digest
+	Size    int64
 }
 
 // Warm fills the cache ahead of need, and changes nothing in any unit. One

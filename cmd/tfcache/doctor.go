@@ -33,7 +33,7 @@ has a remedy. Exit 1 if any is a problem; warnings alone give 0.`,
 		}
 		var rows [][]string
 		for _, f := range findings {
-			if rows = append(rows, []string{f.Level, f.Check, usertext.Printable(f.Detail)}); f.Remedy != "" {
+			if rows = append(rows, []string{string(f.Level), f.Check, usertext.Printable(f.Detail)}); f.Remedy != "" {
 				rows = append(rows, []string{"", "", "remedy: " + usertext.Printable(f.Remedy)})
 			}
 		}
@@ -42,7 +42,7 @@ has a remedy. Exit 1 if any is a problem; warnings alone give 0.`,
 		} else {
 			err = printTable(cmd.OutOrStdout(), rows)
 		}
-		if slices.ContainsFunc(findings, func(f orchestrator.Finding) bool { return f.Level == "problem" }) {
+		if slices.ContainsFunc(findings, func(f orchestrator.Finding) bool { return f.Level == orchestrator.LevelProblem }) {
 			return exitWith(1, err)
 		}
 		return err

@@ -13,15 +13,17 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/tfcache/tfcache/internal/settings"
+	"github.com/tfcache/tfcache/orchestrator"
 )
 
 // globals holds the flags that every command takes.
 type globals struct {
-	cacheDir, tfPath, link string
-	parallelism            int
-	offline                bool
-	serverText             string
-	logLevel, logFormat    string
+	cacheDir, tfPath    string
+	link                orchestrator.Link
+	parallelism         int
+	offline             bool
+	serverText          string
+	logLevel, logFormat string
 
 	// Set before a command runs.
 	sources *settings.Sources
@@ -35,7 +37,7 @@ func (g *globals) bind(flags *pflag.FlagSet) {
 	flags.IntVar(&g.parallelism, "parallelism", 0, "how many clients run at once (default: twice the processors, and at least 4)")
 	flags.StringVar(&g.serverText, "server", "", "the `URL` of a tfcache server")
 	flags.BoolVar(&g.offline, "offline", false, "make no request: use only what is cached")
-	flags.Var(settings.Choice(&g.link, "auto", "symlink", "copy"), "link", "how a provider reaches a unit; auto copies where it cannot link")
+	flags.Var(settings.Choice(&g.link, orchestrator.LinkAuto, orchestrator.LinkSymlink, orchestrator.LinkCopy), "link", "how a provider reaches a unit; auto copies where it cannot link")
 	flags.Var(settings.Choice(&g.logLevel, "info", "debug", "warn", "error"), "log-level", "the least level that is logged")
 	flags.Var(settings.Choice(&g.logFormat, "text", "json"), "log-format", "the form of log lines")
 	flags.String(settings.ConfigFlag, "", "an HCL `file` of settings: a path, or a git, https or S3 address")

@@ -9,7 +9,7 @@ import (
 
 func newGraph(g *globals) *cobra.Command {
 	var shared runnerFlags
-	var format string
+	var format orchestrator.GraphFormat
 	var asJSON, typedFormat bool
 	cmd := &cobra.Command{
 		Use:   "graph",
@@ -28,13 +28,13 @@ after the graph, and gives exit code 1.`,
 				return err
 			}
 			if asJSON && !typedFormat {
-				format = "json"
+				format = orchestrator.GraphJSON
 			}
 			return orchestrator.Graph(cmd.Context(), options, format)
 		},
 	}
 	shared.bindUnits(cmd.Flags())
-	cmd.Flags().Var(settings.Choice(&format, "text", "json", "dot", "mermaid"), "format", "the form of the graph")
+	cmd.Flags().Var(settings.Choice(&format, orchestrator.GraphText, orchestrator.GraphJSON, orchestrator.GraphDOT, orchestrator.GraphMermaid), "format", "the form of the graph")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -33,7 +33,7 @@ func (r *runnerFlags) bindSources(flags *pflag.FlagSet) {
 // bindInit adds the flags that say how a unit is initialised.
 func (r *runnerFlags) bindInit(flags *pflag.FlagSet) {
 	r.inits = true
-	flags.Var(settings.Choice(&r.given.Route, "registry", "mirror"), "route", "how the client reaches the cache; mirror gives lock files for one platform")
+	flags.Var(settings.Choice(&r.given.Route, orchestrator.RouteRegistry, orchestrator.RouteMirror), "route", "how the client reaches the cache; mirror gives lock files for one platform")
 	flags.BoolVar(&r.fastInit, "fast-init", true, "keep the client from unpacking and hashing providers where that changes nothing")
 }
 

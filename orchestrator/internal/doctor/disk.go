@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/install"
 	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 )
 
@@ -119,7 +120,7 @@ func (e *examination) checkLinks(context.Context) {
 	} else {
 		e.ok("%s in %s, none dangling", quantity.Count(links, "provider link"), quantity.Count(len(units), "unit"))
 	}
-	if len(units) > 0 && e.Link != "copy" {
+	if len(units) > 0 && e.Link != install.LinkCopy {
 		e.checkLinking(units[0])
 	}
 }
@@ -150,7 +151,7 @@ func (e *examination) checkLinking(unit string) {
 	defer os.RemoveAll(probe)
 	if err := os.Symlink(e.CacheDir, filepath.Join(probe, "link")); err != nil {
 		level, remedy := Warning, "keep the estate on a file system that has symbolic links, or use --link copy"
-		if e.Link == "symlink" {
+		if e.Link == install.LinkSymlink {
 			level = Problem
 		}
 		if runtime.GOOS == "windows" {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/install"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -40,7 +41,7 @@ type Finding struct {
 // Options describes the machine and settings to examine.
 type Options struct {
 	Dir, CacheDir, ClientPath string
-	Link                      string
+	Link                      install.Link
 	Env                       []string
 	Storage                   storage.S3Options
 	Server                    *url.URL

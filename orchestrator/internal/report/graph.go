@@ -12,8 +12,8 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
-// graph is an estate as it is shown. Its fields are the JSON format.
-type graph struct {
+// Graph is an estate as it is shown. Its fields are the JSON format.
+type Graph struct {
 	Root    string       `json:"root"`
 	Units   []graphUnit  `json:"units"`
 	LeftOut []leftFolder `json:"left_out"`
@@ -44,9 +44,9 @@ type leftFolder struct {
 	Why  string `json:"why"`
 }
 
-// Graph shows the chosen units of an estate as text, json, dot or mermaid.
-func Graph(e *estate.Estate, chosen []*estate.Unit, format string) ([]byte, error) {
-	g := graph{Root: e.Root, Units: []graphUnit{}, LeftOut: []leftFolder{}}
+// NewGraph takes the chosen units of an estate.
+func NewGraph(e *estate.Estate, chosen []*estate.Unit) Graph {
+	g := Graph{Root: e.Root, Units: []graphUnit{}, LeftOut: []leftFolder{}}
 	for _, folder := range e.Folders {
 		switch {
 		case folder.Unit == nil && e.InScope(folder.Name):
@@ -55,18 +55,11 @@ func Graph(e *estate.Estate, chosen []*estate.Unit, format string) ([]byte, erro
 			g.Units, chosen = append(g.Units, showUnit(folder)), chosen[1:]
 		}
 	}
-	switch format {
-	case "", "text":
-		return g.text(), nil
-	case "json":
-		return indented(g)
-	case "dot":
-		return g.dot(), nil
-	case "mermaid":
-		return g.mermaid(), nil
-	}
-	return nil, fmt.Errorf("%q is not one of text, json, dot, mermaid", format)
+	return g
 }
+
+// JSON is for programs.
+func (g Graph) JSON() ([]byte, error) { return indented(g) }
 
 func showUnit(folder *estate.Folder) graphUnit {
 	unit := graphUnit{Name: folder.Name, Why: folder.Why, After: []graphEdge{}, Unresolved: []graphRead{}}
@@ -91,7 +84,8 @@ func (e graphEdge) origin() string {
 	return e.Source
 }
 
-func (g graph) text() []byte {
+// Text is for a terminal.
+func (g Graph) Text() []byte {
 	var out bytes.Buffer
 	line := func(indent, text string) { out.WriteString(indent + usertext.Printable(text) + "\n") }
 	line("", quantity.Count(len(g.Units), "unit")+" in "+g.Root)
@@ -121,7 +115,7 @@ func (g graph) text() []byte {
 }
 
 // remarks are what a drawing cannot show, for its comments.
-func (g graph) remarks() (remarks []string) {
+func (g Graph) remarks() (remarks []string) {
 	for _, unit := range g.Units {
 		remarks = append(remarks, unit.Name+": "+unit.Why)
 		for _, read := range unit.Unresolved {
@@ -134,8 +128,8 @@ func (g graph) remarks() (remarks []string) {
 	return remarks
 }
 
-// dot and mermaid draw an arrow from each unit to those that run after it.
-func (g graph) dot() []byte {
+// DOT draws an arrow from each unit to those that run after it.
+func (g Graph) DOT() []byte {
 	escapes := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 	quote := func(text string) string { return `"` + escapes.Replace(usertext.Printable(text)) + `"` }
 	var out bytes.Buffer
@@ -157,7 +151,8 @@ func (g graph) dot() []byte {
 	return out.Bytes()
 }
 
-func (g graph) mermaid() []byte {
+// Mermaid draws what [Graph.DOT] does.
+func (g Graph) Mermaid() []byte {
 	var out bytes.Buffer
 	out.WriteString("flowchart LR\n")
 	for _, remark := range g.remarks() {
