@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -80,8 +79,5 @@ func printWarmed(out io.Writer, warmed orchestrator.Warmed, asJSON bool) error {
 	if !asJSON {
 		return printTable(out, rows)
 	}
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(document)
+	return printDocument(out, document)
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
@@ -135,50 +134,6 @@ func (r *run) workspaceTargets() ([]*estate.Target, error) {
 // hosted is true of backends whose init must be told a workspace.
 func hosted(unit *estate.Unit) bool { return unit.Backend == "cloud" || unit.Backend == "remote" }
 
-func (j *job) varFileFlags(onlyPresent bool) (flags []string) {
-	for _, file := range j.target.VarFiles {
-		if !onlyPresent || file.Check() == nil {
-			flags = append(flags, "-var-file="+file.Value)
-		}
-	}
-	return flags
-}
-
-// initFlags are what tfcache.hcl adds to an init.
-func (r *run) initFlags(j *job) (flags []string) {
-	if !j.command.Off("backend") && !j.command.is("validate", "test") {
-		for _, setting := range j.target.Unit.BackendConfig {
-			flags = append(flags, "-backend-config="+setting.Value)
-		}
-	} else if !j.command.is("init") && len(j.target.Unit.BackendConfig) > 0 {
-		flags = append(flags, "-backend=false") // these commands need none, and its files may be absent
-	}
-	if r.Client.InitTakesVariables() {
-		flags = append(flags, j.varFileFlags(true)...)
-	}
-	return flags
-}
-
-// call is the user's own command. What tfcache.hcl adds comes before the typed
-// flags, which therefore win.
-func (r *run) call(j *job, flags ...string) client.Call {
-	switch {
-	case j.command.is("init"):
-		flags = append(r.initFlags(j), flags...)
-	case j.command.takesVarFiles(r.Client) && (j.given.file == "" || !j.command.applies()):
-		flags = append(j.varFileFlags(true), flags...)
-	}
-	return client.Call{Dir: j.dir, Env: j.env, Args: slices.Insert(slices.Clone(r.Args), j.command.FlagsAt, flags...)}
-}
-
-// ownCall is a command that the user did not type, and so TF_CLI_ARGS is not for.
-func (j *job) ownCall(args ...string) client.Call {
-	if j.command.Chdir != "" {
-		args = append([]string{"-chdir=" + j.command.Chdir}, args...)
-	}
-	return client.Call{Dir: j.dir, Env: j.env.WithoutArgs(), Args: args}
-}
-
 type launcher func(context.Context, client.Call) (exit int, err error)
 
 func (r *run) direct(ctx context.Context, call client.Call) (int, error) {
@@ -224,46 +179,6 @@ func (r *run) perform(ctx context.Context, j *job) error {
 	}
 }
 
-// prepare initialises a unit if it needs that, and checks the job's workspace.
-// Given one that does not exist, most backends would create it, even in an init.
-func (r *run) prepare(ctx context.Context, j *job) error {
-	workspace := j.env.Get(workspaceVariable)
-	asClient := r.alone && j.target.Workspace == "" && !r.NoDestroy && r.OutDir == ""
-	guarded := j.command.usesWorkspace() && workspace != "" && workspace != "default" && !asClient
-	neutral := j.env
-	if guarded && !hosted(j.target.Unit) {
-		neutral = j.env.With(workspaceVariable, "default")
-	}
-	if !j.unit.prepared {
-		call, aside := r.call(j), j.out.aside()
-		call.Env, call.Stdout, call.Stderr = neutral, aside, aside
-		err := j.phase(ctx, "init", func(ctx context.Context, call client.Call) (int, error) {
-			return r.Installer.Prepare(ctx, call, r.initFlags(j))
-		}, call)
-		if j.out.endAside(err != nil); err != nil {
-			return err
-		}
-		j.unit.prepared = true
-	}
-	if !guarded {
-		return nil
-	}
-	if j.unit.workspaces == nil {
-		list, err := r.ask(ctx, j, neutral, []string{"workspace", "list"})
-		if err != nil {
-			return err
-		}
-		j.unit.workspaces = slices.DeleteFunc(strings.Fields(transcript.Plain(string(list))), func(word string) bool { return word == "*" })
-	}
-	if !slices.Contains(j.unit.workspaces, workspace) {
-		return refusal{
-			fmt.Sprintf("workspace %q does not exist", workspace),
-			"Check the spelling, or create it:\n  " + usertext.ShellLine("tfcache", "run", "--dir", j.target.Unit.Dir, "--filter", ".", "--", "workspace", "new", workspace),
-		}
-	}
-	return nil
-}
-
 // ask runs a command that only reads, and returns its output, which goes in no log.
 func (r *run) ask(ctx context.Context, j *job, env client.Env, words []string, operands ...string) ([]byte, error) {
 	if r.Client.OpenTofu && r.Client.InitTakesVariables() {
@@ -278,25 +193,4 @@ func (r *run) ask(ctx context.Context, j *job, env client.Env, words []string, o
 		return nil, fmt.Errorf("%s %s: %s\n%s", r.Client.Name(), words[0], err.Error(), strings.TrimSpace(transcript.Plain(stderr.String())))
 	}
 	return stdout.Bytes(), nil
-}
-
-// prefetch starts the downloads of the units that are sure to need an init.
-func (r *run) prefetch(ctx context.Context) {
-	var calls []client.Call
-	for _, j := range r.jobs {
-		if j.command.is("init") {
-			calls = append(calls, r.call(j))
-		} else if j.command.usesWorkspace() || j.command.is("validate", "test") {
-			call := j.ownCall("init")
-			if _, data, err := call.Folders(client.Args{}); err == nil && !exists(data) {
-				calls = append(calls, call)
-			}
-		}
-	}
-	r.Installer.Prefetch(ctx, calls)
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
