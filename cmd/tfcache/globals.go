@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -50,9 +49,6 @@ func (g *globals) complete() (err error) {
 	}
 	if g.parallelism < 0 {
 		return fmt.Errorf("--parallelism %d is below zero; give 1 or more", g.parallelism)
-	}
-	if g.parallelism == 0 {
-		g.parallelism = max(4, 2*runtime.GOMAXPROCS(0))
 	}
 	if g.server, err = parseServer(g.serverText); err != nil {
 		return err

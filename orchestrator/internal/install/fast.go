@@ -17,7 +17,6 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/process"
-	"github.com/tfcache/tfcache/registry"
 )
 
 const reattachVariable = "TF_REATTACH_PROVIDERS"
@@ -109,7 +108,7 @@ func (a *attempt) eligible() error {
 		switch _, err := a.profile.sources(a.config, provider); {
 		case err != nil:
 			return doubt(err.Error())
-		case a.client.OpenTofu && provider.Hostname == registry.TerraformHost && provider.Namespace == "hashicorp":
+		case a.client.OpenTofu && lockfile.Inherited(provider):
 			return doubtf("OpenTofu may move %s to its own registry", provider)
 		case !locked && a.readOnly():
 			return doubtf("the lock file is read-only, and lacks %s", provider)

@@ -110,10 +110,9 @@ func (g *gateway) otherServices(ctx context.Context, host svchost.Hostname) map[
 		return services
 	}
 	public := host == registry.OpenTofuHost || host == registry.TerraformHost
-	hosted := func(backend string) bool { return backend == "cloud" || backend == "remote" }
 	backend := g.needs.Root.Backend
 	unsure := len(g.needs.Root.Doubts) > 0 || g.args.Has("from-module")
-	if mayHostState := unsure || backend != nil && hosted(backend.Type) || hosted(g.savedBackend()); public || !mayHostState {
+	if mayHostState := unsure || backend != nil && tfconfig.Hosted(backend.Type) || tfconfig.Hosted(g.savedBackend()); public || !mayHostState {
 		return services
 	}
 	found, _ := g.profile.origins.Services(ctx, host) // without it, the client says what the host lacks

@@ -67,6 +67,12 @@ func (f File) Providers() []tfaddr.Provider {
 	return slices.SortedFunc(maps.Keys(f), CompareProviders)
 }
 
+// Inherited reports whether OpenTofu takes this provider, in a lock file that
+// Terraform wrote, for its own build of the same one.
+func Inherited(provider tfaddr.Provider) bool {
+	return provider.Hostname == registry.TerraformHost && provider.Namespace == "hashicorp"
+}
+
 // CompareProviders orders addresses by host, namespace and type.
 func CompareProviders(a, b tfaddr.Provider) int {
 	switch {

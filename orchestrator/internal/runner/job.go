@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
@@ -91,7 +92,7 @@ func (r *run) makeJobs() error {
 		if !r.command.usesWorkspace() {
 			j.result.Name, j.result.Workspace = target.Unit.Name, ""
 		}
-		if target.Workspace != "" && (r.command.usesWorkspace() || r.command.is("init") && hosted(target.Unit) && j.env.Get(workspaceVariable) == "") {
+		if target.Workspace != "" && (r.command.usesWorkspace() || r.command.is("init") && tfconfig.Hosted(target.Unit.Backend) && j.env.Get(workspaceVariable) == "") {
 			j.env = j.env.With(workspaceVariable, target.Workspace)
 		}
 		if !r.alone {
@@ -130,9 +131,6 @@ func (r *run) workspaceTargets() ([]*estate.Target, error) {
 	}
 	return targets, nil
 }
-
-// hosted is true of backends whose init must be told a workspace.
-func hosted(unit *estate.Unit) bool { return unit.Backend == "cloud" || unit.Backend == "remote" }
 
 type launcher func(context.Context, client.Call) (exit int, err error)
 

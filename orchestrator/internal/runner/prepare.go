@@ -9,6 +9,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
@@ -19,7 +20,7 @@ func (r *run) prepare(ctx context.Context, j *job) error {
 	asClient := r.alone && j.target.Workspace == "" && !r.NoDestroy && r.OutDir == ""
 	guarded := j.command.usesWorkspace() && workspace != "" && workspace != "default" && !asClient
 	neutral := j.env
-	if guarded && !hosted(j.target.Unit) {
+	if guarded && !tfconfig.Hosted(j.target.Unit.Backend) {
 		neutral = j.env.With(workspaceVariable, "default")
 	}
 	if !j.unit.prepared {

@@ -113,18 +113,12 @@ func (v *Survey) take(ctx context.Context) (err error) {
 	return v.getModules(ctx)
 }
 
-// Inherited reports whether OpenTofu takes this provider, in a lock file that
-// Terraform wrote, for its own build of the same one.
-func Inherited(provider tfaddr.Provider) bool {
-	return provider.Hostname == registry.TerraformHost && provider.Namespace == "hashicorp"
-}
-
 // adopt copies inherited entries without their hashes, as the builds differ.
 func adopt(lock lockfile.File) {
 	for _, provider := range lock.Providers() {
 		own := provider
 		own.Hostname = registry.OpenTofuHost
-		if _, locked := lock[own]; Inherited(provider) && !locked {
+		if _, locked := lock[own]; lockfile.Inherited(provider) && !locked {
 			lock[own] = lockfile.Entry{Version: lock[provider].Version, Constraints: lock[provider].Constraints}
 		}
 	}

@@ -102,16 +102,17 @@ type Backend struct {
 	Position Position
 }
 
+// Hosted reports whether a type of backend is a service that its host's discovery
+// document names, and that must be told a workspace at init.
+func Hosted(backendType string) bool { return backendType == "cloud" || backendType == "remote" }
+
 // RemoteState is a terraform_remote_state data source.
 type RemoteState struct {
 	Name string
 	// Backend is empty if it is computed.
-	Backend string
-	Config  Settings
-	// Workspace is empty if it is absent or computed.
-	Workspace         string
-	ComputedWorkspace bool
-	Position          Position
+	Backend  string
+	Config   Settings
+	Position Position
 }
 
 // Call is a module block, or the module of a test's run block.

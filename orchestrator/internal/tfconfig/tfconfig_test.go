@@ -176,10 +176,10 @@ terraform {
 				Literal: map[string]string{"organization": "acme", "workspaces.name": "w"}, Computed: []string{"hostname"},
 			}},
 			RemoteStates: []RemoteState{
-				{Name: "net", Backend: "local", ComputedWorkspace: true, Config: Settings{
+				{Name: "net", Backend: "local", Config: Settings{
 					Literal: map[string]string{"path": "./../net/terraform.tfstate", "lock": "true"}, Computed: []string{"key"},
 				}},
-				{Name: "other", Backend: "s3", Workspace: "blue", Config: Settings{Opaque: true}},
+				{Name: "other", Backend: "s3", Config: Settings{Opaque: true}},
 			},
 		}
 		if diff := cmp.Diff(want, module, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(Position{}),

@@ -136,7 +136,7 @@ func (l *List) AddUnit(unit *survey.Survey) error {
 	}
 	for provider, entry := range unit.Lock {
 		_, required := unit.Providers[provider]
-		if w := lockedWant(provider, entry, unit.Resolver); required || !l.Client.OpenTofu || !survey.Inherited(provider) {
+		if w := lockedWant(provider, entry, unit.Resolver); required || !l.Client.OpenTofu || !lockfile.Inherited(provider) {
 			w.optional = !required && len(unit.Doubts) == 0
 			l.add(w)
 		}
