@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"os/exec"
 	"path"
@@ -118,7 +117,13 @@ func (e *Estate) AffectedBy(files []string) map[*Unit]bool {
 			add(units)
 		}
 	}
-	maps.Copy(affected, e.reach(slices.Collect(maps.Keys(affected)), true))
+	var changed []*Target
+	for unit := range affected {
+		changed = append(changed, unit.Targets...)
+	}
+	for dependent := range e.reach(changed, true) {
+		affected[dependent.Unit] = true
+	}
 	return affected
 }
 

@@ -138,7 +138,7 @@ func (d describer) addInputs(target *Target, block *unitBlock, scope *hcl.EvalCo
 func (d describer) addPatterns(unit *Unit, block *unitBlock, scope *hcl.EvalContext) error {
 	err := d.eachUnit(block.keys[keyAfter], scope, func(other *Unit, only bool, at string) {
 		if other != unit || only { // a glob may cover the unit itself
-			unit.addEdge(Edge{To: other, Source: at})
+			unit.addEdge(Edge{To: other, Source: at}, "")
 		}
 	})
 	if err != nil {

@@ -3,6 +3,7 @@ package estate
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -51,13 +52,8 @@ func (e *Estate) evaluateFilter(expression string, into map[*Target]bool) error 
 		into[target] = into[target] || !withoutItself
 	}
 	for backwards, asked := range map[bool]bool{true: dependents, false: dependencies} {
-		if !asked {
-			continue
-		}
-		for unit := range e.reach(UnitsOf(targets), backwards) {
-			for _, target := range unit.Targets {
-				into[target] = true
-			}
+		if asked {
+			maps.Copy(into, e.reach(targets, backwards))
 		}
 	}
 	return nil

@@ -29,15 +29,22 @@ type location struct{ backend, store, key string }
 
 func (l location) String() string { return l.backend + " state " + path.Join(l.store, l.key) }
 
+// state is the one that a unit keeps for a workspace.
+type state struct {
+	unit      *Unit
+	workspace string
+	at        location
+}
+
 // inferEdges makes each unit follow those whose state it reads.
 func (e *Estate) inferEdges() {
-	owners := map[location][]*Unit{}
+	owners := map[location][]state{}
 	for _, unit := range e.Units {
-		for _, at := range e.stateLocations(unit) {
-			if others := owners[at]; len(others) > 0 && others[0] != unit {
-				unit.Twin = others[0]
+		for _, kept := range e.states(unit) {
+			if others := owners[kept.at]; len(others) > 0 && others[0].unit != unit {
+				unit.Twin = others[0].unit
 			}
-			owners[at] = append(owners[at], unit)
+			owners[kept.at] = append(owners[kept.at], kept)
 		}
 	}
 	for _, unit := range e.Units {
@@ -51,7 +58,7 @@ func (e *Estate) inferEdges() {
 	}
 }
 
-func (e *Estate) trace(unit *Unit, moduleDir string, read tfconfig.RemoteState, owners map[location][]*Unit) {
+func (e *Estate) trace(unit *Unit, moduleDir string, read tfconfig.RemoteState, owners map[location][]state) {
 	source := fmt.Sprintf("%s:%d", e.name(read.Position.File), read.Position.Line)
 	// Whichever workspace is read, the unit is the one whose default state is there.
 	at, why := e.locate(read.Backend, read.Config, unit.Dir, "default")
@@ -69,14 +76,18 @@ func (e *Estate) trace(unit *Unit, moduleDir string, read tfconfig.RemoteState, 
 		return
 	}
 	for _, owner := range owners[at] {
-		if owner != unit && !unit.notAfter[owner] {
-			unit.addEdge(Edge{To: owner, Source: source, Inferred: true})
+		workspace := read.Workspace
+		if owner.workspace != "default" {
+			workspace = owner.workspace // the address is that workspace's own
+		}
+		if owner.unit != unit && !unit.notAfter[owner.unit] {
+			unit.addEdge(Edge{To: owner.unit, Source: source, Inferred: true}, workspace)
 		}
 	}
 }
 
-// stateLocations lists where a unit's states are, as far as that is literal.
-func (e *Estate) stateLocations(unit *Unit) (locations []location) {
+// states lists a unit's states, as far as their places are literal.
+func (e *Estate) states(unit *Unit) (states []state) {
 	settings := tfconfig.Settings{Literal: map[string]string{}}
 	if backend := unit.module.Backend; backend != nil {
 		maps.Copy(settings.Literal, backend.Settings.Literal)
@@ -96,10 +107,10 @@ func (e *Estate) stateLocations(unit *Unit) (locations []location) {
 	}
 	for _, workspace := range workspaces {
 		if at, why := e.locate(cmp.Or(unit.Backend, "local"), settings, unit.Dir, workspace); why == "" {
-			locations = append(locations, at)
+			states = append(states, state{unit, workspace, at})
 		}
 	}
-	return locations
+	return states
 }
 
 // settings reads the strings of a -backend-config value. The client reports a

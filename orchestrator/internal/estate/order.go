@@ -6,23 +6,6 @@ import (
 	"strings"
 )
 
-// Edge says that a unit runs after another.
-type Edge struct {
-	To *Unit
-	// Source is the file and line that it comes from.
-	Source string
-	// Inferred is set for a terraform_remote_state, and not for an after.
-	Inferred bool
-}
-
-// addEdge keeps the first edge to each unit.
-func (u *Unit) addEdge(edge Edge) {
-	at, known := slices.BinarySearchFunc(u.After, edge, func(a, b Edge) int { return strings.Compare(a.To.Name, b.To.Name) })
-	if !known {
-		u.After = slices.Insert(u.After, at, edge)
-	}
-}
-
 // Order holds the units that each unit runs after. It has no cycle.
 type Order map[*Unit][]*Unit
 
@@ -168,28 +151,4 @@ func (o Order) Reversed() Order {
 		slices.SortFunc(before, func(a, b *Unit) int { return strings.Compare(a.Name, b.Name) })
 	}
 	return reversed
-}
-
-// reach returns the units that any number of edges, but at least one, lead to
-// from units. Backwards, those are their dependents.
-func (e *Estate) reach(units []*Unit, backwards bool) map[*Unit]bool {
-	next := map[*Unit][]*Unit{}
-	for _, unit := range e.Units {
-		for _, edge := range unit.After {
-			if backwards {
-				next[edge.To] = append(next[edge.To], unit)
-			} else {
-				next[unit] = append(next[unit], edge.To)
-			}
-		}
-	}
-	reached := map[*Unit]bool{}
-	for queue := slices.Clone(units); len(queue) > 0; queue = queue[1:] {
-		for _, other := range next[queue[0]] {
-			if !reached[other] {
-				reached[other], queue = true, append(queue, other)
-			}
-		}
-	}
-	return reached
 }

@@ -159,6 +159,31 @@ func TestFilter(t *testing.T) {
 	}
 }
 
+func TestFiltersFollowTheWorkspaceThatIsRead(t *testing.T) {
+	reader := func(arguments string) string {
+		return backend + "data \"terraform_remote_state\" \"net\" {\n backend = \"local\"\n" + arguments + "\n}\n"
+	}
+	const path = `config = { path = "../net/terraform.tfstate" }`
+	e := files{
+		FileName: `unit "{net,same,plain,fixed,direct,later}" { workspaces = ["default", "dev"] }
+unit "{later,single}" { after = ["net"] }`,
+		"net/main.tf": backend, "later/main.tf": backend, "single/main.tf": backend,
+		"same/main.tf":   reader("workspace = terraform.workspace\n" + path),
+		"plain/main.tf":  reader(path),
+		"fixed/main.tf":  reader("workspace = \"dev\"\n" + path),
+		"direct/main.tf": reader(`config = { path = "../net/terraform.tfstate.d/dev/terraform.tfstate" }`),
+	}.load(t, ".")
+	for filter, want := range map[string]string{
+		"...^net@default": "later@default plain@default plain@dev same@default single",
+		"...^net@dev":     "direct@default direct@dev fixed@default fixed@dev later@dev same@dev single",
+		"same@dev...":     "net@dev same@dev",
+	} {
+		if targets, err := e.Filter([]string{filter}); names(targets) != want {
+			t.Errorf("%s gave %q, %v; want %q", filter, names(targets), err, want)
+		}
+	}
+}
+
 func FuzzFilter(f *testing.F) {
 	for _, seed := range []string{"...^dev/*...", "!prod/app@b*", "", "@", "...", "[", "{a,", "../..", `\`} {
 		f.Add(seed)

@@ -140,7 +140,7 @@ func (r *run) outlook(j *job) (o outlook) {
 		}
 	}
 	for _, unit := range r.order[j.target.Unit] {
-		for _, target := range unit.Targets {
+		for _, target := range j.target.Needs(unit) {
 			if other := r.byName[target.Name]; other != nil {
 				result := other.result
 				note(&o.stateless, other.stateless, target.Name)

@@ -170,7 +170,7 @@ func (r *run) mayApply(j *job) bool {
 		return true
 	}
 	for _, unit := range r.order[j.target.Unit] {
-		for _, target := range unit.Targets {
+		for _, target := range j.target.Needs(unit) {
 			other := r.byName[target.Name]
 			if other != nil && other.result.Outcome == report.HeldBack {
 				return hold(target.Name + " is held back")

@@ -30,8 +30,8 @@ type resourceKey struct{ kind, typeName, name string }
 
 // stateRead holds the arguments of a terraform_remote_state.
 type stateRead struct {
-	backend argument
-	config  *Settings
+	backend, workspace argument
+	config             *Settings
 }
 
 type importBlock struct {
@@ -197,8 +197,8 @@ func (d *decoder) resourceBlock(block *hcl.Block) {
 		line:        block.DefRange.Start.Line,
 	}
 	if r.kind == "data" && r.typeName == "terraform_remote_state" {
-		attrs := d.pick(block.Body, "backend", "config")
-		r.state = &stateRead{backend: readArgument(attrs["backend"])}
+		attrs := d.pick(block.Body, "backend", "workspace", "config")
+		r.state = &stateRead{backend: readArgument(attrs["backend"]), workspace: readArgument(attrs["workspace"])}
 		if config := attrs["config"]; config != nil {
 			r.state.config = objectSettings(config.Expr)
 		}

@@ -123,7 +123,7 @@ func (m *merger) addResource(path string, r resource, override bool) {
 	}
 	r.provider = cmp.Or(r.provider, base.item.provider)
 	if old := base.item.state; old != nil {
-		r.state = &stateRead{r.state.backend.or(old.backend), cmp.Or(r.state.config, old.config)}
+		r.state = &stateRead{r.state.backend.or(old.backend), r.state.workspace.or(old.workspace), cmp.Or(r.state.config, old.config)}
 	}
 	m.resources[r.resourceKey] = placed[resource]{r, path}
 }
@@ -157,7 +157,7 @@ func (m *merger) finish() *Module {
 		if read := r.item.state; read != nil {
 			m.RemoteStates = append(m.RemoteStates, RemoteState{
 				Name: r.item.name, Backend: read.backend.text, Config: *cmp.Or(read.config, &Settings{}),
-				Position: Position{r.path, r.item.line},
+				Workspace: read.workspace.or(argument{text: "default"}).text, Position: Position{r.path, r.item.line},
 			})
 		}
 	}

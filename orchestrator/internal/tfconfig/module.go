@@ -109,10 +109,10 @@ func Hosted(backendType string) bool { return backendType == "cloud" || backendT
 // RemoteState is a terraform_remote_state data source.
 type RemoteState struct {
 	Name string
-	// Backend is empty if it is computed.
-	Backend  string
-	Config   Settings
-	Position Position
+	// Backend and Workspace are empty if they are computed.
+	Backend, Workspace string
+	Config             Settings
+	Position           Position
 }
 
 // Call is a module block, or the module of a test's run block.

@@ -179,7 +179,7 @@ terraform {
 				{Name: "net", Backend: "local", Config: Settings{
 					Literal: map[string]string{"path": "./../net/terraform.tfstate", "lock": "true"}, Computed: []string{"key"},
 				}},
-				{Name: "other", Backend: "s3", Config: Settings{Opaque: true}},
+				{Name: "other", Backend: "s3", Workspace: "blue", Config: Settings{Opaque: true}},
 			},
 		}
 		if diff := cmp.Diff(want, module, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(Position{}),
