@@ -104,7 +104,7 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, ar
 		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
 		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
 		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, CountChanges: w.Run.ReportFile != "",
-		Client: w.client, Processes: w.processes, Installer: w.session, History: past,
+		Client: w.client, Processes: w.processes, Installer: w.session, History: past, Outputs: history.Outputs(w.cache.Local("outputs")),
 		Scratch: w.cache.Scratch, Traffic: w.traffic, Downloading: w.downloading,
 		Stdin: w.Stdin, Console: w.console, Log: w.Log,
 	}

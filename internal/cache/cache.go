@@ -190,7 +190,7 @@ func (c *Cache) Offline() bool { return c.offline }
 
 // Local returns a folder for state that belongs to this machine alone, and makes
 // it if it can. The cache keeps trees, links, locks, uploads and tmp for itself.
-// Pruning takes what has long been unchanged in clients, hints, runs and stamps.
+// Pruning takes what has long been unchanged in clients, hints, outputs, runs and stamps.
 func (c *Cache) Local(name string) string {
 	dir := c.localPath(name)
 	_ = os.MkdirAll(dir, 0o700) // whoever writes there meets the error, and knows if it matters

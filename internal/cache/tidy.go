@@ -129,7 +129,7 @@ func (c *Cache) removeIdleLocks() {
 // removeOldNotes removes what others keep in [Cache.Local] about units, estates
 // and clients that are long gone. A server's keys and certificate stay.
 func (c *Cache) removeOldNotes() {
-	for _, folder := range []string{"clients", "hints", "runs", "stamps"} {
+	for _, folder := range []string{"clients", "hints", "outputs", "runs", "stamps"} {
 		for _, note := range c.olderThan(noteLife, folder) {
 			_ = removeAll(note) // the next prune tries again
 		}

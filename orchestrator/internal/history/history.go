@@ -4,9 +4,7 @@
 package history
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -46,8 +44,7 @@ func newRecord() record {
 
 // Open reads what the folder runs holds on the estate at root.
 func Open(runs, root string) *History {
-	sum := sha256.Sum256([]byte(root))
-	h := &History{dir: filepath.Join(runs, fmt.Sprintf("%x", sum[:6])), fresh: newRecord()}
+	h := &History{dir: filepath.Join(runs, shortName(root)), fresh: newRecord()}
 	h.old = h.read()
 	return h
 }
@@ -89,17 +86,13 @@ func (h *History) Save(unfinished []string) error {
 	if err != nil {
 		return err
 	}
-	return h.write(fileName, raw)
-}
-
-func (h *History) write(name string, content []byte) error {
 	if _, err := os.Stat(h.dir); err != nil {
 		h.forgetIdleEstates()
 		if err := os.MkdirAll(h.dir, 0o700); err != nil {
 			return err
 		}
 	}
-	return atomicfile.Write(filepath.Join(h.dir, name), content, 0o600)
+	return atomicfile.Write(filepath.Join(h.dir, fileName), raw, 0o600)
 }
 
 // forgetIdleEstates runs as each new estate appears, so that CI jobs in

@@ -16,16 +16,16 @@ func must(t *testing.T, err error) {
 }
 
 func TestRunsSideBySideKeepEachOthersNotes(t *testing.T) {
-	runs, at := t.TempDir(), time.Unix(5, 0)
+	runs := t.TempDir()
 	first, second := Open(runs, "/estate"), Open(runs, "/estate")
-	must(t, first.EndChange("net", at))
+	first.SetDuration("plan", "net", time.Hour)
 	second.SetDuration("plan", "app", time.Minute)
 	must(t, first.Save(nil))
 	must(t, second.Save([]string{"app"}))
 
 	next := Open(runs, "/estate")
 	names, _ := next.Unfinished()
-	if !next.OutputsChanged("net").Equal(at) || next.Duration("plan", "app") != time.Minute || !slices.Equal(names, []string{"app"}) {
+	if next.Duration("plan", "net") != time.Hour || next.Duration("plan", "app") != time.Minute || !slices.Equal(names, []string{"app"}) {
 		t.Errorf("remembered %+v", next.old)
 	}
 	if _, remembered := Open(runs, "/other").Unfinished(); remembered {
@@ -34,24 +34,26 @@ func TestRunsSideBySideKeepEachOthersNotes(t *testing.T) {
 }
 
 func TestOutputsCountAsChangedUntilARunSaysOtherwise(t *testing.T) {
-	runs := t.TempDir()
+	outputs := Outputs(t.TempDir())
 	expect := func(want time.Time, after string) {
 		t.Helper()
-		if got := Open(runs, "/estate").OutputsChanged("net"); !got.Equal(want) {
+		if got := outputs.Changed("/net", "dev"); !got.Equal(want) || !outputs.Changed("/net", "").Equal(want) {
 			t.Errorf("after %s: got %v, want %v", after, got, want)
 		}
 	}
-	h := Open(runs, "/estate")
-	must(t, h.BeginChange("net", time.Unix(1, 0)))
-	must(t, h.EndChange("net", time.Time{}))
+	must(t, outputs.BeginChange("/net", "dev", time.Unix(1, 0)))
+	must(t, outputs.EndChange("/net", "dev", time.Time{}))
 	expect(time.Time{}, "an apply that left them alone")
 
-	must(t, h.BeginChange("net", time.Unix(3, 0)))
+	must(t, outputs.BeginChange("/net", "dev", time.Unix(3, 0)))
 	expect(time.Unix(3, 0), "a kill")
 
-	must(t, h.BeginChange("net", time.Unix(4, 0)))
-	must(t, h.EndChange("net", time.Time{}))
+	must(t, outputs.BeginChange("/net", "dev", time.Unix(4, 0)))
+	must(t, outputs.EndChange("/net", "dev", time.Time{}))
 	expect(time.Unix(3, 0), "a kill, and an apply with nothing left to do")
+	if !outputs.Changed("/net", "prod").IsZero() || !outputs.Changed("/app", "").IsZero() {
+		t.Error("the change counts for another workspace or unit")
+	}
 }
 
 func TestNeverStuckOnDamagedHistory(t *testing.T) {

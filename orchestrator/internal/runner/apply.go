@@ -101,9 +101,10 @@ func (r *run) applyChecked(ctx context.Context, j *job) error {
 // change runs a command that writes state, whose plan may be known. Unless its
 // outputs are sure to be as before, the saved plans of its dependents are out of date.
 func (r *run) change(ctx context.Context, j *job, call client.Call, planned *transcript.Changes) error {
+	dir, workspace := j.target.Unit.Dir, j.workspace()
 	var unnoted error
 	if planned == nil || planned.Outputs {
-		unnoted = r.History.BeginChange(j.target.Name, time.Now())
+		unnoted = r.Outputs.BeginChange(dir, workspace, time.Now())
 	}
 	err := j.phase(ctx, j.command.Name(), r.direct, j.out.connect(call, false))
 	sure := planned != nil
@@ -114,7 +115,7 @@ func (r *run) change(ctx context.Context, j *job, call client.Call, planned *tra
 	if !sure || planned.Outputs {
 		j.outputsChanged = time.Now()
 	}
-	if unnoted = errors.Join(unnoted, r.History.EndChange(j.target.Name, j.outputsChanged)); unnoted != nil {
+	if unnoted = errors.Join(unnoted, r.Outputs.EndChange(dir, workspace, j.outputsChanged)); unnoted != nil {
 		r.Log.Debug("a change of outputs is not remembered", zap.Error(unnoted))
 	}
 	if err == nil {

@@ -54,6 +54,7 @@ type Options struct {
 	Processes *process.Group
 	Installer Installer
 	History   *history.History
+	Outputs   history.Outputs
 	// Scratch returns a private folder that is removed after the run.
 	Scratch func() (string, error)
 	// Traffic is what the cache has done so far; Downloading describes what it is doing.

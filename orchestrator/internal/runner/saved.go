@@ -175,7 +175,7 @@ func (r *run) mayApply(j *job) bool {
 			if other != nil && other.result.Outcome == report.HeldBack {
 				return hold(target.Name + " is held back")
 			}
-			if other != nil && other.outputsChanged.After(j.given.Made) || r.History.OutputsChanged(target.Name).After(j.given.Made) {
+			if other != nil && other.outputsChanged.After(j.given.Made) || r.Outputs.Changed(unit.Dir, target.Workspace).After(j.given.Made) {
 				return hold(target.Name + " was changed after this plan was made")
 			}
 		}
