@@ -64,6 +64,7 @@ type Folder struct {
 
 type index struct {
 	Format  int               `json:"format"`
+	Estate  origin            `json:"estate"`
 	Destroy bool              `json:"destroy"`
 	Plans   map[string]Record `json:"plans"`
 }
@@ -94,15 +95,15 @@ func Open(dir string) (*Folder, error) {
 	return f, nil
 }
 
-// Begin readies dir for the targets' plans. Earlier plans there are removed,
-// so that none is applied unseen, unless keep is set and they are of the same kind.
-func Begin(dir string, targets []*estate.Target, destroy, keep bool) (*Folder, error) {
+// Begin readies dir for the plans of targets in the estate at root. Earlier plans there
+// are removed, so that none is applied unseen, unless keep is set and they are of the same kind.
+func Begin(dir, root string, targets []*estate.Target, destroy, keep bool) (*Folder, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
-	f := &Folder{dir: dir, index: index{Format: format, Destroy: destroy, Plans: map[string]Record{}}}
-	if earlier, err := Open(dir); err == nil && keep && earlier.index.Destroy == destroy {
+	f := &Folder{dir: dir, index: index{Format: format, Estate: originOf(root, dir), Destroy: destroy, Plans: map[string]Record{}}}
+	if earlier, err := Open(dir); err == nil && keep && earlier.index.Destroy == destroy && earlier.CheckEstate(root) == nil {
 		f = earlier
 	} else if err == nil {
 		for _, record := range earlier.index.Plans {

@@ -27,19 +27,19 @@ func TestOnlyAFinishedPlanMayBeApplied(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	folder, err := Begin(dir, []*estate.Target{app}, false, false)
+	folder, err := Begin(dir, dir, []*estate.Target{app}, false, false)
 	must(t, err)
 	must(t, folder.Reserve(app))
 	check("failed or was not run")
 	must(t, folder.Keep(app, Record{State: Ready}))
 	must(t, folder.Save())
 	check("")
-	_, err = Begin(dir, nil, false, true)
+	_, err = Begin(dir, dir, nil, false, true)
 	must(t, err)
 	check("")
 	must(t, folder.Advance(app, Applying))
 	check("out of date")
-	_, err = Begin(dir, nil, true, true) // a destroy's plans are never mixed with others
+	_, err = Begin(dir, dir, nil, true, true) // a destroy's plans are never mixed with others
 	must(t, err)
 	check("not among the units planned")
 }
@@ -48,7 +48,7 @@ func TestAppliesKeepEachOthersStepsUntilTheNextPlan(t *testing.T) {
 	dir := t.TempDir()
 	app, net := &estate.Target{Name: "app", Unit: &estate.Unit{Name: "app"}}, &estate.Target{Name: "net", Unit: &estate.Unit{Name: "net"}}
 	plan := func(targets ...*estate.Target) {
-		folder, err := Begin(dir, targets, false, true)
+		folder, err := Begin(dir, dir, targets, false, true)
 		must(t, err)
 		for _, target := range targets {
 			must(t, folder.Reserve(target))
@@ -88,10 +88,40 @@ func FuzzIndex(f *testing.F) {
 		must(t, os.Mkdir(dir, 0o700))
 		must(t, os.WriteFile(outside, nil, 0o600))
 		must(t, os.WriteFile(filepath.Join(dir, indexName), index, 0o600))
-		_, err := Begin(dir, nil, false, false)
+		_, err := Begin(dir, dir, nil, false, false)
 		must(t, err)
 		if _, err := os.Stat(outside); err != nil {
 			t.Errorf("a file outside the folder was removed: %v", err)
 		}
 	})
+}
+
+func TestPlansFollowTheirEstateToAnotherCheckout(t *testing.T) {
+	top := t.TempDir()
+	at := func(path string) string { return filepath.Join(top, filepath.FromSlash(path)) }
+	must(t, os.MkdirAll(at("one/.git"), 0o700))
+	must(t, os.MkdirAll(at("two/.git"), 0o700))
+	for _, c := range []struct {
+		planned, applied string
+		carried, fits    bool
+	}{
+		{"one/dev", "two/dev", true, true},
+		{"one/dev", "two/dev", false, true},
+		{"one/dev", "two/prod", true, false},
+		{"plain/dev", "plain/dev", false, true},
+		{"plain/dev", "plain/prod", false, false},
+		{"one/dev", "plain/dev", true, true},
+	} {
+		dir := filepath.Join(t.TempDir(), "plans")
+		_, err := Begin(dir, at(c.planned), nil, false, false)
+		if must(t, err); c.carried {
+			must(t, os.Rename(dir, dir+"2"))
+			dir += "2"
+		}
+		folder, err := Open(dir)
+		must(t, err)
+		if err := folder.CheckEstate(at(c.applied)); (err == nil) != c.fits {
+			t.Errorf("%+v gave %v", c, err)
+		}
+	}
 }

@@ -26,7 +26,7 @@ func (r *run) beginPlans() (err error) {
 	for _, j := range r.jobs {
 		targets = append(targets, j.target)
 	}
-	if r.saved, err = plans.Begin(r.OutDir, targets, r.destroy, r.Retrying); err == nil {
+	if r.saved, err = plans.Begin(r.OutDir, r.Estate.Root, targets, r.destroy, r.Retrying); err == nil {
 		r.records = r.saved.Records()
 	}
 	return err

@@ -32,6 +32,9 @@ func (r *run) openPlans() (err error) {
 	if r.saved, err = plans.Open(r.OutDir); err != nil {
 		return err
 	}
+	if err := r.saved.CheckEstate(r.Estate.Root); err != nil {
+		return err
+	}
 	if r.records = r.saved.Records(); len(r.records) == 0 {
 		r.Console.Err.Print("Nothing to do: the plan in " + r.OutDir + " chose no unit")
 		r.Targets = nil

@@ -1,0 +1,45 @@
+package plans
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// origin is the estate that plans were made for. Units' names do not tell:
+// each environment's folder tends to hold the same ones.
+type origin struct {
+	// InCheckout is its path from the top of its git checkout, if it is in one.
+	InCheckout string `json:"in_checkout,omitempty"`
+	Root       string `json:"root"`
+	OutDir     string `json:"out_dir"`
+}
+
+func originOf(root, outDir string) origin {
+	o := origin{Root: root, OutDir: outDir}
+	for top := root; top != filepath.Dir(top); top = filepath.Dir(top) {
+		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
+			inside, _ := filepath.Rel(top, root) // top is at or above root
+			o.InCheckout = filepath.ToSlash(inside)
+			break
+		}
+	}
+	return o
+}
+
+// CheckEstate refuses plans that are known to be for another estate than that at
+// root. Plans that were carried elsewhere can be placed only in a git checkout.
+func (f *Folder) CheckEstate(root string) error {
+	then, now := f.index.Estate, originOf(root, f.dir)
+	planned, asked := then.InCheckout, now.InCheckout
+	if planned == "" || asked == "" {
+		if then.OutDir != now.OutDir {
+			return nil
+		}
+		planned, asked = then.Root, now.Root
+	}
+	if planned != asked {
+		return fmt.Errorf("the plans in %s are for the estate at %q, not %q; check --dir, or plan again", f.dir, planned, asked)
+	}
+	return nil
+}
