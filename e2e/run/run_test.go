@@ -187,3 +187,36 @@ func TestInvisibleLoneUnit(t *testing.T) {
 		}
 	})
 }
+
+func TestApplyGetsTheVariablesThatAPlanDoesNotHold(t *testing.T) {
+	t.Parallel()
+	const encryption = `variable "secret" {}
+terraform {
+  encryption {
+    key_provider "pbkdf2" "k" { passphrase = var.secret }
+    method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
+    plan { method = method.aes_gcm.m }
+  }
+}
+`
+	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
+		if strings.HasPrefix(client.Name, "tofu-1.9.") {
+			t.Skip("it takes no variable with a plan file")
+		}
+		configs := []string{`variable "secret" { ephemeral = true }`}
+		if client.OpenTofu {
+			configs = append(configs, encryption)
+		}
+		for _, config := range configs {
+			bed := testbed.New(t)
+			shell := bed.With("TFCACHE_TF_PATH=" + client.Path)
+			bed.Write("a/main.tf", thing("true", "true")+config)
+			shell.OK("tfcache", "run", "--no-destroy", "--", "apply", "-auto-approve", "-input=false", "-var", "secret=a long enough passphrase")
+
+			bed.Write("tfcache.hcl", `unit "a" { var_files = ["a.tfvars"] }`)
+			bed.Write("a.tfvars", `secret = "a long enough passphrase"`)
+			shell.OK("tfcache", "run", "--out-dir", "plans", "--", "plan", "-replace=terraform_data.it")
+			expect(t, shell.Run("tfcache", "run", "--out-dir", "plans", "--", "apply", "-input=false"), 0, "1 added")
+		}
+	})
+}

@@ -58,6 +58,12 @@ func (c *Client) InitTakesVariables() bool {
 	return c.OpenTofu && c.since(8) || !c.OpenTofu && c.since(15)
 }
 
+// SavedPlanTakesVariables reports whether the apply of a plan file accepts -var
+// and -var-file. A value that the plan holds must then be the same.
+func (c *Client) SavedPlanTakesVariables() bool {
+	return c.OpenTofu && c.since(11) || !c.OpenTofu && c.since(10)
+}
+
 // UsesNetrc reports whether the client logs in to an archive's host from .netrc.
 func (c *Client) UsesNetrc() bool { return !c.OpenTofu && c.since(11) }
 

@@ -74,6 +74,9 @@ type Unit struct {
 	notAfter map[*Unit]bool
 }
 
+// UnsavedVariables reports whether the apply of a saved plan may need variables.
+func (u *Unit) UnsavedVariables() bool { return u.module.UnsavedVariables }
+
 // Target is a unit in one workspace: what a command is run on.
 type Target struct {
 	Unit *Unit

@@ -95,6 +95,9 @@ func (r *run) applyChecked(ctx context.Context, j *job) error {
 			return err
 		}
 	}
+	if r.repeatsVariables(j) {
+		applyFlags = append(applyFlags, j.variableFlags()...)
+	}
 	return r.change(ctx, j, j.ownCall(slices.Concat([]string{"apply"}, applyFlags, []string{file})...), &plan.Changes)
 }
 

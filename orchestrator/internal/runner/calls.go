@@ -30,13 +30,29 @@ func (r *run) initFlags(j *job) (flags []string) {
 	return flags
 }
 
+// variableFlags give a job's variables to one more command than the user's own.
+func (j *job) variableFlags() []string {
+	_, rest := j.command.Pipes(j.dir) // those can be read only once
+	return append(j.varFileFlags(true), rest.Words("var", "var-file")...)
+}
+
+// repeatsVariables says whether the apply of a plan file is given variables. Most
+// are not: the client would refuse a value that a typed flag overrode in the plan.
+func (r *run) repeatsVariables(j *job) bool {
+	return r.Client.SavedPlanTakesVariables() && (j.target.Unit.UnsavedVariables() || j.env.Get("TF_ENCRYPTION") != "")
+}
+
 // call is the user's own command. What tfcache.hcl adds comes before the typed
 // flags, which therefore win.
 func (r *run) call(j *job, flags ...string) client.Call {
 	switch {
 	case j.command.is("init"):
 		flags = append(r.initFlags(j), flags...)
-	case j.command.takesVarFiles(r.Client) && (j.given.file == "" || !j.command.applies()):
+	case j.command.applies() && j.given.file != "":
+		if r.repeatsVariables(j) {
+			flags = append(j.varFileFlags(true), flags...)
+		}
+	case j.command.takesVarFiles(r.Client):
 		flags = append(j.varFileFlags(true), flags...)
 	}
 	return client.Call{Dir: j.dir, Env: j.env, Args: slices.Insert(slices.Clone(r.Args), j.command.FlagsAt, flags...)}

@@ -56,10 +56,8 @@ func (c command) downloads() bool {
 // takesVarFiles says whether the client accepts -var-file here, and can use it.
 func (c command) takesVarFiles(program *client.Client) bool {
 	switch {
-	case c.is("plan", "destroy", "refresh", "import", "console", "test", "query"):
+	case c.is("plan", "apply", "destroy", "refresh", "import", "console", "test", "query"):
 		return true
-	case c.is("apply"):
-		return c.planFile() == ""
 	case c.is("get"):
 		return program.InitTakesVariables()
 	}

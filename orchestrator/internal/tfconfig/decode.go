@@ -16,6 +16,7 @@ type file struct {
 	imports      []importBlock
 	calls        []callBlock
 	doubts       []Doubt
+	unsaved      bool // see Module.UnsavedVariables
 }
 
 // resource is a block of any kind that a provider implements.
@@ -123,6 +124,8 @@ func decodeConfig(d *decoder, body hcl.Body) {
 			d.callBlock(block.Labels[0], block)
 		case "import":
 			d.importBlock(block)
+		case "variable":
+			d.unsaved = d.unsaved || readArgument(d.pick(block.Body, "ephemeral")["ephemeral"]).text == "true"
 		case "check":
 			for _, data := range d.nested(block.Body, header("data", "type", "name")) {
 				d.resourceBlock(data)
@@ -173,6 +176,8 @@ func (d *decoder) terraformBlock(body hcl.Body) {
 			d.backends = append(d.backends, backend)
 		case "required_providers":
 			d.requiredProviders(block.Body)
+		case "encryption":
+			d.unsaved = true
 		}
 	}
 }

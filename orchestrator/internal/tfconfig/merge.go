@@ -60,6 +60,7 @@ func (f *file) doubtsAt(path string) []Doubt {
 func (m *merger) add(path string, f *file, override bool) {
 	m.Files = append(m.Files, path)
 	m.Doubts = append(m.Doubts, f.doubtsAt(path)...)
+	m.UnsavedVariables = m.UnsavedVariables || f.unsaved
 	for i, backend := range f.backends {
 		if i > 0 || m.Backend != nil && !override {
 			m.doubt(path, backend.Position.Line, "a module may have only one backend or cloud block")

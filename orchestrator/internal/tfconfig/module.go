@@ -42,6 +42,9 @@ type Module struct {
 	Calls []Call
 	// RemoteStates are sorted by name.
 	RemoteStates []RemoteState
+	// UnsavedVariables is set if a saved plan may not supply every variable:
+	// one is ephemeral, or the plan is encrypted and may need one to be read.
+	UnsavedVariables bool
 	// Providers are what this folder alone needs, less the built-in provider.
 	Providers map[tfaddr.Provider]lockfile.Constraints
 	// Bounds are the constraints in Providers, each where it is written.
