@@ -77,6 +77,11 @@ type Unit struct {
 // UnsavedVariables reports whether the apply of a saved plan may need variables.
 func (u *Unit) UnsavedVariables() bool { return u.module.UnsavedVariables }
 
+// ComputesBackend reports whether a setting of its backend is not literal.
+func (u *Unit) ComputesBackend() bool {
+	return u.module.Backend != nil && len(u.module.Backend.Settings.Computed) > 0
+}
+
 // Target is a unit in one workspace: what a command is run on.
 type Target struct {
 	Unit *Unit

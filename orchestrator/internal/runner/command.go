@@ -48,6 +48,11 @@ func (c command) usesWorkspace() bool {
 	return c.is("plan", "apply", "destroy", "refresh", "import", "taint", "untaint", "console", "force-unlock", "state", "output", "show", "graph", "query")
 }
 
+// opensState is true of commands that would create the state of a new workspace.
+func (c command) opensState() bool {
+	return c.usesWorkspace() || c.is("providers") && !c.downloads()
+}
+
 // downloads is true of the commands, beside init, that fetch from registries.
 func (c command) downloads() bool {
 	return c.is("get") || c.is("providers") && (c.Sub == "lock" || c.Sub == "mirror")

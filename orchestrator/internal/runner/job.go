@@ -153,7 +153,7 @@ func (j *job) phase(ctx context.Context, name string, launch launcher, call clie
 func (r *run) perform(ctx context.Context, j *job) error {
 	switch {
 	case j.command.is("init"):
-		return j.phase(ctx, "init", r.Installer.Init, j.out.connect(r.call(j), true))
+		return r.initialise(ctx, j)
 	case j.given.file != "" && j.command.applies() && !r.mayApply(j):
 		return nil
 	}

@@ -13,16 +13,34 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
-// prepare initialises a unit if it needs that, and checks the job's workspace.
-// Given one that does not exist, most backends would create it, even in an init.
-func (r *run) prepare(ctx context.Context, j *job) error {
-	workspace := j.env.Get(workspaceVariable)
+// guardedWorkspace returns the workspace that a job must not create, if any, and
+// an environment without it. Given one that does not exist, most backends would
+// create it, even in an init.
+func (r *run) guardedWorkspace(j *job) (workspace string, neutral client.Env) {
+	workspace = j.env.Get(workspaceVariable)
 	asClient := r.alone && j.target.Workspace == "" && !r.NoDestroy && r.OutDir == ""
-	guarded := j.command.usesWorkspace() && workspace != "" && workspace != "default" && !asClient
-	neutral := j.env
-	if guarded && !tfconfig.Hosted(j.target.Unit.Backend) {
-		neutral = j.env.With(workspaceVariable, "default")
+	switch {
+	case workspace == "" || workspace == "default" || asClient:
+		return "", j.env
+	case tfconfig.Hosted(j.target.Unit.Backend):
+		return workspace, j.env
 	}
+	return workspace, j.env.With(workspaceVariable, "default")
+}
+
+// initialise runs the user's own init. That keeps its workspace where it may
+// decide which state is moved, or what the backend's settings are.
+func (r *run) initialise(ctx context.Context, j *job) error {
+	call := r.call(j)
+	if !r.alone && !j.command.Bool("migrate-state") && !j.command.Bool("force-copy") && !j.target.Unit.ComputesBackend() {
+		_, call.Env = r.guardedWorkspace(j)
+	}
+	return j.phase(ctx, "init", r.Installer.Init, j.out.connect(call, true))
+}
+
+// prepare initialises a unit if it needs that, and checks the job's workspace.
+func (r *run) prepare(ctx context.Context, j *job) error {
+	workspace, neutral := r.guardedWorkspace(j)
 	if !j.unit.prepared {
 		call, aside := r.call(j), j.out.aside()
 		call.Env, call.Stdout, call.Stderr = neutral, aside, aside
@@ -34,7 +52,7 @@ func (r *run) prepare(ctx context.Context, j *job) error {
 		}
 		j.unit.prepared = true
 	}
-	if !guarded {
+	if workspace == "" || !j.command.opensState() {
 		return nil
 	}
 	if j.unit.workspaces == nil {
