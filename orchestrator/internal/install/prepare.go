@@ -65,8 +65,17 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 		}
 	}
 	// Without the values, a backend may well start on another state, and an empty one.
-	if u.needs.Root.Backend != nil && u.savedBackend() == "" && u.readStamp().backend != "" && !setup.args.Has("backend-config") && !setup.skipsBackend() {
+	last := u.readStamp()
+	lacksValues := last.typed || last.backend != "" && !setup.args.Has("backend-config")
+	if u.needs.Root.Backend != nil && u.savedBackend() == "" && lacksValues && !setup.skipsBackend() {
 		return 1, fmt.Errorf("%s needs an init, and its last one was given -backend-config; run init yourself, or put backend_config in tfcache.hcl", u.root)
+	}
+	// Given none, the client keeps all its saved settings, and so the typed ones.
+	if last.typed && last.backend == setup.backendInputs() {
+		initCall.Args = slices.DeleteFunc(initCall.Args, func(word string) bool { return strings.HasPrefix(word, "-backend-config=") })
+		if setup, err = s.unit(ctx, initCall); err != nil {
+			return 1, err
+		}
 	}
 	u.log.Debug("initialising first", zap.String("reason", reason))
 	selection, err := save(u.workspaceFile())

@@ -144,7 +144,8 @@ func (s *Session) Close() error {
 
 // Init runs the user's own init. The streams and the exit code are the
 // client's; an error is a failure of tfcache's own, and goes with exit code 1.
-func (s *Session) Init(ctx context.Context, call client.Call) (exit int, err error) {
+// initArgs are those of its flags that [Session.Prepare] will be given.
+func (s *Session) Init(ctx context.Context, call client.Call, initArgs ...string) (exit int, err error) {
 	u, err := s.unit(ctx, call)
 	if err != nil {
 		return 1, err
@@ -153,7 +154,10 @@ func (s *Session) Init(ctx context.Context, call client.Call) (exit int, err err
 		return u.run(ctx, u.call)
 	}
 	defer u.hold(ctx)()
-	return u.init(ctx)
+	if exit, err = u.init(ctx); exit == 0 && err == nil && len(initArgs) > 0 {
+		err = u.discountTyped(ctx, initArgs)
+	}
+	return exit, err
 }
 
 // Run runs a command other than init that downloads, such as get or

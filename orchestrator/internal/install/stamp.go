@@ -1,10 +1,12 @@
 package install
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,32 +22,60 @@ import (
 // stamp holds digests of what a unit's last init was given and the client does
 // not record. It lives in the cache, so the unit stays as a plain init leaves
 // it. Without it, the worst case is one more init.
-type stamp struct{ backend, modules string }
+type stamp struct {
+	backend, modules string
+	// typed says that the backend was given more than the values in backend,
+	// which are those that an unasked init would give.
+	typed bool
+}
 
 // keepStamp follows an init that succeeded. setsBackend says that the init
 // started the backend's settings afresh.
 func (u *unit) keepStamp(setsBackend bool) {
 	last := u.readStamp()
-	next := stamp{backend: last.backend}
+	next := stamp{backend: last.backend, typed: last.typed}
 	switch {
 	case u.skipsBackend():
 	case u.args.Has("backend-config"):
-		next.backend = u.backendInputs()
+		next.backend, next.typed = u.backendInputs(), false
 	case setsBackend:
-		next.backend = ""
+		next.backend, next.typed = "", false
 	}
 	// The manifest does not tell whether it answers a call whose source is computed.
 	if len(u.needs.Uninstalled) > 0 && len(u.readNeeds(false).Uninstalled) > 0 {
 		next.modules = u.moduleInputs(u.readNeeds(true))
 	}
 	if next != last {
-		u.writeNote(u.notePath("stamps", u.data), next.backend+"\n"+next.modules)
+		u.writeStamp(next)
 	}
+}
+
+// discountTyped follows an init that was given -backend-config beside that in
+// initArgs. Later commands come with initArgs alone, which is no change.
+func (u *unit) discountTyped(ctx context.Context, initArgs []string) error {
+	call, err := u.unaskedInit(initArgs, io.Discard)
+	if err != nil {
+		return err
+	}
+	setup, err := u.Session.unit(ctx, call)
+	if err != nil || u.skipsBackend() || !setup.args.Has("backend-config") {
+		return err
+	}
+	if last, own := u.readStamp(), setup.backendInputs(); last.backend != own {
+		u.writeStamp(stamp{backend: own, modules: last.modules, typed: true})
+	}
+	return nil
+}
+
+func (u *unit) writeStamp(s stamp) {
+	u.writeNote(u.notePath("stamps", u.data), fmt.Sprintf("%s\n%s\n%t", s.backend, s.modules, s.typed))
 }
 
 func (u *unit) readStamp() (s stamp) {
 	text, _ := readNote(u.notePath("stamps", u.data))
-	s.backend, s.modules, _ = strings.Cut(text, "\n")
+	s.backend, text, _ = strings.Cut(text, "\n")
+	s.modules, text, _ = strings.Cut(text, "\n")
+	s.typed = text == "true"
 	return s
 }
 

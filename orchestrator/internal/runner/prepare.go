@@ -35,7 +35,9 @@ func (r *run) initialise(ctx context.Context, j *job) error {
 	if !r.alone && !j.command.Bool("migrate-state") && !j.command.Bool("force-copy") && !j.target.Unit.ComputesBackend() {
 		_, call.Env = r.guardedWorkspace(j)
 	}
-	return j.phase(ctx, "init", r.Installer.Init, j.out.connect(call, true))
+	return j.phase(ctx, "init", func(ctx context.Context, call client.Call) (int, error) {
+		return r.Installer.Init(ctx, call, r.initFlags(j)...)
+	}, j.out.connect(call, true))
 }
 
 // prepare initialises a unit if it needs that, and checks the job's workspace.

@@ -25,7 +25,7 @@ import (
 // Installer gives units their providers and modules.
 type Installer interface {
 	Prefetch(context.Context, []client.Call)
-	Init(context.Context, client.Call) (exit int, err error)
+	Init(ctx context.Context, call client.Call, initArgs ...string) (exit int, err error)
 	Prepare(ctx context.Context, call client.Call, initArgs []string) (exit int, err error)
 	Run(context.Context, client.Call) (exit int, err error)
 }
