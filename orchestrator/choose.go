@@ -25,8 +25,9 @@ func (o Options) loadEstate(dialect tfconfig.Dialect, configs *tfconfig.Memo, ch
 }
 
 // choose applies Filters and ChangedSince. Choosing nothing is no error, but an
-// estate with no unit to choose from is.
-func (o Options) choose(ctx context.Context, e *estate.Estate) ([]*estate.Target, error) {
+// estate with no unit to choose from is. typed are the files that the client's
+// arguments name.
+func (o Options) choose(ctx context.Context, e *estate.Estate, typed ...string) ([]*estate.Target, error) {
 	if len(e.Targets()) == 0 {
 		dir := filepath.Join(e.Root, e.Scope)
 		if e.LeftOut() > 0 {
@@ -48,7 +49,7 @@ func (o Options) choose(ctx context.Context, e *estate.Estate) ([]*estate.Target
 			files = slices.DeleteFunc(files, func(file string) bool { return file == path })
 		}
 	}
-	affected := e.AffectedBy(files)
+	affected := e.AffectedBy(files, typed)
 	return slices.DeleteFunc(targets, func(t *estate.Target) bool { return !affected[t.Unit] }), nil
 }
 

@@ -69,7 +69,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 			usertext.ShellLine(append([]string{"tfcache", "exec", "--", "terragrunt", "run", "--all", "--"}, args...)...), estate.FileName)
 	}
 	past := history.Open(w.cache.Local("runs"), e.Root)
-	targets, err := w.choose(ctx, e)
+	targets, err := w.choose(ctx, e, slices.Concat(parsed.Values("var-file"), parsed.Values("backend-config"))...)
 	if err == nil && w.Run.Failed {
 		targets, err = onlyUnfinished(targets, past)
 	}

@@ -62,8 +62,9 @@ func (e *Estate) ChangedFiles(ctx context.Context, ref string, env []string) (fi
 }
 
 // AffectedBy returns the units that read any of the files, and their dependents.
-// A file belongs to the nearest unit or called module at or above it.
-func (e *Estate) AffectedBy(files []string) map[*Unit]bool {
+// A file belongs to the nearest unit or called module at or above it. Each unit
+// also reads the typed files, whose paths start from it.
+func (e *Estate) AffectedBy(files, typed []string) map[*Unit]bool {
 	folders, inputs, watchers := map[string][]*Unit{}, map[string][]*Unit{}, map[string][]*Unit{}
 	linked := map[string][]string{}
 	for _, unit := range e.Units {
@@ -76,7 +77,7 @@ func (e *Estate) AffectedBy(files []string) map[*Unit]bool {
 				inputs[file] = append(inputs[file], unit)
 			}
 		}
-		for _, file := range e.describedFiles(unit) {
+		for _, file := range e.givenFiles(unit, typed) {
 			inputs[file] = append(inputs[file], unit)
 		}
 		for _, pattern := range unit.watch {
@@ -127,23 +128,33 @@ func (e *Estate) AffectedBy(files []string) map[*Unit]bool {
 	return affected
 }
 
-// linkedFiles returns what the links in a module's folder lead to.
+// linkedFiles returns what the links in a module's folder lead to, and those in
+// the folders below it that are neither hidden nor modules of their own.
 func (e *Estate) linkedFiles(dir string) (targets []string) {
 	entries, _ := os.ReadDir(dir) // a folder that is gone has no links
 	for _, entry := range entries {
-		if entry.Type()&fs.ModeSymlink != 0 {
-			targets = append(targets, e.resolve(filepath.Join(dir, entry.Name())))
+		switch path := filepath.Join(dir, entry.Name()); {
+		case entry.Type()&fs.ModeSymlink != 0:
+			targets = append(targets, e.resolve(path))
+		case entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && e.byName[e.name(path)] == nil:
+			targets = append(targets, e.linkedFiles(path)...)
 		}
 	}
 	return targets
 }
 
-// describedFiles returns tfcache.hcl and the files that it gives a unit.
-func (e *Estate) describedFiles(unit *Unit) []string {
+// givenFiles returns tfcache.hcl, the files that it gives a unit, and the typed ones.
+func (e *Estate) givenFiles(unit *Unit, typed []string) []string {
 	files := []string{e.path(FileName)}
 	inputs := slices.Clone(unit.BackendConfig)
 	for _, target := range unit.Targets {
 		inputs = append(inputs, target.VarFiles...)
+	}
+	for _, file := range typed {
+		if !filepath.IsAbs(file) {
+			file = filepath.Join(unit.Dir, file)
+		}
+		inputs = append(inputs, Input{Value: filepath.Clean(file), File: true})
 	}
 	for _, input := range inputs {
 		if input.File {

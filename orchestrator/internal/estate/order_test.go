@@ -122,6 +122,7 @@ unit "dns" { watch = ["zones/**"] }`,
 		"dev/net/main.tf": backend + calls("../../modules/net"), "dev/db/main.tf": backend + readsUnit("net"), "dev/app/main.tf": backend,
 		"prod/net/main.tf": backend, "prod/db/main.tf": backend + readsUnit("net"), "prod/app/main.tf": backend,
 		"dns/main.tf": backend, "dns/common.tf": "-> ../shared/common.txt", "dns/inner/main.tf": backend, "shared/common.txt": plain, "zones/a/b.txt": "",
+		"dns/files/deep.json": "-> ../../shared/deep.json", "shared/deep.json": "",
 		"modules/net/main.tf": calls("../subnet") + strings.Replace(calls("../gone"), `"m"`, `"n"`, 1), "modules/subnet/main.tf": plain,
 	}
 }
@@ -205,6 +206,8 @@ func TestAffectedBy(t *testing.T) {
 		"dns/templates/record.tftpl":   {"dns"},
 		"dns/inner/main.tf":            {"dns/inner"},
 		"shared/common.txt":            {"dns"},
+		"shared/deep.json":             {"dns"},
+		"prod/typed.tfvars":            {"prod/app", "prod/db", "prod/net"},
 		"zones/a/b.txt":                {"dns"},
 		"vars/dev.tfvars":              {"dev/app"},
 		"modules/subnet/files/init.sh": {"dev/app", "dev/db", "dev/net"},
@@ -213,7 +216,7 @@ func TestAffectedBy(t *testing.T) {
 		FileName:                       {"dev/app", "dev/db", "dev/net", "dns", "dns/inner", "prod/app", "prod/db", "prod/net"},
 	} {
 		var got []string
-		for unit := range e.AffectedBy([]string{e.path(file)}) {
+		for unit := range e.AffectedBy([]string{e.path(file)}, []string{"../typed.tfvars"}) {
 			got = append(got, unit.Name)
 		}
 		slices.Sort(got)
