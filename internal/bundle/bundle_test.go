@@ -202,6 +202,17 @@ func TestImportIntoABucketAndExportFromIt(t *testing.T) {
 	}
 }
 
+func TestExportReplacesOnlyABundle(t *testing.T) {
+	c := open(t, cache.Options{})
+	for old, replaced := range map[string]bool{"": true, string(fixture(t)): true, `provider "x" {}`: false} {
+		path := write(t, filepath.Join(t.TempDir(), "out"), []byte(old))
+		_, err := Export(t.Context(), c, Selection{}, path)
+		if now, _ := os.ReadFile(path); (err == nil) != replaced || (string(now) != old) != replaced {
+			t.Errorf("over %.20q it gave %v, and left %.20q", old, err, now)
+		}
+	}
+}
+
 func zipOf(t *testing.T, names ...string) []byte {
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)

@@ -4,6 +4,7 @@
 package bundle
 
 import (
+	"archive/tar"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -91,8 +92,8 @@ func SelectAll(ctx context.Context, c *cache.Cache, platforms []registry.Platfor
 
 // Export writes a bundle to a file, whole or not at all, and returns its SHA-256.
 func Export(ctx context.Context, c *cache.Cache, chosen Selection, file string) (registry.Digest, error) {
-	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
-		return registry.Digest{}, fmt.Errorf("%s is not a file; name the bundle, like bundle.tar, or write a folder with --format mirror", file)
+	if err := mayReplace(file); err != nil {
+		return registry.Digest{}, err
 	}
 	whole := sha256.New()
 	err := atomicfile.Stream(file, 0o644, func(w io.Writer) error {
@@ -112,6 +113,28 @@ func Export(ctx context.Context, c *cache.Cache, chosen Selection, file string) 
 		return p.close()
 	})
 	return digestOf(whole), err
+}
+
+// mayReplace refuses what is there, unless that is empty or a bundle. A lock file
+// that was meant as the input is easily named in the bundle's place.
+func mayReplace(path string) error {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return nil // writing says what is wrong, if anything is
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a file; name the bundle, like bundle.tar, or write a folder with --format mirror", path)
+	case info.Size() == 0:
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if first, err := tar.NewReader(file).Next(); err != nil || first.Name != headerName {
+		return fmt.Errorf("%s exists and is not a bundle; name the bundle to write first, like bundle.tar, or remove the file", path)
+	}
+	return nil
 }
 
 func packPackage(ctx context.Context, c *cache.Cache, p *packer, entry cache.Entry, packed map[registry.Digest]bool) error {
