@@ -24,7 +24,10 @@ import (
 var (
 	wholeCommit = regexp.MustCompile(`^([0-9a-fA-F]{40}|[0-9a-fA-F]{64})$`)
 	shortCommit = regexp.MustCompile(`^[0-9a-fA-F]{7,}$`)
-	urlSecrets  = regexp.MustCompile(`(://)[^/@\s]*@|\?[^\s'"]+`)
+	// gitRefusal is what git says, in English, of a host that works and turns it away.
+	gitRefusal = regexp.MustCompile(`(?i)repository (\S+ )?not found|does not appear to be a git repository|authentication failed|` +
+		`could not read username|permission denied \(|returned error: (401|403|404|410)`)
+	urlSecrets = regexp.MustCompile(`(://)[^/@\s]*@|\?[^\s'"]+`)
 )
 
 // repository runs git for one location. It picks the commit that go-getter
@@ -208,8 +211,8 @@ func (r *repository) git(ctx context.Context, dir string, stdout io.Writer, args
 	}
 }
 
-// outage explains a failure to reach the remote. Git's own message does not
-// tell a host that is down from one that refuses.
+// outage explains a failure to reach the remote. Git's exit code does not tell
+// a host that is down from one that refuses, so all but known refusals are outages.
 func (r *repository) outage(ctx context.Context, err error) error {
 	if errors.Is(err, exec.ErrNotFound) {
 		return err
@@ -219,6 +222,9 @@ func (r *repository) outage(ctx context.Context, err error) error {
 	}
 	if errors.Is(err, ErrTooLarge) {
 		return err
+	}
+	if gitRefusal.MatchString(err.Error()) {
+		return fmt.Errorf("the repository is %w, or is not open to this caller: %w", ErrNotFound, err)
 	}
 	return asOutage(ctx, r.location.host(), err)
 }

@@ -211,6 +211,36 @@ func TestWorksOfflineWithTheLastKnownCommit(t *testing.T) {
 	wantText(t, printed+main, "last known", "503", `"v1"`)
 }
 
+func TestInvisibleWhatAWorkingOriginRefusesIsNotInstalled(t *testing.T) {
+	t.Parallel()
+	answer := func(status int) func(*world) {
+		return func(w *world) {
+			w.Registry.Use(func(reply http.ResponseWriter, _ *http.Request, _ http.Handler) { reply.WriteHeader(status) })
+		}
+	}
+	for name, c := range map[string]struct {
+		source string
+		change func(*world)
+	}{
+		"deleted tag":        {netRepo + "?ref=v1", func(w *world) { w.git.Git("net", "tag", "--delete", "v1") }},
+		"deleted repository": {netRepo + "?ref=v1", answer(http.StatusNotFound)},
+		"closed repository":  {netRepo + "?ref=v1", answer(http.StatusForbidden)},
+		"deleted archive":    {petArchive, answer(http.StatusNotFound)},
+		"closed archive":     {petArchive, answer(http.StatusUnauthorized)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, tofu(t))
+			w.fresh(call("m", c.source))
+			c.change(w)
+			want := w.unit("plain", call("m", c.source)).Run(w.client, "init")
+			if got := w.unit("cached", call("m", c.source)).Run("tfcache", "run", "--", "init"); got.Exit != want.Exit || got.Exit == 0 {
+				t.Errorf("got %s\nwant %s", got, want)
+			}
+		})
+	}
+}
+
 func TestNeverStuckOnADamagedArchive(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tofu(t))

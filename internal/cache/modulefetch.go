@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"time"
 
 	goversion "github.com/hashicorp/go-version"
@@ -38,8 +39,8 @@ func (v *View) Module(ctx context.Context, module tfaddr.ModulePackage, version 
 
 // ModuleAt opens the package at a source address, fetching it if need be. An
 // address that can move, such as a branch, is looked up again unless that was
-// done after since. If it cannot be, the last known content stands in, with a
-// warning.
+// done after since. If its source gives no answer, the last known content stands
+// in, with a warning.
 func (c *Cache) ModuleAt(ctx context.Context, location registry.Location, env []string, since time.Time) (*ModuleArchive, error) {
 	return c.module(ctx, moduleErrand{
 		key: moduleSourceKey(location.ID()), name: Module{Address: location.String()}, since: since, env: env,
@@ -98,7 +99,8 @@ func (c *Cache) obtainModule(ctx context.Context, e moduleErrand) (m Module, dow
 		return m, downloaded, err
 	}
 	last, held := c.lastKnown(ctx, e.key)
-	if !held {
+	// An import stands in whatever the network says: it is for places that have none.
+	if !held || isRefusal(err) && !last.Checked.IsZero() {
 		return Module{}, false, err
 	}
 	if errors.Is(err, ErrNotCached) {
@@ -111,6 +113,15 @@ func (c *Cache) obtainModule(ctx context.Context, e moduleErrand) (m Module, dow
 	c.warn(e.key, "a module could not be looked up; using its last known "+what,
 		zap.Stringer("module", last), zap.String("revision", last.Revision), zap.Error(err))
 	return last, false, nil
+}
+
+// isRefusal reports an answer from a source that works: the module is gone, or
+// is not for this caller. A cold machine would fail, so a warm one must too.
+func isRefusal(err error) bool {
+	_, denied := errors.AsType[*registry.DeniedError](err)
+	outage, _ := errors.AsType[*registry.OutageError](err)
+	gone := outage != nil && (outage.Status == http.StatusNotFound || outage.Status == http.StatusGone)
+	return denied || gone || errors.Is(err, registry.ErrNotFound)
 }
 
 // lastKnown takes the bucket's record over the disk's if another machine has
