@@ -217,3 +217,15 @@ func TestOnceWhenTheClientMustWriteTheLockFiles(t *testing.T) {
 		t.Errorf("after %d runs of the client:\n%s", len(runs), lockOf(bed.In("estate/c")))
 	}
 }
+
+func TestFetchingModulesDownloadsNoProvider(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	testbed.Must(t, bed.Registry.PublishModule("acme/empty/null", "1.0.0", map[string]string{"main.tf": "\n"}))
+	bed.Write("main.tf", testbed.Requires("acme/gadget 1.9.0")+testbed.LocalBackend+`module "m" { source = "acme/empty/null" }`)
+	bed.Write(lockFile, entry("registry.opentofu.org/acme/gadget", "1.9.0"))
+	bed.OK("tfcache", "warm", "--platform", "windows_amd64", ".")
+	if n := bed.Registry.DownloadsOf("acme/gadget", "1.9.0", standin.ThisPlatform); n != 0 {
+		t.Errorf("this machine's build was downloaded %v times", n)
+	}
+}

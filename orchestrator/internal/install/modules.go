@@ -22,7 +22,9 @@ func (u *unit) installModules(ctx context.Context) error {
 	if !fetches || u.args.Help || len(u.args.Positional) > 0 || len(u.needs.RemoteCalls) == 0 || !upgrade && !u.awaitsModules() {
 		return nil
 	}
-	u.prefetch() // the providers that are in sight need not wait for the modules
+	if u.args.Command == "init" {
+		u.prefetch() // the providers that are in sight need not wait for the modules
+	}
 	result, err := u.modules.Install(ctx, modules.Unit{
 		Dir: u.root, DataDir: client.Env(u.call.Env).Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
 		Env: u.call.Env, Upgrade: upgrade, Client: u.profile.client, Registries: u.profile.direct,
