@@ -185,6 +185,16 @@ func TestABadReloadKeepsTheOldPolicyAndStillRevokes(t *testing.T) {
 	}
 }
 
+func TestAReloadOpensAServerOnlyIfItSaysSo(t *testing.T) {
+	f, next := prepare(t).withToken(), Policy{}
+	f.options.Reload = func(context.Context) (Policy, error) { return next, nil }
+	f.start().reload()
+	f.get("/metrics").is(401)
+	next.AllowAnonymous = true
+	f.reload()
+	f.get("/metrics").is(200)
+}
+
 func TestACertificateIsRenewedWhileTheTokenFileIsBad(t *testing.T) {
 	f := prepare(t).withToken().newCertificate().start()
 	f.write("tokens", "two words\n")
