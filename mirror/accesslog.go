@@ -40,7 +40,7 @@ func (s *server) logRequest(x *exchange, r *http.Request, kind routeKind, id str
 		zap.String("id", id), zap.String("method", r.Method), zap.String("path", r.URL.Path),
 		zap.Int("status", x.status), zap.Int64("bytes", x.sent), zap.Duration("took", took),
 		optional("caller", string(x.caller)), zap.String("remote", r.RemoteAddr),
-		optional("forwarded_for", r.Header.Get("X-Forwarded-For")), optional("agent", r.UserAgent()), zap.Error(x.err))
+		optional("forwarded_for", r.Header.Get("X-Forwarded-For")), optional("agent", r.UserAgent()), optional("rules", x.rules), zap.Error(x.err))
 }
 
 func optional(key, value string) zap.Field {

@@ -26,7 +26,8 @@ type exchange struct {
 	prompt bool // the reply waited for nothing
 	status int
 	sent   int64
-	err    error // why the request failed, or got an empty answer
+	rules  string // those that may have shortened a version list
+	err    error  // why the request failed, or got an empty answer
 }
 
 // Unwrap serves [http.ResponseController].

@@ -17,12 +17,8 @@ import (
 
 // The provider network mirror protocol.
 
-func (p *protocols) mirrorIndex(_ *exchange, r *http.Request) ([]byte, error) {
-	provider, err := p.requested(r)
-	if err != nil {
-		return nil, err
-	}
-	list, err := provider.versions(r.Context(), cache.Freshness{Refresh: wantsFresh(r)})
+func (p *protocols) mirrorIndex(x *exchange, r *http.Request) ([]byte, error) {
+	list, err := p.listing(x, r)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 
 	"github.com/apparentlymart/go-versions/versions"
@@ -31,6 +32,10 @@ func (p *protocols) offer(address tfaddr.Provider) (o offer, err error) {
 
 // requested returns the provider that the request's path names.
 func (p *protocols) requested(r *http.Request) (offer, error) {
+	// Terraform looks here for a hint when a provider is missing.
+	if param(r, "namespace") == "-" {
+		return offer{}, fmt.Errorf("a provider with no namespace is %w", registry.ErrNotFound)
+	}
 	// Clients put a host in a path as punycode, which an address may not hold.
 	address, err := registry.ParseProvider(svchost.ForDisplay(param(r, "host"))+"/"+param(r, "namespace")+"/"+param(r, "type"), "")
 	if err != nil {
@@ -56,6 +61,17 @@ func (o offer) build(versionText, platformText string) (registry.Package, error)
 	}
 	version, err := o.version(versionText)
 	return registry.Package{Provider: o.address, Version: version, Platform: platform}, err
+}
+
+// listing is the answer to a caller that asks for versions. A client stops at a
+// list that lacks the one it wants, so the log names the rules.
+func (p *protocols) listing(x *exchange, r *http.Request) (registry.VersionList, error) {
+	provider, err := p.requested(r)
+	if err != nil {
+		return registry.VersionList{}, err
+	}
+	x.rules = provider.rules.Limits()
+	return provider.versions(r.Context(), cache.Freshness{Refresh: wantsFresh(r)})
 }
 
 // versions lists those that the rules leave. If they leave none, the error names a rule.

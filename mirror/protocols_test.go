@@ -83,7 +83,7 @@ func TestMalformedPathsAreRefusedBeforeAnyFetch(t *testing.T) {
 	for path, status := range map[string]int{
 		gadgetMirror + "v1.0.0.json": 400, gadgetMirror + "99999999999999999999.0.0.json": 400, gadgetMirror + "1.0.0": 400,
 		"/v1/mirror/registry.opentofu.org/%2e%2e/gadget/index.json": 400, "/v1/mirror/registry.opentofu.org/a%2Fb/c/index.json": 400,
-		"/v1/mirror/xn--/acme/gadget/index.json": 400, "/v1/mirror/registry.opentofu.org/-/gadget/index.json": 400,
+		"/v1/mirror/xn--/acme/gadget/index.json": 400, "/v1/mirror/registry.opentofu.org/-/gadget/index.json": 404,
 		gadgetRegistry + "1.0.0/download/Linux/..": 400, files + "1.0.0/linux_amd64/abc/SHA256SUMS": 400,
 		files + "1.0.0/linux_amd64/default/pin": 404, "/v1/files/../local/tls/server.pem": 404, "/registry.opentofu.org/acme/gadget/index.json": 404,
 	} {
@@ -256,6 +256,7 @@ func TestRulesHideVersionsAndNameThemselves(t *testing.T) {
 
 	f.start().get(gadgetMirror+"index.json").is(200, "1.10.0").lacks("1.9.0")
 	f.get(gadgetRegistry+"versions").is(200, "1.10.0").lacks("1.9.0")
+	testbed.Until(t, "the log names the rule", func() bool { return strings.Contains(f.logged(), "deny acme/gadget") })
 	for _, path := range []string{gadgetMirror + "1.9.0.json", gadgetRegistry + "1.9.0/download/linux/amd64", early} {
 		f.get(path).is(403, "deny acme/gadget >= 1.5, < 1.10")
 	}

@@ -4,19 +4,14 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/registry"
 )
 
 // The provider registry protocol. Replies are the origin's, so that the client
 // checks the origin's signature itself and writes its usual lock file.
 
-func (p *protocols) registryVersions(_ *exchange, r *http.Request) ([]byte, error) {
-	provider, err := p.requested(r)
-	if err != nil {
-		return nil, err
-	}
-	list, err := provider.versions(r.Context(), cache.Freshness{Refresh: wantsFresh(r)})
+func (p *protocols) registryVersions(x *exchange, r *http.Request) ([]byte, error) {
+	list, err := p.listing(x, r)
 	return list.Reply(), err
 }
 

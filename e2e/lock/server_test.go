@@ -55,3 +55,21 @@ func TestWarmStartsAJobOnAServer(t *testing.T) {
 		return bed.Registry.DownloadsOf("hashicorp/time", "0.14.0", standin.ThisPlatform) == 1
 	})
 }
+
+func TestAVersionThatIsKeptBackSaysWhy(t *testing.T) {
+	t.Parallel()
+	const rule = "acme/gadget >= 1.9.0"
+	for _, locked := range []bool{false, true} {
+		bed := testbed.New(t)
+		server := bed.Serve("--deny-provider", rule)
+		bed.OK("tfcache", "warm", "acme/gadget@1.0.0")
+		if bed.Write("main.tf", testbed.Requires("acme/gadget 1.9.0")); locked {
+			bed.Write(lockFile, entry("registry.opentofu.org/acme/gadget", "1.9.0"))
+		}
+		for flag, want := range map[string]string{"--server=" + server.URL: "deny " + rule, "--offline": "tfcache is offline"} {
+			if result := bed.Run("tfcache", "run", flag, "--", "init"); result.Exit != 1 || !strings.Contains(result.Stderr, want) {
+				t.Errorf("want %q: %s", want, result)
+			}
+		}
+	}
+}

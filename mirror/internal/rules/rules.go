@@ -138,6 +138,18 @@ func (p Provider) Check(version versions.Version) error {
 	return nil
 }
 
+// Limits names the rules that keep back some of the provider's versions, or is empty.
+func (p Provider) Limits() string {
+	var texts []string
+	for _, r := range p.deny {
+		texts = append(texts, "deny "+r.text)
+	}
+	if len(p.allow) > 0 && !slices.ContainsFunc(p.allow, func(r rule) bool { return r.versions == nil }) {
+		texts = append(texts, listAllowed(p.allow))
+	}
+	return strings.Join(texts, "; ")
+}
+
 func listAllowed(allow []rule) string {
 	const shown = 10
 	var texts []string

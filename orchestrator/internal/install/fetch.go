@@ -133,7 +133,7 @@ func (u *unit) confirm(ctx context.Context, from source, provider tfaddr.Provide
 	}
 	listed, err := u.list(ctx, []source{from}, provider, cache.Freshness{Need: version})
 	if err == nil && !slices.Contains(listed, version) {
-		err = fmt.Errorf("the locked %s %s is not on offer", provider, version)
+		err = u.explain(ctx, from, provider, versions.List{version}, fmt.Errorf("the locked %s %s is not on offer", provider, version))
 	}
 	return version, err
 }
@@ -150,10 +150,28 @@ func (u *unit) choose(ctx context.Context, sources []source, provider tfaddr.Pro
 			return version, nil
 		}
 		if freshness.Refresh {
-			return versions.Unspecified, fmt.Errorf("no version of %s meets %q", provider, w.constraints)
+			return versions.Unspecified, u.explain(ctx, sources[0], provider, w.constraints.Named(), fmt.Errorf("no version of %s meets %q", provider, w.constraints))
 		}
 		freshness.Refresh = true // it may have been released since the list was fetched
 	}
+}
+
+// withheld says why a version that may well exist is not listed. The client
+// sees only the list, and would have its user look for another mistake.
+type withheld struct{ error }
+
+// explain adds the reason to missing, if there is one that the client cannot know.
+func (u *unit) explain(ctx context.Context, from source, provider tfaddr.Provider, wanted versions.List, missing error) error {
+	if u.options.Cache.Offline() {
+		return withheld{fmt.Errorf("%w in the cache, and tfcache is offline; fetch it once without --offline, or import a bundle that has it", missing)}
+	}
+	for _, version := range wanted {
+		_, err := u.prove(ctx, from.view, registry.Package{Provider: provider, Version: version, Platform: u.client.Platform}, nil)
+		if denied, ok := errors.AsType[*registry.DeniedError](err); ok && denied.Reason != "" {
+			return withheld{fmt.Errorf("%w: %w", missing, denied)}
+		}
+	}
+	return missing
 }
 
 type listKey struct {

@@ -19,9 +19,9 @@ func (u *unit) ordinaryInit(ctx context.Context, ahead *foresight) (exit int, er
 	// Waiting here, and not in the client, leaves its place in the pool free.
 	// What fails now fails the client too, if it turns out to be needed.
 	wishes := u.likelyWishes()
-	packages, err := u.fetchAll(ctx, wishes)
-	if err != nil {
-		u.log.Debug("not fetched ahead", zap.Error(err))
+	packages, unfetched := u.fetchAll(ctx, wishes)
+	if unfetched != nil {
+		u.log.Debug("not fetched ahead", zap.Error(unfetched))
 	}
 	before := u.slots()
 	hidden, err := hide(before, func(s slot) bool { return !u.vouchedFor(s) })
@@ -61,6 +61,9 @@ func (u *unit) ordinaryInit(ctx context.Context, ahead *foresight) (exit int, er
 	if !succeeded && u.lockErr != nil {
 		// The client's message does not name the file.
 		fmt.Fprintf(u.call.Stderr, "tfcache: %v\n", u.lockErr)
+	}
+	if why, known := errors.AsType[withheld](unfetched); known && !succeeded {
+		fmt.Fprintf(u.call.Stderr, "tfcache: %v\n", why)
 	}
 	// A plain init has no folder for a provider that it did not come to.
 	final, _, _ := lockfile.Read(u.root)

@@ -45,6 +45,9 @@ func (c Constraints) Newest(list versions.List) (versions.Version, bool) {
 	return versions.Unspecified, false
 }
 
+// Named returns the versions that the constraints ask for exactly.
+func (c Constraints) Named() versions.List { return c.set().AllRequested().List() }
+
 func (c Constraints) set() versions.Set {
 	return versions.MeetingConstraints(constraints.IntersectionSpec(c))
 }
