@@ -103,10 +103,13 @@ func printRemoved(cmd *cobra.Command, removed []cache.Stock, asJSON bool) error 
 func pruneSummary(pruned cache.Pruned, options cache.PruneOptions) string {
 	amount := func(stocks []cache.Stock) string {
 		var size int64
+		var modules int
 		for _, stock := range stocks {
-			size += stock.Size
+			if size += stock.Size; stock.Module {
+				modules++
+			}
 		}
-		return fmt.Sprintf("%s (%s)", quantity.Count(len(stocks), "package"), quantity.Size(size))
+		return fmt.Sprintf("%s (%s)", amountOf(len(stocks)-modules, modules), quantity.Size(size))
 	}
 	verb := "Removed"
 	if options.DryRun {
