@@ -57,7 +57,7 @@ func (u *unit) discountTyped(ctx context.Context, initArgs []string) error {
 	if err != nil {
 		return err
 	}
-	setup, err := u.Session.unit(ctx, call)
+	setup, err := u.unit(ctx, call)
 	if err != nil || u.skipsBackend() || !setup.args.Has("backend-config") {
 		return err
 	}
