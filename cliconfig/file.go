@@ -15,6 +15,8 @@ import (
 	"github.com/hashicorp/hcl/hcl/ast"
 	"github.com/hashicorp/hcl/hcl/parser"
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/hostname"
 )
 
 const (
@@ -181,7 +183,7 @@ func decodeSettings(tree *ast.File) (settings, error) {
 }
 
 func blockHost(block, name string) (svchost.Hostname, error) {
-	host, err := svchost.ForComparison(name)
+	host, err := hostname.Parse(name)
 	if err != nil {
 		return "", fmt.Errorf("%s %q is not named by a hostname like registry.example.com: %w", block, name, err)
 	}

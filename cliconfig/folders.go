@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/hostname"
 )
 
 // folders remembers which providers each mirror folder holds.
@@ -37,7 +39,7 @@ func searchMirror(dir string) (providers []tfaddr.Provider, err error) {
 		if err != nil || len(parts) < 4 {
 			return err
 		}
-		provider, badAddress := tfaddr.ParseProviderSource(strings.Join(parts[:3], "/"))
+		provider, badAddress := hostname.Provider(strings.Join(parts[:3], "/"))
 		info, dangling := os.Stat(filepath.Join(dir, path))
 		if badAddress == nil && dangling == nil && provider.Namespace != tfaddr.LegacyProviderNamespace &&
 			isPackage(provider, parts[3:], info.IsDir()) && !slices.Contains(providers, provider) {

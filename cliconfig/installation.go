@@ -12,6 +12,8 @@ import (
 	"github.com/hashicorp/hcl/hcl/ast"
 	"github.com/hashicorp/hcl/hcl/token"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/hostname"
 )
 
 // Kind is a way for the client to get a provider.
@@ -135,7 +137,7 @@ func (i *installation) decodeOverrides(body *ast.ObjectType, terraform bool) err
 		if strings.Count(full, "/") == 1 {
 			full = defaultHost(terraform).String() + "/" + full
 		}
-		provider, err := tfaddr.ParseProviderSource(full)
+		provider, err := hostname.Provider(full)
 		if err != nil {
 			return fmt.Errorf("%q is not a provider address: %w", address, err)
 		}

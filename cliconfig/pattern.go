@@ -7,6 +7,8 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/hostname"
 )
 
 const wildcard = "*"
@@ -44,7 +46,7 @@ func parsePattern(text string, terraform bool) (p pattern, err error) {
 		case part == wildcard:
 		case i == 0:
 			var host svchost.Hostname
-			host, err = svchost.ForComparison(part)
+			host, err = hostname.Parse(part)
 			part = host.String()
 		case parts[i-1] == wildcard:
 			err = fmt.Errorf("only %s may follow %[1]s", wildcard)

@@ -16,6 +16,8 @@ import (
 
 	"github.com/hashicorp/go-version"
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/hostname"
 )
 
 // tokens holds the user's credentials.
@@ -34,7 +36,7 @@ func newTokens(p places, s settings) *tokens {
 		variable, token, _ := strings.Cut(entry, "=")
 		if name, ok := strings.CutPrefix(variable, "TF_TOKEN_"); ok {
 			name = strings.NewReplacer("__", "-", "_", ".").Replace(name)
-			if host, err := svchost.ForComparison(svchost.ForDisplay(name)); err == nil {
+			if host, err := hostname.Parse(svchost.ForDisplay(name)); err == nil {
 				t.given[host] = token
 			}
 		}

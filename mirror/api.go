@@ -9,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	tfaddr "github.com/hashicorp/terraform-registry-address"
-
 	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -63,7 +62,7 @@ func (s *server) packages(x *exchange, _ *http.Request) error {
 		}
 	}
 	for _, m := range stored.modules {
-		if source, err := tfaddr.ParseModuleSource(m.Address); err == nil && m.Version != "" && slices.Contains(hosts, source.Package.Host) {
+		if source, err := hostname.Module(m.Address); err == nil && m.Version != "" && slices.Contains(hosts, source.Package.Host) {
 			list.Modules = append(list.Modules, listedModule{m.Address, m.Version, m.Digest, m.Size, m.LastUse.UTC().Truncate(time.Second)})
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/hostname"
 )
 
 // The module registry protocol. An archive's URL names the module's version and
@@ -37,7 +38,7 @@ type moduleOffer struct {
 
 func (p *protocols) requestedModule(r *http.Request) (o moduleOffer, err error) {
 	source := strings.Join([]string{svchost.ForDisplay(param(r, "host")), param(r, "namespace"), param(r, "name"), param(r, "system")}, "/")
-	parsed, err := tfaddr.ParseModuleSource(source)
+	parsed, err := hostname.Module(source)
 	if err != nil || strings.Count(source, "/") != 3 || parsed.Subdir != "" {
 		return o, malformed(fmt.Errorf("%q is not a module address", source))
 	}

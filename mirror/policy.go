@@ -16,6 +16,7 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/mirror/internal/rules"
@@ -72,7 +73,7 @@ func parseHosts(texts []string) (hosts []svchost.Hostname, err error) {
 		return []svchost.Hostname{registry.OpenTofuHost, registry.TerraformHost}, nil
 	}
 	for _, text := range texts {
-		host, err := svchost.ForComparison(svchost.ForDisplay(strings.TrimSpace(text)))
+		host, err := hostname.Parse(svchost.ForDisplay(strings.TrimSpace(text)))
 		if err != nil {
 			return nil, fmt.Errorf("--allow-host %q is not a host name; write it like registry.example.com, with no https:// and no *", text)
 		}

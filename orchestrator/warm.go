@@ -8,9 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	svchost "github.com/hashicorp/terraform-svchost"
-
 	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/internal/warmjob"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
@@ -186,7 +185,7 @@ func (w *workbench) jobClient(ctx context.Context) (warmjob.Client, error) {
 	}
 	server := warmjob.Client{Server: w.Server}
 	// A CLI config can hold no token for a host that has no such name.
-	if host, invalid := svchost.ForComparison(w.Server.Host); invalid == nil {
+	if host, invalid := hostname.Parse(w.Server.Host); invalid == nil {
 		server.Token, err = config.Token(ctx, host)
 	}
 	return server, err

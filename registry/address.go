@@ -9,6 +9,8 @@ import (
 	"github.com/apparentlymart/go-versions/versions"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/hostname"
 )
 
 // The public registries. Each client reads an address with no host as its own.
@@ -24,7 +26,7 @@ func ParseProvider(address string, defaultHost svchost.Hostname) (tfaddr.Provide
 	if strings.Count(address, "/") == 1 {
 		full = defaultHost.ForDisplay() + "/" + address
 	}
-	provider, err := tfaddr.ParseProviderSource(full)
+	provider, err := hostname.Provider(full)
 	if err != nil {
 		return tfaddr.Provider{}, fmt.Errorf("%q is not a provider address: %w", address, err)
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/bgentry/go-netrc/netrc"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"golang.org/x/net/idna"
+
+	"github.com/tfcache/tfcache/internal/hostname"
 )
 
 const maxRedirects = 10
@@ -47,7 +49,7 @@ func hostOf(u *url.URL) svchost.Hostname {
 	if u.Port() != "" {
 		name += ":" + u.Port()
 	}
-	host, _ := svchost.ForComparison(name)
+	host, _ := hostname.Parse(name)
 	return host
 }
 

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 
-	svchost "github.com/hashicorp/terraform-svchost"
 	"github.com/spf13/cobra"
 
 	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/orchestrator"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -38,7 +38,7 @@ replaces what it wrote before.`,
 				return errors.New("give the server's address, like --server https://tfcache.example.com")
 			}
 			for _, name := range hosts {
-				host, err := svchost.ForComparison(name)
+				host, err := hostname.Parse(name)
 				if err != nil {
 					return fmt.Errorf("--allow-host %q is not a hostname: %w", name, err)
 				}

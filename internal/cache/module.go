@@ -15,6 +15,7 @@ import (
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -66,7 +67,7 @@ func (m Module) key() string {
 	if m.Version == "" {
 		return moduleSourceKey(m.ID)
 	}
-	address, addressErr := tfaddr.ParseModuleSource(m.Address)
+	address, addressErr := hostname.Module(m.Address)
 	version, versionErr := goversion.NewVersion(m.Version)
 	if addressErr != nil || versionErr != nil {
 		return ""

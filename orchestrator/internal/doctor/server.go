@@ -14,8 +14,7 @@ import (
 	"strings"
 	"time"
 
-	svchost "github.com/hashicorp/terraform-svchost"
-
+	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -120,7 +119,7 @@ func (e *examination) unreachable(server *url.URL, err error) {
 }
 
 func (e *examination) checkToken(ctx context.Context, server *url.URL) {
-	host, err := svchost.ForComparison(server.Host)
+	host, err := hostname.Parse(server.Host)
 	if err != nil || e.config == nil {
 		return
 	}

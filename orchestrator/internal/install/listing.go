@@ -7,6 +7,7 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
 )
 
@@ -29,7 +30,7 @@ func parseListing(text string) (map[tfaddr.Provider]requirement, error) {
 			if match == nil {
 				continue
 			}
-			provider, err := tfaddr.ParseProviderSource(match[1])
+			provider, err := hostname.Provider(match[1])
 			if err != nil {
 				return nil, err
 			}

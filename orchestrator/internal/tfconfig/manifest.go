@@ -13,6 +13,7 @@ import (
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -50,7 +51,7 @@ func ReadManifest(dataDir string) (map[string]Record, error) {
 
 // RegistryModule returns the address in a source that names a registry's module.
 func (d Dialect) RegistryModule(source string) (tfaddr.Module, bool) {
-	module, err := tfaddr.ParseModuleSource(source)
+	module, err := hostname.Module(source)
 	if err != nil || (Call{Source: source}).Local() {
 		return tfaddr.Module{}, false
 	}

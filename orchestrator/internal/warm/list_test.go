@@ -19,6 +19,7 @@ var addresses = map[string]string{
 	"./envs/prod":                    "",
 	"app/lock.hcl":                   "",
 	"app/.terraform.lock.hcl":        "",
+	"\x80/acme/gadget":               "",
 	"a/b/c/d":                        "",
 	"hashicorp/aws@v6":               "",
 }
