@@ -269,7 +269,7 @@ func TestKilledConfigWriteLeavesTheOldFileOrTheNew(t *testing.T) {
 func TestNeverStuckAKillInMidApplyLetsTheClientsStopInOrder(t *testing.T) {
 	t.Parallel()
 	w := &world{t: t, Bed: testbed.New(t)}
-	units, gate := []string{"a", "b"}, w.Path("gate")
+	units := []string{"a", "b"}
 	for _, dir := range units {
 		w.Write(dir+"/main.tf", testbed.LocalBackend+testbed.Requires("acme/widget 1.2.0")+fmt.Sprintf(`
 			resource "widget_thing" "first" { name = "first" }
@@ -280,13 +280,20 @@ func TestNeverStuckAKillInMidApplyLetsTheClientsStopInOrder(t *testing.T) {
 			resource "widget_thing" "held" {
 			  name = "held"
 			  hold = %q
-			}`, gate))
+			}`, w.Path(dir+"/gate")))
 	}
 	run := w.Start("tfcache", "run", "--", "apply", "-auto-approve")
-	run.Until("both applies have begun", func() bool { return w.Exists("a/begun") && w.Exists("b/begun") })
+	for _, dir := range units {
+		run.Until("both applies have begun", func() bool { return w.Exists(dir+"/begun") && w.Exists(dir+"/gate.waiting") })
+	}
 	testbed.Must(t, run.Kill())
 	run.Wait()
-	w.Write(gate, "")
+	// A client saves its state as it takes the signal, and only then may its apply
+	// end: OpenTofu 1.11 can empty a local state if a signal meets that end.
+	for _, dir := range units {
+		testbed.Until(t, dir+" has been asked to stop", func() bool { return w.Read(dir+"/terraform.tfstate") != "" })
+		w.Write(dir+"/gate", "")
+	}
 	w.settle()
 	for _, dir := range units {
 		if !strings.Contains(w.Read(dir+"/terraform.tfstate"), `"first"`) {
