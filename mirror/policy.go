@@ -60,7 +60,7 @@ func (s *server) readPolicy(ctx context.Context, given Policy, old *policy) (*po
 	case len(p.originTokens) > 0:
 		host := p.hosts[slices.IndexFunc(p.hosts, func(h svchost.Hostname) bool { return p.originTokens[h] != "" })]
 		return nil, fmt.Errorf("the server has credentials for %s, which any caller could then use; give --token-file or --oidc-issuer, or take the credentials away", host.ForDisplay())
-	case old.client != nil && !old.gate.Open() && !given.AllowAnonymous:
+	case !old.gate.Open() && !given.AllowAnonymous:
 		return nil, errors.New("the new settings would let in anybody, where callers now need a token; restart the server or give --allow-anonymous if that is meant")
 	case !s.address.IP.IsLoopback() && !given.AllowAnonymous:
 		return nil, fmt.Errorf("--listen %s lets in anybody who can reach it; give --token-file or --oidc-issuer, or --allow-anonymous if that is meant", s.options.Listen)

@@ -98,8 +98,11 @@ type pace struct {
 // ErrNotCached is in the chain of an error when an offline cache lacks something.
 var ErrNotCached = errors.New("not in the cache")
 
+// OfflineAdvice ends a message that says what the cache lacks.
+const OfflineAdvice = "tfcache is offline; fetch it once without --offline, or import a bundle that has it"
+
 func notCached(what fmt.Stringer) error {
-	return fmt.Errorf("%s is %w, and tfcache is offline; fetch it once without --offline, or import a bundle that has it", what, ErrNotCached)
+	return fmt.Errorf("%s is %w, and %s", what, ErrNotCached, OfflineAdvice)
 }
 
 // Open makes or opens a cache, and clears away what killed processes left in it.

@@ -151,10 +151,7 @@ func (e *Estate) givenFiles(unit *Unit, typed []string) []string {
 		inputs = append(inputs, target.VarFiles...)
 	}
 	for _, file := range typed {
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(unit.Dir, file)
-		}
-		inputs = append(inputs, Input{Value: filepath.Clean(file), File: true})
+		inputs = append(inputs, Input{Value: PathFrom(unit.Dir, file), File: true})
 	}
 	for _, input := range inputs {
 		if input.File {

@@ -192,11 +192,14 @@ func (e *Estate) name(path string) string {
 }
 
 // path is the inverse of name.
-func (e *Estate) path(name string) string {
-	if filepath.IsAbs(name) {
-		return filepath.Clean(name)
+func (e *Estate) path(name string) string { return PathFrom(e.Root, filepath.FromSlash(name)) }
+
+// PathFrom returns a clean path. One that is relative starts from dir.
+func PathFrom(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
 	}
-	return filepath.Join(e.Root, filepath.FromSlash(name))
+	return filepath.Join(dir, path)
 }
 
 func within(name, folder string) bool {

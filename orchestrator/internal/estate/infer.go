@@ -158,9 +158,7 @@ func (e *Estate) locate(backend string, settings tfconfig.Settings, dir, workspa
 		if named {
 			file = filepath.Join(get("workspace_dir", "terraform.tfstate.d"), workspace, "terraform.tfstate")
 		}
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(dir, file)
-		}
+		file = PathFrom(dir, file)
 		at.key = e.name(filepath.Join(e.resolve(filepath.Dir(file)), filepath.Base(file)))
 	case "s3":
 		if at.store, at.key = get("bucket", ""), get("key", ""); named {

@@ -30,18 +30,20 @@ func shortName(text string) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
+func (o Outputs) folder(unitDir string) string { return filepath.Join(string(o), shortName(unitDir)) }
+
 func (o Outputs) notes(unitDir, workspace string) (changed, changing string) {
-	stem := filepath.Join(string(o), shortName(unitDir), shortName(workspace))
+	stem := filepath.Join(o.folder(unitDir), shortName(workspace))
 	return stem + changedSuffix, stem + changingSuffix
 }
 
 // Changed is when a workspace's outputs last changed, or may have. An empty
 // workspace stands for any.
 func (o Outputs) Changed(unitDir, workspace string) (last time.Time) {
-	dir := filepath.Join(string(o), shortName(unitDir))
+	dir, stem := o.folder(unitDir), shortName(workspace)
 	notes, _ := os.ReadDir(dir)
 	for _, note := range notes {
-		if workspace != "" && !strings.HasPrefix(note.Name(), shortName(workspace)) {
+		if workspace != "" && !strings.HasPrefix(note.Name(), stem) {
 			continue
 		}
 		var at time.Time

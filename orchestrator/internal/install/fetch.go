@@ -163,7 +163,7 @@ type withheld struct{ error }
 // explain adds the reason to missing, if there is one that the client cannot know.
 func (u *unit) explain(ctx context.Context, from source, provider tfaddr.Provider, wanted versions.List, missing error) error {
 	if u.options.Cache.Offline() {
-		return withheld{fmt.Errorf("%w in the cache, and tfcache is offline; fetch it once without --offline, or import a bundle that has it", missing)}
+		return withheld{fmt.Errorf("%w in the cache, and %s", missing, cache.OfflineAdvice)}
 	}
 	for _, version := range wanted {
 		_, err := u.prove(ctx, from.view, registry.Package{Provider: provider, Version: version, Platform: u.client.Platform}, nil)

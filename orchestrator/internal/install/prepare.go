@@ -58,24 +58,11 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 	if reason == "" {
 		return 0, nil
 	}
-	if !use.backend && u.awaitsRemoteBackend() && !setup.args.Has("backend") && !setup.args.Has("cloud") {
-		initCall.Args = append(initCall.Args, "-backend=false")
-		if setup, err = s.unit(ctx, initCall); err != nil {
-			return 1, err
-		}
+	if initCall.Args, err = u.fitToBackend(initCall.Args, use, setup); err != nil {
+		return 1, err
 	}
-	// Without the values, a backend may well start on another state, and an empty one.
-	last := u.readStamp()
-	lacksValues := last.typed || last.backend != "" && !setup.args.Has("backend-config")
-	if u.needs.Root.Backend != nil && u.savedBackend() == "" && lacksValues && !setup.skipsBackend() {
-		return 1, fmt.Errorf("%s needs an init, and its last one was given -backend-config; run init yourself, or put backend_config in tfcache.hcl", u.root)
-	}
-	// Given none, the client keeps all its saved settings, and so the typed ones.
-	if last.typed && last.backend == setup.backendInputs() {
-		initCall.Args = slices.DeleteFunc(initCall.Args, func(word string) bool { return strings.HasPrefix(word, "-backend-config=") })
-		if setup, err = s.unit(ctx, initCall); err != nil {
-			return 1, err
-		}
+	if setup, err = s.unit(ctx, initCall); err != nil {
+		return 1, err
 	}
 	u.log.Debug("initialising first", zap.String("reason", reason))
 	selection, err := save(u.workspaceFile())
@@ -90,6 +77,25 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 		return 1, moved
 	}
 	return exit, err
+}
+
+// fitToBackend changes the arguments of setup, an unasked init, to suit what the
+// unit has of its backend. It refuses one that would have to guess.
+func (u *unit) fitToBackend(args []string, use usage, setup *unit) ([]string, error) {
+	if !use.backend && u.awaitsRemoteBackend() && !setup.args.Has("backend") && !setup.args.Has("cloud") {
+		return append(args, "-backend=false"), nil
+	}
+	// Without the values, a backend may well start on another state, and an empty one.
+	last := u.readStamp()
+	lacksValues := last.typed || last.backend != "" && !setup.args.Has("backend-config")
+	if u.needs.Root.Backend != nil && u.savedBackend() == "" && lacksValues && !setup.skipsBackend() {
+		return nil, fmt.Errorf("%s needs an init, and its last one was given -backend-config; run init yourself, or put backend_config in tfcache.hcl", u.root)
+	}
+	// Given none, the client keeps all its saved settings, and so the typed ones.
+	if last.typed && last.backend == setup.backendInputs() {
+		args = slices.DeleteFunc(args, func(word string) bool { return strings.HasPrefix(word, "-backend-config=") })
+	}
+	return args, nil
 }
 
 // awaitsRemoteBackend reports whether an init would set up a backend that takes

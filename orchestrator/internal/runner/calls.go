@@ -48,10 +48,7 @@ func (r *run) call(j *job, flags ...string) client.Call {
 	switch {
 	case j.command.is("init"):
 		flags = append(r.initFlags(j), flags...)
-	case j.command.applies() && j.given.file != "":
-		if r.repeatsVariables(j) {
-			flags = append(j.varFileFlags(true), flags...)
-		}
+	case j.command.applies() && j.given.file != "" && !r.repeatsVariables(j): // its plan holds them
 	case j.command.takesVarFiles(r.Client):
 		flags = append(j.varFileFlags(true), flags...)
 	}

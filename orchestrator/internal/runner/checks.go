@@ -60,7 +60,7 @@ func (r *run) checkJobs() error {
 			if given == "" || given == "-" {
 				continue
 			}
-			file := physical(from(root, given))
+			file := physical(estate.PathFrom(root, given))
 			if other := files[file]; other != nil && other != j {
 				return fmt.Errorf("%s and %s would share the file %s; give a path inside each unit, or use --out-dir for plans", other.target.Name, j.target.Name, file)
 			}
@@ -98,13 +98,6 @@ func (j *job) checkInputs() error {
 		}
 	}
 	return nil
-}
-
-func from(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(dir, path)
 }
 
 // physical resolves the links in as much of a path as exists.

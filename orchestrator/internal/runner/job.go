@@ -102,7 +102,7 @@ func (r *run) makeJobs() error {
 			return fmt.Errorf("%s: %w", target.Name, err)
 		}
 		if file := j.command.planFile(); file != "" {
-			j.given.file = from(target.Unit.Dir, file)
+			j.given.file = estate.PathFrom(target.Unit.Dir, file)
 		} else if r.saved != nil {
 			j.given = savedPlan{Record: r.records[target.Name], file: r.saved.Path(target), known: true}
 		}
