@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -92,58 +91,6 @@ func (s *S3) Stat(ctx context.Context, key string) (Info, error) {
 
 func describe(key string, object minio.ObjectInfo) Info {
 	return Info{Key: key, Size: object.Size, Modified: object.LastModified, Version: object.ETag}
-}
-
-// Put stores size bytes from content, in place of any blob with that key. From
-// an [io.ReaderAt], it starts at offset 0 and buffers nothing.
-func (s *S3) Put(ctx context.Context, key string, content io.Reader, size int64) error {
-	if err := checkKey(key); err != nil {
-		return err
-	}
-	if at, ok := content.(io.ReaderAt); ok {
-		content = io.NewSectionReader(at, 0, size)
-	} else {
-		content = io.LimitReader(content, size)
-	}
-	options := s.putOptions()
-	// The parts of an upload that was killed stay in the bucket, unseen and paid
-	// for, so there are parts only where one request is not allowed.
-	options.DisableMultipart = size <= 5<<30
-	if _, err := s.client.Client.PutObject(ctx, s.bucket, s.prefix+key, content, size, options); err != nil {
-		return s.failure("writing", key, err)
-	}
-	return nil
-}
-
-// Swap stores a small blob only if its [Info.Version] is still the one given,
-// or, given none, only if there is no such blob. It returns the new version.
-//
-// A request may be sent twice, so [ErrConflict] can stem from the caller's own
-// write; and some servers ignore the condition.
-func (s *S3) Swap(ctx context.Context, key string, content []byte, version string) (string, error) {
-	if err := checkKey(key); err != nil {
-		return "", err
-	}
-	options := s.putOptions()
-	options.DisableMultipart = true
-	if version == "" {
-		options.SetMatchETagExcept("*")
-	} else {
-		options.SetMatchETag(version)
-	}
-	upload, err := s.client.Client.PutObject(ctx, s.bucket, s.prefix+key, bytes.NewReader(content), int64(len(content)), options)
-	if err == nil {
-		return upload.ETag, nil
-	}
-	reply := minio.ToErrorResponse(err)
-	if reply.StatusCode == http.StatusPreconditionFailed || reply.StatusCode == http.StatusConflict || reply.Code == minio.NoSuchKey {
-		return "", fmt.Errorf("writing %s/%s: %w", s, key, ErrConflict)
-	}
-	return "", s.failure("writing", key, err)
-}
-
-func (s *S3) putOptions() minio.PutObjectOptions {
-	return minio.PutObjectOptions{ServerSideEncryption: s.encryption, ContentType: "application/octet-stream"}
 }
 
 // Delete removes a blob.

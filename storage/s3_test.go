@@ -48,6 +48,20 @@ func refused(t *testing.T, options storage.S3Options, words string) {
 	}
 }
 
+// refuseWrites reads the first few writes to their end, and answers with an error.
+func refuseWrites(few int32, status int, code string) minio.Middleware {
+	var seen atomic.Int32
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method != http.MethodPut || seen.Add(1) > few {
+			next.ServeHTTP(w, r)
+			return
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.WriteHeader(status)
+		_, _ = fmt.Fprintf(w, "<Error><Code>%s</Code><Message>Refused.</Message></Error>", code)
+	}
+}
+
 func TestS3(t *testing.T) {
 	sealEnvironment(t)
 	server := minio.Start(t)
@@ -94,6 +108,36 @@ func TestS3(t *testing.T) {
 		info, _ := s.Stat(t.Context(), "key")
 		if got, _ := get(t.Context(), s, "key"); got != "2" || info.Version != second || !errors.Is(again, storage.ErrConflict) || !errors.Is(stale, storage.ErrConflict) {
 			t.Errorf("content %q at %s; second create %v; stale swap %v", got, info.Version, again, stale)
+		}
+	})
+
+	t.Run("a write that lost its folder is sent again, whole", func(t *testing.T) {
+		for code, status := range map[string]int{"AccessDenied": http.StatusForbidden, "NoSuchKey": http.StatusNotFound} {
+			bucket := server.Bucket(t)
+			s := bucket.Open(t)
+			bucket.Use(refuseWrites(2, status, code))
+			put(t, s, "put", "content")
+			bucket.Use(refuseWrites(2, status, code))
+			_, err := s.Swap(t.Context(), "swap", []byte("content"), "")
+			testbed.Must(t, err)
+			for _, key := range []string{"put", "swap"} {
+				if got, err := get(t.Context(), s, key); got != "content" {
+					t.Errorf("after %s, %s holds %q, %v", code, key, got, err)
+				}
+			}
+		}
+	})
+
+	t.Run("a write that stays refused fails, and is never a miss", func(t *testing.T) {
+		bucket := server.Bucket(t)
+		s := bucket.Open(t)
+		bucket.Use(refuseWrites(100, http.StatusForbidden, "AccessDenied"))
+		if err := s.Put(t.Context(), "key", strings.NewReader("x"), 1); err == nil || !strings.Contains(err.Error(), "check the access key") {
+			t.Errorf("got %v", err)
+		}
+		bucket.Use(refuseWrites(100, http.StatusNotFound, "NoSuchKey"))
+		if err := s.Put(t.Context(), "key", strings.NewReader("x"), 1); !errors.Is(err, storage.ErrUnavailable) || errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("got %v", err)
 		}
 	})
 
