@@ -133,6 +133,9 @@ func (a Args) Bool(name string) bool { return a.switched(name, true) }
 // Off reports whether a switch that is on by default, like -input, is off.
 func (a Args) Off(name string) bool { return a.switched(name, false) }
 
+// MigratesState reports whether an init is asked to move state to another backend.
+func (a Args) MigratesState() bool { return a.Bool("migrate-state") || a.Bool("force-copy") }
+
 func (a Args) switched(name string, to bool) bool {
 	for _, flag := range slices.Backward(a.Flags) {
 		if flag.Name == name {

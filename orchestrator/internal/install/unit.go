@@ -99,8 +99,6 @@ func (u *unit) readNeeds(afterInit bool) tfconfig.Needs {
 
 func (u *unit) upgrading() bool { return u.args.Bool("upgrade") }
 
-func (u *unit) migrating() bool { return u.args.Bool("migrate-state") || u.args.Bool("force-copy") }
-
 func (u *unit) skipsBackend() bool { return u.args.Off("backend") || u.args.Off("cloud") }
 
 func (u *unit) readOnly() bool { return u.args.Value("lockfile") == "readonly" }
@@ -108,7 +106,7 @@ func (u *unit) readOnly() bool { return u.args.Value("lockfile") == "readonly" }
 func (u *unit) run(ctx context.Context, call client.Call) (exit int, err error) {
 	u.clients++
 	// An init moves state when a flag or an answer says so, and a kill must not cut that short.
-	if call.Stdin != nil || u.migrating() {
+	if call.Stdin != nil || u.args.MigratesState() {
 		return u.options.Processes.RunSheltered(ctx, u.client.Command(call))
 	}
 	return u.options.Processes.Run(ctx, u.client.Command(call))
@@ -144,7 +142,7 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 		return 1, err
 	}
 	ahead := u.foresee(ctx)
-	setsBackend := u.savedBackend() == "" || u.args.Bool("reconfigure") || u.migrating()
+	setsBackend := u.savedBackend() == "" || u.args.Bool("reconfigure") || u.args.MigratesState()
 	exit, err = u.fastInit(ctx, ahead)
 	if reason, ok := errors.AsType[doubt](err); ok {
 		u.log.Debug("ordinary init", zap.String("reason", string(reason)))

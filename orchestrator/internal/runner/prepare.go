@@ -32,7 +32,7 @@ func (r *run) guardedWorkspace(j *job) (workspace string, neutral client.Env) {
 // decide which state is moved, or what the backend's settings are.
 func (r *run) initialise(ctx context.Context, j *job) error {
 	call := r.call(j)
-	if !r.alone && !j.command.Bool("migrate-state") && !j.command.Bool("force-copy") && !j.target.Unit.ComputesBackend() {
+	if !r.alone && !j.command.MigratesState() && !j.target.Unit.ComputesBackend() {
 		_, call.Env = r.guardedWorkspace(j)
 	}
 	return j.phase(ctx, "init", func(ctx context.Context, call client.Call) (int, error) {
