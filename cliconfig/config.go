@@ -16,6 +16,8 @@ import (
 	"slices"
 
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/userpath"
 )
 
 // Options says whose view of the configuration to take.
@@ -76,12 +78,7 @@ func (c *Config) In(workDir string) *Config {
 	return &moved
 }
 
-func (c *Config) resolve(path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(c.workDir, path)
-}
+func (c *Config) resolve(path string) string { return userpath.From(c.workDir, path) }
 
 func (c *Config) readMain() error {
 	path, named := c.places.mainFile()

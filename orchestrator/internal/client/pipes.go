@@ -2,8 +2,9 @@ package client
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
+
+	"github.com/tfcache/tfcache/internal/userpath"
 )
 
 // Pipes splits off the flags whose file can be read only once, as in
@@ -26,9 +27,6 @@ func isPipe(root, path string) bool {
 	if path == "/dev/stdin" || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/fd/") {
 		return true
 	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(root, path)
-	}
-	info, err := os.Stat(path)
+	info, err := os.Stat(userpath.From(root, path))
 	return err == nil && info.Mode()&os.ModeNamedPipe != 0
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 )
 
@@ -195,12 +196,7 @@ func (e *Estate) name(path string) string {
 func (e *Estate) path(name string) string { return PathFrom(e.Root, filepath.FromSlash(name)) }
 
 // PathFrom returns a clean path. One that is relative starts from dir.
-func PathFrom(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(dir, path)
-}
+func PathFrom(dir, path string) string { return filepath.Clean(userpath.From(dir, path)) }
 
 func within(name, folder string) bool {
 	return folder == "." || name == folder || strings.HasPrefix(name, folder+"/")

@@ -3,12 +3,12 @@ package install
 import (
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -70,9 +70,6 @@ func (u *unit) inPluginCache(pkg registry.Package) bool {
 	if dir == "" {
 		return false
 	}
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(u.root, dir)
-	}
-	_, err := os.Stat(packageFolder(dir, pkg))
+	_, err := os.Stat(packageFolder(userpath.From(u.root, dir), pkg))
 	return err == nil
 }

@@ -9,6 +9,7 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 )
 
@@ -23,10 +24,8 @@ func (u *unit) usualRoots() []byte {
 		"/etc/pki/tls/cacert.pem", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/cert.pem",
 		"/usr/local/etc/ssl/cert.pem",
 	}
-	if own := client.Env(u.call.Env).Get("SSL_CERT_FILE"); filepath.IsAbs(own) {
-		paths = []string{own}
-	} else if own != "" {
-		paths = []string{filepath.Join(u.root, own)}
+	if own := client.Env(u.call.Env).Get("SSL_CERT_FILE"); own != "" {
+		paths = []string{userpath.From(u.root, own)}
 	}
 	for _, path := range paths {
 		if roots, err := os.ReadFile(path); err == nil {

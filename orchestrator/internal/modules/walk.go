@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -44,12 +45,7 @@ func (in *Installer) newWalk(ctx context.Context, unit Unit) (w *walk, err error
 }
 
 // path is where a recorded folder is.
-func (w *walk) path(dir string) string {
-	if filepath.IsAbs(dir) {
-		return dir
-	}
-	return filepath.Join(w.unit.Dir, dir)
-}
+func (w *walk) path(dir string) string { return userpath.From(w.unit.Dir, dir) }
 
 // leave hands a call, and all below it, to the client.
 func (w *walk) leave(key string, reason error) error {

@@ -10,6 +10,7 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
 )
 
@@ -120,10 +121,7 @@ func (w *walker) doubt(where Position, format string, args ...any) {
 }
 
 func (w *walker) fromRoot(path string) string {
-	if path = filepath.FromSlash(path); filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(w.root, path)
+	return userpath.From(w.root, filepath.FromSlash(path))
 }
 
 // load reads a folder and adds its needs, once however often it is called.
