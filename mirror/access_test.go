@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/issuer"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
@@ -143,7 +144,7 @@ func TestAnOriginCannotLeadToLoopbackUnlessAllowed(t *testing.T) {
 // newCertificate gives the server another one, and has the test's client trust that alone.
 func (f *fixture) newCertificate() *fixture {
 	dir := testbed.TempDir(f)
-	_, err := certs.Keep(dir, nil, time.Now())
+	_, err := certs.Keep(atomicfile.Folder{Dir: dir}, nil, time.Now())
 	testbed.Must(f, err)
 	pair, err := os.ReadFile(filepath.Join(dir, "server.pem"))
 	testbed.Must(f, err)

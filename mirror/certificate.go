@@ -29,12 +29,12 @@ func (s *server) keepLocalCertificate() error {
 	if host, _, _ := net.SplitHostPort(s.options.Listen); host != "" && !s.address.IP.IsUnspecified() {
 		names = append(names, host)
 	}
-	dir := s.cache.Local("tls")
-	certificate, err := certs.Keep(dir, names, s.now())
+	folder := s.cache.Local("tls")
+	certificate, err := certs.Keep(folder, names, s.now())
 	if err != nil {
-		return fmt.Errorf("cannot keep a local certificate in %s: %w; give --tls-cert and --tls-key, or --no-tls", dir, err)
+		return fmt.Errorf("cannot keep a local certificate in %s: %w; give --tls-cert and --tls-key, or --no-tls", folder.Dir, err)
 	}
-	file := certs.PublicFile(dir)
+	file := certs.PublicFile(folder.Dir)
 	if s.options.ExportCert != "" {
 		file = s.options.ExportCert
 		if err := atomicfile.Write(file, certs.PEM(certificate), 0o644); err != nil {

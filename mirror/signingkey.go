@@ -7,12 +7,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -30,9 +28,9 @@ const (
 // refreshKey is called at each reload, so replicas that began with different
 // keys, as when the bucket was down, come to agree.
 func (s *server) refreshKey(ctx context.Context) {
-	file := filepath.Join(s.cache.Local("server"), keyName)
+	folder := s.cache.Local("server")
 	var key access.Key
-	kept, _ := os.ReadFile(file)
+	kept, _ := os.ReadFile(folder.Path(keyName))
 	if len(kept) == len(key) {
 		key = access.Key(kept)
 	} else if current := s.key.Load(); current != nil {
@@ -49,9 +47,9 @@ func (s *server) refreshKey(ctx context.Context) {
 		}
 	}
 	s.key.Store(&key)
-	if string(kept) != string(key[:]) && os.MkdirAll(filepath.Dir(file), 0o700) == nil {
+	if string(kept) != string(key[:]) {
 		// In a read-only cache, URLs merely do not outlive a restart.
-		_ = atomicfile.Write(file, key[:], 0o600)
+		_ = folder.Write(keyName, key[:], 0o600)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 )
 
@@ -11,7 +12,7 @@ import (
 // machine with no client, and none named, it follows OpenTofu's rules, which
 // take in Terraform's files too.
 func CLIConfig(ctx context.Context, options Options) (*cliconfig.Config, error) {
-	found, err := client.Find(ctx, options.ClientPath, "")
+	found, err := client.Find(ctx, options.ClientPath, atomicfile.Folder{})
 	if err != nil && options.ClientPath != "" {
 		return nil, err
 	}

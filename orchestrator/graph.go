@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
@@ -29,7 +30,7 @@ func Graph(ctx context.Context, options Options, format GraphFormat) error {
 	if err != nil {
 		return err
 	}
-	found, err := client.Find(ctx, o.ClientPath, "")
+	found, err := client.Find(ctx, o.ClientPath, atomicfile.Folder{})
 	if err != nil && o.ClientPath != "" {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -194,10 +195,10 @@ func (c *Cache) Offline() bool { return c.offline }
 // Local returns a folder for state that belongs to this machine alone, and makes
 // it if it can. The cache keeps trees, links, locks, uploads and tmp for itself.
 // Pruning takes what has long been unchanged in clients, hints, outputs, runs and stamps.
-func (c *Cache) Local(name string) string {
+func (c *Cache) Local(name string) atomicfile.Folder {
 	dir := c.localPath(name)
 	_ = os.MkdirAll(dir, 0o700) // whoever writes there meets the error, and knows if it matters
-	return dir
+	return atomicfile.Folder{Dir: dir, Staging: c.work.dir}
 }
 
 func (c *Cache) localPath(parts ...string) string {

@@ -222,6 +222,15 @@ func TestReadersIgnoreUnknownFields(t *testing.T) {
 	r.askedNothing()
 }
 
+func TestLocalFilesAreStagedWhereAKillIsClearedUp(t *testing.T) {
+	r := newRig(t)
+	staging, err := r.open().cache.Local("outputs").In("unit").Staging()
+	testbed.Must(t, err)
+	if filepath.Dir(staging) != filepath.Join(r.dir, "v1", "local", "tmp") || !strings.HasPrefix(filepath.Base(staging), workspacePrefix) {
+		t.Errorf("%s is no workspace", staging)
+	}
+}
+
 func TestOnlyAbandonedWorkspacesAreSwept(t *testing.T) {
 	r := newRig(t)
 	scratch, err := r.open().cache.Scratch()

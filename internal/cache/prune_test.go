@@ -145,7 +145,7 @@ func TestPruneLeavesNoNotesOrLocksToPileUp(t *testing.T) {
 	r := newRig(t)
 	c := r.open().cache
 	note := func(folder, name string) string {
-		path := filepath.Join(c.Local(folder), name)
+		path := c.Local(folder).Path(name)
 		testbed.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
 		testbed.Must(t, os.WriteFile(path, nil, 0o600))
 		return path

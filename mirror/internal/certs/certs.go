@@ -53,9 +53,10 @@ func PEM(certificate *tls.Certificate) []byte {
 // PublicFile is where [Keep] leaves the certificate for clients.
 func PublicFile(dir string) string { return filepath.Join(dir, publicFile) }
 
-// Keep returns the certificate in dir. It makes a new one if that is missing,
+// Keep returns the certificate in folder. It makes a new one if that is missing,
 // damaged, near its end, or not for all of the names.
-func Keep(dir string, names []string, now time.Time) (*tls.Certificate, error) {
+func Keep(folder atomicfile.Folder, names []string, now time.Time) (*tls.Certificate, error) {
+	dir := folder.Dir
 	certificate, fit := load(dir, names, now)
 	if !fit {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -76,7 +77,7 @@ func Keep(dir string, names []string, now time.Time) (*tls.Certificate, error) {
 		}
 		pair, err := generate(names, now)
 		if err == nil {
-			err = atomicfile.Write(filepath.Join(dir, pairFile), pair, 0o600)
+			err = folder.Write(pairFile, pair, 0o600)
 		}
 		if err != nil {
 			return nil, err
@@ -88,7 +89,7 @@ func Keep(dir string, names []string, now time.Time) (*tls.Certificate, error) {
 	if public, _ := os.ReadFile(PublicFile(dir)); bytes.Equal(public, PEM(certificate)) {
 		return certificate, nil
 	}
-	return certificate, atomicfile.Write(PublicFile(dir), PEM(certificate), 0o644)
+	return certificate, folder.Write(publicFile, PEM(certificate), 0o644)
 }
 
 func load(dir string, names []string, now time.Time) (certificate *tls.Certificate, fit bool) {

@@ -8,13 +8,15 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
 )
 
 // keep returns the certificate that clients are given, having checked that it
 // vouches for the server under each name.
 func keep(t *testing.T, dir string, now time.Time, names ...string) []byte {
 	t.Helper()
-	certificate, err := Keep(dir, names, now)
+	certificate, err := Keep(atomicfile.Folder{Dir: dir}, names, now)
 	if err != nil {
 		t.Error(err)
 		return nil

@@ -35,15 +35,15 @@ type Client struct {
 }
 
 // Find locates the client at path, or with none given tofu, else terraform, on
-// PATH. Its version is remembered in memoDir, if one is given, for as long as
-// its file stays the same.
-func Find(ctx context.Context, path, memoDir string) (*Client, error) {
+// PATH. Its version is remembered in memos, unless that is the zero value, for
+// as long as its file stays the same.
+func Find(ctx context.Context, path string, memos atomicfile.Folder) (*Client, error) {
 	path, err := locate(path)
 	if err != nil {
 		return nil, err
 	}
-	memo := memoFile(path, memoDir)
-	if banner, err := os.ReadFile(memo); err == nil {
+	memo := memoName(path, memos)
+	if banner, err := os.ReadFile(memos.Path(memo)); err == nil {
 		if c, ok := parseBanner(path, banner); ok {
 			return c, nil
 		}
@@ -56,9 +56,9 @@ func Find(ctx context.Context, path, memoDir string) (*Client, error) {
 	if !ok {
 		return nil, fmt.Errorf("%s is neither OpenTofu nor Terraform: asked for its version, it printed %.80q; give the client with --tf-path", path, banner)
 	}
-	if c.Wrapper = !isClientItself(path); !c.Wrapper && memo != "" && os.MkdirAll(memoDir, 0o700) == nil {
+	if c.Wrapper = !isClientItself(path); !c.Wrapper && memo != "" {
 		// A memo that cannot be written only costs the question again.
-		_ = atomicfile.Write(memo, bannerPattern.Find(banner), 0o600)
+		_ = memos.Write(memo, bannerPattern.Find(banner), 0o600)
 	}
 	return c, nil
 }
@@ -79,10 +79,10 @@ func locate(given string) (string, error) {
 	return "", errors.New("neither tofu nor terraform is on PATH; install one, or give its path with --tf-path")
 }
 
-// memoFile names the memo for the program as it is now, or is empty.
-func memoFile(path, memoDir string) string {
+// memoName names the memo for the program as it is now, or is empty.
+func memoName(path string, memos atomicfile.Folder) string {
 	target, err := filepath.EvalSymlinks(path)
-	if err != nil || memoDir == "" {
+	if err != nil || memos.Dir == "" {
 		return ""
 	}
 	info, err := os.Stat(target)
@@ -90,7 +90,7 @@ func memoFile(path, memoDir string) string {
 		return ""
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s\x00%d\x00%d", target, info.Size(), info.ModTime().UnixNano()))
-	return filepath.Join(memoDir, fmt.Sprintf("%x", sum[:16]))
+	return fmt.Sprintf("%x", sum[:16])
 }
 
 func askVersion(ctx context.Context, path string) ([]byte, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apparentlymart/go-versions/versions"
 
+	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/registry"
@@ -24,13 +25,13 @@ func TestFindAsksARealClientOnce(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("TF_CLI_ARGS", "-json")
 	for _, tool := range testbed.Clients(t) {
-		memos := t.TempDir()
+		memos := atomicfile.Folder{Dir: t.TempDir()}
 		c, err := client.Find(t.Context(), tool.Path, memos)
 		testbed.Must(t, err)
 		if c.Name()+"-"+c.Version.String() != tool.Name || c.Wrapper || !c.Compared() || c.Platform != registry.ThisPlatform() {
 			t.Errorf("%s is found as %+v", tool.Name, *c)
 		}
-		kept, _ := filepath.Glob(filepath.Join(memos, "*"))
+		kept, _ := filepath.Glob(memos.Path("*"))
 		if len(kept) != 1 {
 			t.Fatalf("memos: %v", kept)
 		}
@@ -42,7 +43,7 @@ func TestFindAsksARealClientOnce(t *testing.T) {
 }
 
 func TestFindAsksAWrapperEveryTime(t *testing.T) {
-	dir, memos := t.TempDir(), t.TempDir()
+	dir, memos := t.TempDir(), atomicfile.Folder{Dir: t.TempDir()}
 	script(t, dir, "terraform", `echo "Terraform v$PICKED"`)
 	t.Setenv("PATH", dir)
 	for _, version := range []string{"1.5.7", "1.16.0-rc1"} {
@@ -68,7 +69,7 @@ func TestFindSaysWhatIsWrong(t *testing.T) {
 		script(t, dir, "other", "echo vim 9"): "is neither OpenTofu nor Terraform",
 		script(t, dir, "ill", "echo no >&2; exit 3"): "exit status 3; check --tf-path\nno",
 	} {
-		if _, err := client.Find(t.Context(), path, ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := client.Find(t.Context(), path, atomicfile.Folder{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", path, err, want)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/install"
 	"github.com/tfcache/tfcache/registry"
@@ -94,7 +95,7 @@ func (e *examination) explain(level Level, message, otherwise string) {
 }
 
 func (e *examination) checkClient(ctx context.Context) {
-	found, err := client.Find(ctx, e.ClientPath, "")
+	found, err := client.Find(ctx, e.ClientPath, atomicfile.Folder{})
 	if err != nil {
 		e.explain(Problem, err.Error(), "install OpenTofu or Terraform, or give its path with --tf-path")
 		return

@@ -25,8 +25,8 @@ const (
 
 // History is safe for concurrent use.
 type History struct {
-	dir string
-	mu  sync.Mutex
+	folder atomicfile.Folder
+	mu     sync.Mutex
 	// What was known at the start, and what this run has added.
 	old, fresh record
 }
@@ -43,15 +43,15 @@ func newRecord() record {
 }
 
 // Open reads what the folder runs holds on the estate at root.
-func Open(runs, root string) *History {
-	h := &History{dir: filepath.Join(runs, shortName(root)), fresh: newRecord()}
+func Open(runs atomicfile.Folder, root string) *History {
+	h := &History{folder: runs.In(shortName(root)), fresh: newRecord()}
 	h.old = h.read()
 	return h
 }
 
 func (h *History) read() record {
 	stored := newRecord()
-	raw, err := os.ReadFile(filepath.Join(h.dir, fileName))
+	raw, err := os.ReadFile(h.folder.Path(fileName))
 	if err != nil || json.Unmarshal(raw, &stored) != nil || stored.Durations == nil {
 		return newRecord()
 	}
@@ -86,22 +86,19 @@ func (h *History) Save(unfinished []string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(h.dir); err != nil {
+	if _, err := os.Stat(h.folder.Dir); err != nil {
 		h.forgetIdleEstates()
-		if err := os.MkdirAll(h.dir, 0o700); err != nil {
-			return err
-		}
 	}
-	return atomicfile.Write(filepath.Join(h.dir, fileName), raw, 0o600)
+	return h.folder.Write(fileName, raw, 0o600)
 }
 
 // forgetIdleEstates runs as each new estate appears, so that CI jobs in
 // ever-new folders leave a bounded trail.
 func (h *History) forgetIdleEstates() {
-	entries, _ := os.ReadDir(filepath.Dir(h.dir))
+	entries, _ := os.ReadDir(filepath.Dir(h.folder.Dir))
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > keptFor {
-			_ = os.RemoveAll(filepath.Join(filepath.Dir(h.dir), entry.Name()))
+			_ = os.RemoveAll(filepath.Join(filepath.Dir(h.folder.Dir), entry.Name()))
 		}
 	}
 }
@@ -109,14 +106,14 @@ func (h *History) forgetIdleEstates() {
 // NewLogs makes a folder for a run's logs, and removes those of old runs.
 // Call it after Save.
 func (h *History) NewLogs(started time.Time) (dir string, err error) {
-	runs, _ := os.ReadDir(h.dir)
+	runs, _ := os.ReadDir(h.folder.Dir)
 	runs = slices.DeleteFunc(runs, func(entry os.DirEntry) bool { return !entry.IsDir() })
 	for _, run := range runs[:max(0, len(runs)-keptRuns+1)] {
-		_ = os.RemoveAll(filepath.Join(h.dir, run.Name()))
+		_ = os.RemoveAll(h.folder.Path(run.Name()))
 	}
 	// Names sort by time, and two runs in one millisecond get a folder each.
 	for {
-		dir = filepath.Join(h.dir, started.UTC().Format("20060102-150405.000"))
+		dir = h.folder.Path(started.UTC().Format("20060102-150405.000"))
 		if err = os.Mkdir(dir, 0o700); !os.IsExist(err) {
 			return dir, err
 		}

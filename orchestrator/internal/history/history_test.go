@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
 )
 
 func must(t *testing.T, err error) {
@@ -16,7 +18,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestRunsSideBySideKeepEachOthersNotes(t *testing.T) {
-	runs := t.TempDir()
+	runs := atomicfile.Folder{Dir: t.TempDir()}
 	first, second := Open(runs, "/estate"), Open(runs, "/estate")
 	first.SetDuration("plan", "net", time.Hour)
 	second.SetDuration("plan", "app", time.Minute)
@@ -34,7 +36,7 @@ func TestRunsSideBySideKeepEachOthersNotes(t *testing.T) {
 }
 
 func TestOutputsCountAsChangedUntilARunSaysOtherwise(t *testing.T) {
-	outputs := Outputs(t.TempDir())
+	outputs := Outputs{Dir: t.TempDir()}
 	expect := func(want time.Time, after string) {
 		t.Helper()
 		if got := outputs.Changed("/net", "dev"); !got.Equal(want) || !outputs.Changed("/net", "").Equal(want) {
@@ -58,10 +60,10 @@ func TestOutputsCountAsChangedUntilARunSaysOtherwise(t *testing.T) {
 
 func TestNeverStuckOnDamagedHistory(t *testing.T) {
 	for _, damage := range []string{"", "{", `{"durations":null}`} {
-		runs := t.TempDir()
+		runs := atomicfile.Folder{Dir: t.TempDir()}
 		h := Open(runs, "/estate")
 		must(t, h.Save(nil))
-		must(t, os.WriteFile(filepath.Join(h.dir, fileName), []byte(damage), 0o600))
+		must(t, os.WriteFile(h.folder.Path(fileName), []byte(damage), 0o600))
 		h = Open(runs, "/estate")
 		h.SetDuration("plan", "app", time.Second)
 		if must(t, h.Save(nil)); Open(runs, "/estate").Duration("plan", "app") != time.Second {
@@ -71,16 +73,16 @@ func TestNeverStuckOnDamagedHistory(t *testing.T) {
 }
 
 func TestLogsAndEstatesDoNotPileUp(t *testing.T) {
-	runs, long := t.TempDir(), time.Now().Add(-2*keptFor)
+	runs, long := atomicfile.Folder{Dir: t.TempDir()}, time.Now().Add(-2*keptFor)
 	idle, h := Open(runs, "/idle"), Open(runs, "/estate")
 	must(t, idle.Save(nil))
-	must(t, os.Chtimes(idle.dir, long, long))
+	must(t, os.Chtimes(idle.folder.Dir, long, long))
 	must(t, h.Save(nil))
 	for i := range keptRuns + 3 {
 		_, err := h.NewLogs(long.Add(time.Duration(i) * time.Second))
 		must(t, err)
 	}
-	if left, _ := filepath.Glob(filepath.Join(runs, "*", "*")); len(left) != keptRuns+1 {
+	if left, _ := filepath.Glob(filepath.Join(runs.Dir, "*", "*")); len(left) != keptRuns+1 {
 		t.Errorf("want one history and its last runs' logs, got %q", left)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -18,7 +17,7 @@ import (
 // Each workspace has up to two small files that hold a time. They are written at
 // once: a killed run may have changed outputs too, and a run in another process
 // must not apply a plan that rests on the old ones.
-type Outputs string
+type Outputs atomicfile.Folder
 
 const (
 	changedSuffix  = ".changed"
@@ -30,24 +29,22 @@ func shortName(text string) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-func (o Outputs) folder(unitDir string) string { return filepath.Join(string(o), shortName(unitDir)) }
-
-func (o Outputs) notes(unitDir, workspace string) (changed, changing string) {
-	stem := filepath.Join(o.folder(unitDir), shortName(workspace))
-	return stem + changedSuffix, stem + changingSuffix
+// notes gives a unit's folder, and how the names of a workspace's notes begin.
+func (o Outputs) notes(unitDir, workspace string) (folder atomicfile.Folder, stem string) {
+	return atomicfile.Folder(o).In(shortName(unitDir)), shortName(workspace)
 }
 
 // Changed is when a workspace's outputs last changed, or may have. An empty
 // workspace stands for any.
 func (o Outputs) Changed(unitDir, workspace string) (last time.Time) {
-	dir, stem := o.folder(unitDir), shortName(workspace)
-	notes, _ := os.ReadDir(dir)
+	folder, stem := o.notes(unitDir, workspace)
+	notes, _ := os.ReadDir(folder.Dir)
 	for _, note := range notes {
 		if workspace != "" && !strings.HasPrefix(note.Name(), stem) {
 			continue
 		}
 		var at time.Time
-		if raw, err := os.ReadFile(filepath.Join(dir, note.Name())); err == nil && at.UnmarshalText(raw) == nil && at.After(last) {
+		if raw, err := os.ReadFile(folder.Path(note.Name())); err == nil && at.UnmarshalText(raw) == nil && at.After(last) {
 			last = at
 		}
 	}
@@ -57,29 +54,26 @@ func (o Outputs) Changed(unitDir, workspace string) (last time.Time) {
 // BeginChange comes before a command that may change a workspace's outputs. They
 // count as changed from then on, unless [Outputs.EndChange] says otherwise.
 func (o Outputs) BeginChange(unitDir, workspace string, at time.Time) error {
-	changed, changing := o.notes(unitDir, workspace)
+	folder, stem := o.notes(unitDir, workspace)
 	// If there is one, its run was killed, and this run's end must not erase that.
-	_ = os.Rename(changing, changed)
-	return writeTime(changing, at)
+	_ = os.Rename(folder.Path(stem+changingSuffix), folder.Path(stem+changedSuffix))
+	return writeTime(folder, stem+changingSuffix, at)
 }
 
 // EndChange follows that command. A zero time says that the outputs are as they were.
 func (o Outputs) EndChange(unitDir, workspace string, at time.Time) error {
-	changed, changing := o.notes(unitDir, workspace)
+	folder, stem := o.notes(unitDir, workspace)
 	if !at.IsZero() {
-		if err := writeTime(changed, at); err != nil {
+		if err := writeTime(folder, stem+changedSuffix, at); err != nil {
 			return err
 		}
 	}
-	if err := os.Remove(changing); !errors.Is(err, os.ErrNotExist) {
+	if err := os.Remove(folder.Path(stem + changingSuffix)); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
 	return nil
 }
 
-func writeTime(path string, at time.Time) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return atomicfile.Write(path, at.UTC().AppendFormat(nil, time.RFC3339Nano), 0o600)
+func writeTime(folder atomicfile.Folder, name string, at time.Time) error {
+	return folder.Write(name, at.UTC().AppendFormat(nil, time.RFC3339Nano), 0o600)
 }

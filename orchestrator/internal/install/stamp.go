@@ -145,7 +145,7 @@ func (u *unit) savedBackend() string {
 
 // notePath names a small file in the cache by what it is about.
 func (u *unit) notePath(kind string, subject ...string) string {
-	return filepath.Join(u.options.Cache.Local(kind), digest(subject...)[:32])
+	return u.options.Cache.Local(kind).Path(digest(subject...)[:32])
 }
 
 // readNote also dates the note, as pruning takes those that are long unused.

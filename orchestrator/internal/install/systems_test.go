@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
@@ -33,7 +34,7 @@ func newFixture(t *testing.T, tool testbed.Client, options Options) fixture {
 	var err error
 	options.Cache, err = cache.Open(t.Context(), cache.Options{Dir: filepath.Join(home, "cache")})
 	testbed.Must(t, err)
-	options.Client, err = client.Find(t.Context(), tool.Path, "")
+	options.Client, err = client.Find(t.Context(), tool.Path, atomicfile.Folder{})
 	testbed.Must(t, err)
 	core, warnings := observer.New(zap.WarnLevel)
 	options.Processes, options.Env, options.Log = process.NewGroup(2), testbed.SealedEnv(registry, home, home, nil), zap.New(core)
