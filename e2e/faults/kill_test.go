@@ -22,6 +22,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 )
@@ -238,9 +240,9 @@ func (w *world) leftovers() (paths []string) {
 // ageLeftovers stands in for waiting: a file that was touched a moment ago may
 // be a live process's, and is spared.
 func (w *world) ageLeftovers() {
-	then := time.Now().Add(-time.Hour)
+	then := unix.NsecToTimeval(time.Now().Add(-time.Hour).UnixNano())
 	for _, path := range w.leftovers() {
-		_ = os.Chtimes(path, then, then) // a link may lead nowhere
+		testbed.Must(w.t, unix.Lutimes(path, []unix.Timeval{then, then}))
 	}
 }
 

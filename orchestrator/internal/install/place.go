@@ -15,10 +15,11 @@ import (
 )
 
 // The names beside a slot under which its next and last contents pass. The
-// client ignores them, and the next change clears what a kill left.
+// client ignores them, and [unit.sweep] clears what a kill left.
 const (
-	incomingName = ".tfcache-incoming"
-	outgoingName = ".tfcache-outgoing"
+	passingPrefix = ".tfcache-"
+	incomingName  = passingPrefix + "incoming"
+	outgoingName  = passingPrefix + "outgoing"
 )
 
 // place makes the slot a link to the tree, or a copy of it. present says that

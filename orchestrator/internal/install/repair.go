@@ -23,6 +23,7 @@ func (s *Session) Repair(ctx context.Context, call client.Call) error {
 }
 
 func (u *unit) repair(ctx context.Context) (err error) {
+	u.sweep()
 	slots := u.slots()
 	if len(slots) == 0 {
 		return nil

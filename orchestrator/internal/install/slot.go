@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/apparentlymart/go-versions/versions"
@@ -37,7 +38,12 @@ func (u *unit) slotOf(pkg registry.Package) slot {
 }
 
 // slots lists those that have anything in them, a dangling link included.
-func (u *unit) slots() (slots []slot) {
+func (u *unit) slots() []slot {
+	return slices.DeleteFunc(u.possibleSlots(), func(s slot) bool { return !s.exists() })
+}
+
+// possibleSlots lists a slot for each version that has a folder.
+func (u *unit) possibleSlots() (slots []slot) {
 	folders, _ := fs.Glob(os.DirFS(filepath.Join(u.data, "providers")), "*/*/*/*")
 	for _, folder := range folders {
 		at := strings.LastIndex(folder, "/")
@@ -46,9 +52,7 @@ func (u *unit) slots() (slots []slot) {
 		if badAddress != nil || badVersion != nil {
 			continue
 		}
-		if s := u.slotOf(registry.Package{Provider: provider, Version: version, Platform: u.client.Platform}); s.exists() {
-			slots = append(slots, s)
-		}
+		slots = append(slots, u.slotOf(registry.Package{Provider: provider, Version: version, Platform: u.client.Platform}))
 	}
 	return slots
 }

@@ -14,7 +14,7 @@ import (
 
 // manifest is a unit's modules.json.
 type manifest struct {
-	dir     string // the data folder's "modules"
+	file    string // beside the modules' folders
 	records map[string]tfconfig.Record
 	// callers has the keys that had records below them in the file.
 	callers map[string]bool
@@ -34,7 +34,7 @@ func readManifest(dataDir string) (*manifest, error) {
 			callers[key[:dot]] = true
 		}
 	}
-	return &manifest{dir: filepath.Join(dataDir, "modules"), records: records, callers: callers}, nil
+	return &manifest{file: tfconfig.ManifestFile(dataDir), records: records, callers: callers}, nil
 }
 
 // drop forgets a module and, with below, the modules that it calls.
@@ -66,11 +66,11 @@ func (m *manifest) save() error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(m.dir, 0o777); err != nil {
+	if err := os.MkdirAll(filepath.Dir(m.file), 0o777); err != nil {
 		return err
 	}
 	m.stale = false
-	return atomicfile.Write(filepath.Join(m.dir, "modules.json"), raw, 0o666)
+	return atomicfile.Write(m.file, raw, 0o666)
 }
 
 // maxLinks is how many links one path may lead through.

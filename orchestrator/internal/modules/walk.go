@@ -180,7 +180,7 @@ func (w *walk) installLocal(call tfconfig.KeyedCall, dir string) (string, error)
 func (w *walk) clear(call tfconfig.KeyedCall) error {
 	// A module whose folder alone is missing keeps the records below it.
 	w.manifest.drop(call.Key, !w.answers(call))
-	folder := filepath.Join(w.manifest.dir, call.Key)
+	folder := filepath.Join(filepath.Dir(w.manifest.file), call.Key)
 	if _, err := os.Lstat(folder); err != nil && call.Local() {
 		return nil
 	}

@@ -165,8 +165,8 @@ func (v *Survey) detach() (err error) {
 		return err
 	}
 	v.dataDir = filepath.Join(v.own, "data")
-	modules := filepath.Join(v.dataDir, "modules")
-	return errors.Join(os.MkdirAll(modules, 0o700), os.WriteFile(filepath.Join(modules, "modules.json"), raw, 0o600))
+	file := tfconfig.ManifestFile(v.dataDir)
+	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, raw, 0o600))
 }
 
 // run runs the client on the survey's own data folder. Its output is shown only

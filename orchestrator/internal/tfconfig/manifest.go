@@ -27,10 +27,13 @@ type Record struct {
 	Dir string
 }
 
+// ManifestFile is where a data folder has its records.
+func ManifestFile(dataDir string) string { return filepath.Join(dataDir, "modules", "modules.json") }
+
 // ReadManifest returns the records in a data folder, by key. A folder with no
 // manifest has none.
 func ReadManifest(dataDir string) (map[string]Record, error) {
-	name := filepath.Join(dataDir, "modules", "modules.json")
+	name := ManifestFile(dataDir)
 	raw, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(raw) == 0 {
 		return map[string]Record{}, nil
