@@ -28,3 +28,10 @@ func SweepNamed(dir, prefix string) {
 		}
 	}
 }
+
+// TempDir makes a folder for less than a minute's work, and removes those that
+// killed processes left under the same prefix. No user's file may have that.
+func TempDir(parent, prefix string) (string, error) {
+	SweepNamed(parent, prefix)
+	return os.MkdirTemp(parent, prefix)
+}

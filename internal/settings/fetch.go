@@ -13,12 +13,15 @@ import (
 
 	"github.com/hashicorp/go-getter"
 
+	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
 const (
-	maxFileSize  = 1 << 20
+	maxFileSize = 1 << 20
+	// fetchTimeout is under the minute after which a folder counts as abandoned.
 	fetchTimeout = 45 * time.Second
+	fetchPrefix  = ".tfcache-fetching-"
 )
 
 var (
@@ -38,7 +41,7 @@ func fetch(ctx context.Context, address string) (name string, text []byte, err e
 	name, path := address, address
 	if remoteAddress.MatchString(address) {
 		name = redact(address)
-		dir, err := os.MkdirTemp("", "tfcache-config-")
+		dir, err := atomicfile.TempDir(os.TempDir(), fetchPrefix)
 		if err != nil {
 			return "", nil, err
 		}

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -39,7 +40,7 @@ func nearestFolder(dir string) string {
 func (e *examination) checkCache(ctx context.Context) {
 	const elsewhere = "give --cache-dir a folder that you can write to"
 	existing := nearestFolder(e.CacheDir)
-	probe, err := os.MkdirTemp(existing, probePrefix)
+	probe, err := atomicfile.TempDir(existing, probePrefix)
 	if err != nil {
 		e.add(Problem, fmt.Sprintf("cannot write to %s: %v", existing, cause(err)), "correct its owner and mode, or "+elsewhere)
 		return
@@ -143,7 +144,7 @@ func countLinks(dir string) (sound, dangling int) {
 }
 
 func (e *examination) checkLinking(unit string) {
-	probe, err := os.MkdirTemp(unit, probePrefix)
+	probe, err := atomicfile.TempDir(unit, probePrefix)
 	if err != nil {
 		e.add(Warning, fmt.Sprintf("cannot write to the unit %s: %v", unit, cause(err)), "correct its owner and mode, or set TF_DATA_DIR")
 		return
