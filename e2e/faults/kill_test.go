@@ -290,10 +290,8 @@ func TestNeverStuckAKillInMidApplyLetsTheClientsStopInOrder(t *testing.T) {
 	}
 	testbed.Must(t, run.Kill())
 	run.Wait()
-	// A client saves its state as it takes the signal, and only then may its apply
-	// end: OpenTofu 1.11 can empty a local state if a signal meets that end.
 	for _, dir := range units {
-		testbed.Until(t, dir+" has been asked to stop", func() bool { return w.Read(dir+"/terraform.tfstate") != "" })
+		testbed.Until(t, dir+" has been asked to stop", func() bool { return w.Exists(dir + "/gate.stopping") })
 		w.Write(dir+"/gate", "")
 	}
 	w.settle()

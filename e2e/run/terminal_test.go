@@ -190,6 +190,7 @@ func TestField26OneInterruptWaitsForTheLock(t *testing.T) {
 			if term.await("Gracefully shutting down"); !bed.Exists("a/.terraform.tfstate.lock.info") {
 				t.Fatal("the client does not hold its lock")
 			}
+			testbed.Until(t, "the provider to be asked to stop", func() bool { return bed.Exists("go.stopping") })
 			bed.Write("go", "")
 			result := term.wait()
 			if c.filter == "*" {

@@ -6,6 +6,10 @@
 //	  size = 1       # optional; changes in place
 //	  hold = "/file" # optional; apply makes "/file.waiting", then waits for "/file"
 //	}                # id is the name, known after apply
+//
+// A held apply that is asked to stop makes "/file.stopping", and goes on waiting.
+// A test that signals the client must see that before it makes "/file": OpenTofu
+// 1.11 can empty a local state if it takes a signal just as an apply ends.
 package main
 
 import (
@@ -50,5 +54,6 @@ func (provider) ConfigureProvider(context.Context, *proto.ConfigureProviderReque
 }
 
 func (provider) StopProvider(context.Context, *proto.StopProviderRequest) (*proto.StopProviderResponse, error) {
+	stopping.Store(true)
 	return &proto.StopProviderResponse{}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"sync/atomic"
 	"time"
 
 	proto "github.com/hashicorp/terraform-plugin-go/tfprotov6"
@@ -97,7 +98,10 @@ func (provider) ApplyResourceChange(_ context.Context, r *proto.ApplyResourceCha
 	return &proto.ApplyResourceChangeResponse{NewState: state}, err
 }
 
-// waitFor ignores a request to stop, as a cloud call in progress would.
+// stopping is set once the client has asked the provider to stop.
+var stopping atomic.Bool
+
+// waitFor outlasts a request to stop, as a cloud call in progress would.
 func waitFor(file string) error {
 	if err := os.WriteFile(file+".waiting", nil, 0o644); err != nil {
 		return err
@@ -105,6 +109,11 @@ func waitFor(file string) error {
 	for deadline := time.Now().Add(longestHold); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if _, err := os.Stat(file); err == nil {
 			return nil
+		}
+		if stopping.Load() {
+			if err := os.WriteFile(file+".stopping", nil, 0o644); err != nil {
+				return err
+			}
 		}
 	}
 	return errors.New(file + " never appeared")
