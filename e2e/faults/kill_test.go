@@ -12,6 +12,7 @@ package faults
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -241,8 +242,10 @@ func (w *world) leftovers() (paths []string) {
 // be a live process's, and is spared.
 func (w *world) ageLeftovers() {
 	then := unix.NsecToTimeval(time.Now().Add(-time.Hour).UnixNano())
-	for _, path := range w.leftovers() {
-		testbed.Must(w.t, unix.Lutimes(path, []unix.Timeval{then, then}))
+	for _, left := range w.leftovers() {
+		testbed.Must(w.t, filepath.WalkDir(left, func(path string, _ fs.DirEntry, err error) error {
+			return errors.Join(err, unix.Lutimes(path, []unix.Timeval{then, then}))
+		}))
 	}
 }
 

@@ -3,6 +3,7 @@ package atomicfile
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -20,13 +21,24 @@ func Sweep(path string) { SweepNamed(filepath.Dir(path), stagingPrefix(path)) }
 func SweepNamed(dir, prefix string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), prefix) {
-			continue
-		}
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
+		if strings.HasPrefix(entry.Name(), prefix) && abandoned(filepath.Join(dir, entry.Name())) {
 			_ = os.RemoveAll(filepath.Join(dir, entry.Name()))
 		}
 	}
+}
+
+// abandoned looks inside a folder too, whose own time stands still while one
+// large file is written.
+func abandoned(path string) bool {
+	info, err := os.Lstat(path)
+	if err != nil || time.Since(info.ModTime()) <= abandonedAfter {
+		return false
+	}
+	if !info.IsDir() {
+		return true
+	}
+	entries, _ := os.ReadDir(path)
+	return !slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return !abandoned(filepath.Join(path, entry.Name())) })
 }
 
 // TempDir makes a folder for less than a minute's work, and removes those that
