@@ -23,8 +23,8 @@ func (s *Session) Repair(ctx context.Context, call client.Call) error {
 }
 
 func (u *unit) repair(ctx context.Context) (err error) {
-	u.sweep()
-	slots := u.slots()
+	slots := u.possibleSlots()
+	u.sweep(slots)
 	if len(slots) == 0 {
 		return nil
 	}

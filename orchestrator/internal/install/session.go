@@ -154,7 +154,7 @@ func (s *Session) Init(ctx context.Context, call client.Call, initArgs ...string
 		return u.run(ctx, u.call)
 	}
 	defer u.hold(ctx)()
-	u.sweep()
+	u.sweep(u.possibleSlots())
 	if exit, err = u.init(ctx); exit == 0 && err == nil && len(initArgs) > 0 {
 		err = u.discountTyped(ctx, initArgs)
 	}
