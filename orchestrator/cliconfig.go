@@ -5,7 +5,7 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/atomicfile"
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
 // CLIConfig reads the user's CLI config as the client in options would. On a

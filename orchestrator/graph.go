@@ -5,10 +5,10 @@ import (
 	"fmt"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 )
 
 // GraphFormat is the form in which [Graph] prints. The zero value is GraphText.

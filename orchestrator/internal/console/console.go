@@ -14,8 +14,8 @@ import (
 	"golang.org/x/term"
 	"golang.org/x/text/width"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
 // Mark puts a unit's name before each line of text.

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
 )
 
 // ChangedFiles asks git which files differ between the work tree and the commit

@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/hcl/v2/json"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
 // blockMatches holds the unit blocks that match each folder, in the file's order.

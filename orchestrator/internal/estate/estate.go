@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 )
 
 // FileName is the file that describes an estate's units.

@@ -8,7 +8,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/hostname"
-	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
 )
 
 // listed matches a provider's line in either part of the listing. The tree is

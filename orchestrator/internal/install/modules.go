@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/modules"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
 // stamp holds digests of what a unit's last init was given and the client does

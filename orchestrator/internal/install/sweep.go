@@ -4,8 +4,8 @@ import (
 	"path/filepath"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
-	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
 // sweep removes what a killed run left unfinished in the unit. The unit may be

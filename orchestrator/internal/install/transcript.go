@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
 // transcript holds a client's two streams, in order, until it is known whether

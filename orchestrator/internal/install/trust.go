@@ -9,8 +9,8 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/userpath"
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
 )
 
 // A network mirror must be HTTPS. This file has the two ways around a

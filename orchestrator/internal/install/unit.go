@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/cliconfig"
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
-	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
 // unit is one call's view of one root module.

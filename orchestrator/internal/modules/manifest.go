@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
 // manifest is a unit's modules.json.

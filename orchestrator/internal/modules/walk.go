@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
 

@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
 // Format returns what writes a report file of that name.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/quantity"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 )
 
 // Outcome is how a unit's part in a run ended.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 )
 
 func render(t *testing.T, name string, results ...*Result) string {

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
 // The text here is coloured; the console removes that where it is not wanted.

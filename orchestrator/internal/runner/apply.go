@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
 func (r *run) apply(ctx context.Context, j *job) error {

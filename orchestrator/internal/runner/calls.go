@@ -3,7 +3,7 @@ package runner
 import (
 	"slices"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
 func (j *job) varFileFlags(onlyPresent bool) (flags []string) {

@@ -3,7 +3,7 @@ package runner
 import (
 	"slices"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
 // command is the client's command line, with what it means for an estate.

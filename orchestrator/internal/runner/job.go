@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
 const (

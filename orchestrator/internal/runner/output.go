@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
 // output takes what one job's clients print. Among many, a unit's output is

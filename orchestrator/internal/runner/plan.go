@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
 func (r *run) savesPlans() bool { return r.OutDir != "" && r.command.is("plan") }

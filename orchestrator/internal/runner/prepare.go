@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
-	"github.com/tfcache/tfcache/orchestrator/internal/tfconfig"
-	"github.com/tfcache/tfcache/orchestrator/internal/transcript"
 )
 
 // guardedWorkspace returns the workspace that a job must not create, if any, and

@@ -18,7 +18,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/client"
+	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
 // cardName is the file that marks a folder of shims, and tells them their job.

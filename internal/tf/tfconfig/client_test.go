@@ -12,7 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/tfcache/tfcache/internal/testbed"
-	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
 )
 
 var providerLine = regexp.MustCompile(`provider\[(\S+)\] ?(.*)`)

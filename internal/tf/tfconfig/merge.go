@@ -9,7 +9,7 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
 )
 
 // placed is a declaration and the file that it came from.

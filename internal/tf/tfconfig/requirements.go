@@ -10,8 +10,8 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/userpath"
-	"github.com/tfcache/tfcache/orchestrator/internal/lockfile"
 )
 
 const (
