@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/orchestrator/internal/doctor"
-	"github.com/tfcache/tfcache/orchestrator/internal/install"
 )
 
 // Level says how much a [Finding] matters.

@@ -13,11 +13,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
-	"github.com/tfcache/tfcache/orchestrator/internal/process"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 )
 

@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/install/relock"
+	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator/internal/relock"
-	"github.com/tfcache/tfcache/orchestrator/internal/survey"
 	"github.com/tfcache/tfcache/registry"
 )
 

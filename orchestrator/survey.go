@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
-	"github.com/tfcache/tfcache/orchestrator/internal/survey"
 	"github.com/tfcache/tfcache/registry"
 )
 

@@ -10,12 +10,12 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/install/survey"
+	"github.com/tfcache/tfcache/internal/install/warm"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/internal/warmjob"
-	"github.com/tfcache/tfcache/orchestrator/internal/survey"
-	"github.com/tfcache/tfcache/orchestrator/internal/warm"
 	"github.com/tfcache/tfcache/registry"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/orchestrator/internal/install"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )

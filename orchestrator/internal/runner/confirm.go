@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
-	"github.com/tfcache/tfcache/orchestrator/internal/process"
 )
 
 // confirmAll asks once before many units are applied or destroyed.

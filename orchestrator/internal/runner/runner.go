@@ -13,12 +13,12 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
-	"github.com/tfcache/tfcache/orchestrator/internal/process"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
 

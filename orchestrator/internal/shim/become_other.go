@@ -7,7 +7,7 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/tfcache/tfcache/orchestrator/internal/process"
+	"github.com/tfcache/tfcache/internal/process"
 )
 
 // Become runs a program on this process's streams, and returns its exit code.

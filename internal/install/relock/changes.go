@@ -11,11 +11,11 @@ import (
 	"github.com/apparentlymart/go-versions/versions"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator/internal/survey"
 	"github.com/tfcache/tfcache/registry"
 )
 

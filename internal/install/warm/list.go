@@ -14,11 +14,11 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator/internal/install"
-	"github.com/tfcache/tfcache/orchestrator/internal/survey"
 	"github.com/tfcache/tfcache/registry"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tfcache/tfcache/internal/install/modules"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/orchestrator/internal/modules"
 )
 
 // installModules places the unit's modules from the cache, ahead of an init or

@@ -13,10 +13,10 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/orchestrator/internal/process"
 )
 
 // These tests give a session the limits of another system.

@@ -24,10 +24,10 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/install/modules"
+	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
-	"github.com/tfcache/tfcache/orchestrator/internal/modules"
-	"github.com/tfcache/tfcache/orchestrator/internal/process"
 	"github.com/tfcache/tfcache/registry"
 )
 

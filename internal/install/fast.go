@@ -14,9 +14,9 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 
+	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
-	"github.com/tfcache/tfcache/orchestrator/internal/process"
 )
 
 const reattachVariable = "TF_REATTACH_PROVIDERS"

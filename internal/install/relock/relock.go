@@ -14,10 +14,10 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
-	"github.com/tfcache/tfcache/orchestrator/internal/install"
-	"github.com/tfcache/tfcache/orchestrator/internal/survey"
 	"github.com/tfcache/tfcache/registry"
 )
 

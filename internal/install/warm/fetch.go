@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/warmjob"
-	"github.com/tfcache/tfcache/orchestrator/internal/install"
 	"github.com/tfcache/tfcache/registry"
 )
 

@@ -18,10 +18,10 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
-	"github.com/tfcache/tfcache/orchestrator/internal/install"
 	"github.com/tfcache/tfcache/registry"
 )
 
