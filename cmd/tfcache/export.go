@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfcache/tfcache/cmd/tfcache/internal/settings"
 	"github.com/tfcache/tfcache/internal/bundle"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/quantity"
-	"github.com/tfcache/tfcache/internal/settings"
 	"github.com/tfcache/tfcache/orchestrator"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/pflag"
 
-	"github.com/tfcache/tfcache/internal/settings"
+	"github.com/tfcache/tfcache/cmd/tfcache/internal/settings"
 	"github.com/tfcache/tfcache/orchestrator"
 )
 
