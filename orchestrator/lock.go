@@ -75,8 +75,8 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 	if err != nil {
 		return 1, err
 	}
-	surveyor.SkipTests = w.client.OpenTofu // only Terraform's "providers lock" reads them
-	locker := &relock.Locker{Client: w.client, Platforms: platforms, Upgrade: options.Upgrade, Log: w.Log}
+	surveyor.ForLock = true
+	locker := &relock.Locker{Platforms: platforms, Upgrade: options.Upgrade, Log: w.Log}
 	results := make([]lockResult, len(units))
 	stop := w.console.Animate(w.downloading)
 	failures := surveyor.Each(ctx, units, func(i int, unit *survey.Survey) error {

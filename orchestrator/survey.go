@@ -11,14 +11,14 @@ import (
 
 func (w *workbench) surveyor() (*survey.Surveyor, error) {
 	scratch, err := w.cache.Scratch()
-	return &survey.Surveyor{Client: w.client, Session: w.session, Configs: w.configs, Scratch: scratch}, err
+	return &survey.Surveyor{Session: w.session, Configs: w.configs, Scratch: scratch}, err
 }
 
 // unitsToSurvey returns each chosen unit once: its workspaces share one init.
 func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units []survey.Unit, _ error) {
 	targets, err := w.choose(ctx, e)
 	for _, target := range slices.CompactFunc(targets, func(a, b *estate.Target) bool { return a.Unit == b.Unit }) {
-		unit := survey.Unit{Name: target.Unit.Name, Dir: target.Unit.Dir, Env: slices.Concat(w.Env, target.Env)}
+		unit := survey.Unit{Name: target.Unit.Name, Dir: target.Unit.Dir, Client: w.client, Env: slices.Concat(w.Env, target.Env)}
 		for _, file := range target.VarFiles {
 			// A file of secrets is often absent, and only a computed source needs any.
 			if file.Check() == nil {

@@ -150,7 +150,7 @@ func (u *unit) unaskedInit(initArgs []string, output io.Writer) (client.Call, er
 	if err != nil {
 		return client.Call{}, err
 	}
-	call := client.Call{Dir: u.call.Dir, Env: client.Env(u.call.Env).WithoutArgs(), Stdout: output, Stderr: output}
+	call := client.Call{Client: u.client, Dir: u.call.Dir, Env: client.Env(u.call.Env).WithoutArgs(), Stdout: output, Stderr: output}
 	if u.args.Chdir != "" {
 		call.Args = []string{"-chdir=" + u.args.Chdir}
 	}

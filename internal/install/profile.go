@@ -25,7 +25,7 @@ import (
 var ErrLeftToClient = errors.New("the CLI config takes it from no registry or network mirror")
 
 // profile is a CLI config with its credentials, and the sources that they open.
-// Units share one unless their environments name other files or tokens.
+// Units share one unless their clients or environments read other files or tokens.
 type profile struct {
 	config *cliconfig.Config
 	cache  *cache.Cache
@@ -46,10 +46,10 @@ type source struct {
 func (s source) isMirror() bool { return s.method.Kind == cliconfig.NetworkMirror }
 
 // profile returns the profile of a client that starts in dir.
-func (s *Session) profile(ctx context.Context, env client.Env, dir string) (*profile, error) {
-	return s.profiles.get(ctx, profileKey(env, dir), forever, func() (*profile, error) {
+func (s *Session) profile(ctx context.Context, program *client.Client, env client.Env, dir string) (*profile, error) {
+	return s.profiles.get(ctx, profileKey(program, env, dir), forever, func() (*profile, error) {
 		o := s.options
-		config, err := cliconfig.Load(cliconfig.Options{Terraform: !o.Client.OpenTofu, Env: env, WorkDir: dir})
+		config, err := cliconfig.Load(cliconfig.Options{Terraform: !program.OpenTofu, Env: env, WorkDir: dir})
 		if err != nil {
 			return nil, err
 		}
@@ -57,7 +57,7 @@ func (s *Session) profile(ctx context.Context, env client.Env, dir string) (*pro
 			s.once.Warn(warning)
 		}
 		sources := upstream.New(config, upstream.Options{
-			Client: registry.Options{Transport: o.Transport, NetrcFile: netrcFile(o.Client, env), UserAgent: o.UserAgent, Log: o.Log},
+			Client: registry.Options{Transport: o.Transport, NetrcFile: netrcFile(program, env), UserAgent: o.UserAgent, Log: o.Log},
 			Server: o.Server, ServerOnly: o.ServerOnly,
 		})
 		return &profile{
@@ -67,8 +67,8 @@ func (s *Session) profile(ctx context.Context, env client.Env, dir string) (*pro
 	})
 }
 
-// profileKey holds all in an environment that bears on the CLI config.
-func profileKey(env client.Env, dir string) string {
+// profileKey holds all of a client and its environment that bears on the CLI config.
+func profileKey(program *client.Client, env client.Env, dir string) string {
 	prefixes := []string{"TF_TOKEN_", "TF_PLUGIN_CACHE_", "TF_CLI_CONFIG_FILE=", "TERRAFORM_CONFIG=", "HOME=", "APPDATA=", "XDG_", "NETRC="}
 	key := slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
@@ -76,7 +76,7 @@ func profileKey(env client.Env, dir string) string {
 	if file := cmp.Or(env.Get("TF_CLI_CONFIG_FILE"), env.Get("TERRAFORM_CONFIG")); file != "" && !filepath.IsAbs(file) {
 		key = append(key, dir)
 	}
-	return strings.Join(key, "\x00")
+	return strings.Join(append(key, program.Name(), netrcFile(program, env)), "\x00")
 }
 
 func netrcFile(c *client.Client, env client.Env) string {

@@ -52,7 +52,8 @@ const (
 
 // Options are what all of a session's units share.
 type Options struct {
-	Cache     *cache.Cache
+	Cache *cache.Cache
+	// Client runs a call that names none.
 	Client    *client.Client
 	Processes *process.Group
 	// Env is the environment of a call that has none. Default: this process's.
@@ -124,12 +125,12 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 		symlink:          os.Symlink,
 		takesCertificate: runtime.GOOS != "darwin" && runtime.GOOS != "windows",
 	}
-	if _, err := s.profile(ctx, options.Env, ""); err != nil {
+	if _, err := s.profile(ctx, options.Client, options.Env, ""); err != nil {
 		return nil, err
 	}
 	s.background, s.stop = context.WithCancel(ctx)
 	s.modules = modules.New(ctx, modules.Options{
-		Cache: options.Cache, Dialect: tfconfig.Dialect{OpenTofu: options.Client.OpenTofu}, Memo: options.Configs,
+		Cache: options.Cache, Memo: options.Configs,
 		Started: cmp.Or(options.Started, time.Now()), Log: options.Log,
 	})
 	return s, nil

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,7 @@ type unit struct {
 }
 
 func (s *Session) unit(ctx context.Context, call client.Call) (_ *unit, err error) {
+	call.Client = cmp.Or(call.Client, s.options.Client)
 	if call.Env == nil {
 		call.Env = s.options.Env
 	}
@@ -52,7 +54,7 @@ func (s *Session) unit(ctx context.Context, call client.Call) (_ *unit, err erro
 	if call.Stderr == nil {
 		call.Stderr = io.Discard
 	}
-	u := &unit{Session: s, client: s.options.Client, call: call}
+	u := &unit{Session: s, client: call.Client, call: call}
 	if u.args, err = client.ParseArgs(call.Args, call.Env); err != nil {
 		return nil, err
 	}
@@ -64,7 +66,7 @@ func (s *Session) unit(ctx context.Context, call client.Call) (_ *unit, err erro
 	if err != nil {
 		return nil, err
 	}
-	if u.profile, err = s.profile(ctx, call.Env, start); err != nil {
+	if u.profile, err = s.profile(ctx, u.client, call.Env, start); err != nil {
 		return nil, err
 	}
 	u.config, u.log = u.profile.config.In(start), s.options.Log.WithLazy(zap.String("unit", u.root))

@@ -40,7 +40,7 @@ type wanted struct {
 
 // want starts the fetch for a remote call. The error says why it is the client's.
 func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
-	if module, ok := in.Dialect.RegistryModule(call.Source); ok {
+	if module, ok := unit.Dialect.RegistryModule(call.Source); ok {
 		versions, err := parseConstraint(call.Version)
 		if err == nil {
 			err = versions.certain()

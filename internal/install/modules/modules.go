@@ -20,9 +20,8 @@ import (
 
 // Options configures an [Installer].
 type Options struct {
-	Cache   *cache.Cache
-	Dialect tfconfig.Dialect
-	Memo    *tfconfig.Memo
+	Cache *cache.Cache
+	Memo  *tfconfig.Memo
 	// Started is when the run began. A tag or branch that was resolved since is
 	// not resolved again.
 	Started time.Time
@@ -68,6 +67,8 @@ type Unit struct {
 	// DataDir is TF_DATA_DIR as the client gets it. The default is .terraform.
 	DataDir       string
 	TestDirectory string
+	// Dialect is that of the unit's client.
+	Dialect tfconfig.Dialect
 	// Env is git's environment.
 	Env []string
 	// Registries leads to the registries' modules, and Client to the sources

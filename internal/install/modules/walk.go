@@ -58,7 +58,7 @@ func (w *walk) root() error {
 	if err := w.descend("", ".", 0); err != nil {
 		return err
 	}
-	search := tfconfig.Search{Dialect: w.Dialect, TestDirectory: w.unit.TestDirectory, Memo: w.Memo}
+	search := tfconfig.Search{Dialect: w.unit.Dialect, TestDirectory: w.unit.TestDirectory, Memo: w.Memo}
 	runs, sure := tfconfig.TestCalls(w.unit.Dir, search)
 	w.Complete = w.Complete && sure
 	return w.each(runs, ".", 1)
@@ -66,7 +66,7 @@ func (w *walk) root() error {
 
 // descend installs the calls of the module in dir.
 func (w *walk) descend(key, dir string, depth int) error {
-	module, err := w.Memo.Load(w.path(dir), w.Dialect)
+	module, err := w.Memo.Load(w.path(dir), w.unit.Dialect)
 	if err != nil {
 		return w.leave(key, err)
 	}
@@ -120,7 +120,7 @@ func understood(call tfconfig.KeyedCall) error {
 // answers reports whether the manifest has a record that the client takes for this call.
 func (w *walk) answers(call tfconfig.KeyedCall) bool {
 	record, ok := w.manifest.records[call.Key]
-	if !ok || w.unit.Upgrade || w.Dialect.NormalSource(record.Source) != w.Dialect.NormalSource(call.Source) {
+	if !ok || w.unit.Upgrade || w.unit.Dialect.NormalSource(record.Source) != w.unit.Dialect.NormalSource(call.Source) {
 		return false
 	}
 	if record.Version == "" {
@@ -153,7 +153,7 @@ func (w *walk) install(call tfconfig.KeyedCall, from string) (string, error) {
 	if dir, ok := w.kept(call); ok {
 		return dir, nil
 	}
-	record := tfconfig.Record{Key: call.Key, Source: w.Dialect.NormalSource(call.Source)}
+	record := tfconfig.Record{Key: call.Key, Source: w.unit.Dialect.NormalSource(call.Source)}
 	var err error
 	if call.Local() {
 		record.Dir, err = w.installLocal(call, filepath.Join(from, record.Source))

@@ -16,14 +16,12 @@ import (
 
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/install/survey"
-	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/registry"
 )
 
 // Locker works out lock files, for any number of units at once.
 type Locker struct {
-	Client    *client.Client
 	Platforms []registry.Platform
 	// Upgrade picks each required provider's version anew.
 	Upgrade bool
@@ -51,7 +49,7 @@ func (l *Locker) Plan(ctx context.Context, unit *survey.Survey) (Plan, error) {
 		l.Log.Debug("the client writes the lock file", zap.String("unit", unit.Name), zap.String("reason", reason))
 		next, plan.Bytes, err = l.ask(ctx, unit)
 	} else if next, err = l.build(ctx, unit); err == nil {
-		plan.Bytes = next.Bytes(l.Client.OpenTofu)
+		plan.Bytes = next.Bytes(unit.Client.OpenTofu)
 	}
 	if err != nil {
 		return Plan{}, err
@@ -64,9 +62,9 @@ func (l *Locker) doubt(unit *survey.Survey) string {
 	switch {
 	case len(unit.Doubts) > 0:
 		return unit.Doubts[0].String()
-	case !l.Client.Compared():
-		return "lock files have not been compared with those of " + l.Client.String()
-	case l.Client.MayDifferIn(unit.Dir):
+	case !unit.Client.Compared():
+		return "lock files have not been compared with those of " + unit.Client.String()
+	case unit.Client.MayDifferIn(unit.Dir):
 		return "a version manager may pick another client here"
 	}
 	return ""
@@ -85,7 +83,7 @@ func (l *Locker) build(ctx context.Context, unit *survey.Survey) (lockfile.File,
 	next := maps.Clone(unit.Lock)
 	for i, provider := range providers {
 		if errors.Is(failures[i], install.ErrLeftToClient) {
-			l.Log.Warn(fmt.Sprintf(`%s: %v, so its entry is left as it is; lock it with "%s providers lock -fs-mirror"`, unit.Name, failures[i], l.Client.Name()))
+			l.Log.Warn(fmt.Sprintf(`%s: %v, so its entry is left as it is; lock it with "%s providers lock -fs-mirror"`, unit.Name, failures[i], unit.Client.Name()))
 			failures[i] = nil
 			continue
 		}
@@ -162,8 +160,8 @@ func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, [
 		from = nil
 	}
 	run := func() ([]byte, error) { return unit.ClientLock(ctx, from, l.Platforms) }
-	if len(unit.Doubts) == 0 && !l.Client.MayDifferIn(unit.Dir) {
-		key := fmt.Sprintf("%q %q", from, unit.Env)
+	if len(unit.Doubts) == 0 && !unit.Client.MayDifferIn(unit.Dir) {
+		key := fmt.Sprintf("%s %q %q", unit.Client, from, unit.Env)
 		for _, provider := range unit.Required() {
 			key += fmt.Sprintf(" %s %q", provider, unit.Providers[provider])
 		}
@@ -186,5 +184,5 @@ func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, [
 			next[provider] = entry
 		}
 	}
-	return next, next.Bytes(l.Client.OpenTofu), nil
+	return next, next.Bytes(unit.Client.OpenTofu), nil
 }

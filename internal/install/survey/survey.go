@@ -27,13 +27,12 @@ import (
 
 // Surveyor holds what the surveys of many units share.
 type Surveyor struct {
-	Client  *client.Client
 	Session *install.Session
 	Configs *tfconfig.Memo
 	// Scratch is a private folder, which the caller removes.
 	Scratch string
-	// SkipTests leaves out what test files need.
-	SkipTests bool
+	// ForLock reads a unit as "providers lock" does, which in OpenTofu leaves out test files.
+	ForLock bool
 	// Fresh passes over the modules that a unit has installed, as a new checkout
 	// would have none, and so brings them all into the cache.
 	Fresh bool
@@ -42,6 +41,7 @@ type Surveyor struct {
 // Unit is a root module, and what its client would be given.
 type Unit struct {
 	Name, Dir string
+	Client    *client.Client
 	Env       client.Env
 	VarFiles  []string
 }
@@ -89,14 +89,14 @@ func (v *Survey) take(ctx context.Context) (err error) {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	s, call := v.surveyor, client.Call{Dir: v.Dir, Env: v.Env.WithoutArgs()}
+	s, call := v.surveyor, client.Call{Client: v.Client, Dir: v.Dir, Env: v.Env.WithoutArgs()}
 	if v.Resolver, err = s.Session.Resolver(ctx, call); err != nil {
 		return err
 	}
 	if v.Lock, v.LockBytes, err = lockfile.Read(v.Dir); err != nil {
 		return err
 	}
-	if s.Client.AdoptsTerraformLocks() {
+	if v.Client.AdoptsTerraformLocks() {
 		adopt(v.Lock)
 	}
 	if _, v.dataDir, err = call.Folders(client.Args{}); err != nil {
@@ -127,7 +127,7 @@ func adopt(lock lockfile.File) {
 func (v *Survey) read(installed bool) (err error) {
 	s := v.surveyor
 	v.Needs, err = tfconfig.Requirements(v.Dir, tfconfig.Search{
-		Dialect: tfconfig.Dialect{OpenTofu: s.Client.OpenTofu}, DataDir: v.dataDir, SkipTests: s.SkipTests, AfterInit: installed, Memo: s.Configs,
+		Dialect: tfconfig.Dialect{OpenTofu: v.Client.OpenTofu}, DataDir: v.dataDir, SkipTests: s.ForLock && v.Client.OpenTofu, AfterInit: installed, Memo: s.Configs,
 	})
 	return err
 }
@@ -172,7 +172,7 @@ func (v *Survey) detach() (err error) {
 // run runs the client on the survey's own data folder. Its output is shown only
 // in the error.
 func (v *Survey) run(ctx context.Context, args []string) error {
-	c := v.surveyor.Client
+	c := v.Client
 	args = append(slices.Clone(args), "-no-color")
 	if c.InitTakesVariables() {
 		for _, file := range v.VarFiles {
@@ -181,7 +181,7 @@ func (v *Survey) run(ctx context.Context, args []string) error {
 	}
 	var stdout, stderr bytes.Buffer
 	env := v.Env.WithoutArgs().With("TF_DATA_DIR", v.dataDir).With("TF_INPUT", "0").With("CHECKPOINT_DISABLE", "1")
-	exit, err := v.surveyor.Session.Run(ctx, client.Call{Dir: v.Dir, Args: args, Env: env, Stdout: &stdout, Stderr: &stderr})
+	exit, err := v.surveyor.Session.Run(ctx, client.Call{Client: v.Client, Dir: v.Dir, Args: args, Env: env, Stdout: &stdout, Stderr: &stderr})
 	if err != nil || exit == 0 {
 		return err
 	}

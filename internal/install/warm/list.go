@@ -50,8 +50,8 @@ func Classify(args []string) (t Targets, _ error) {
 
 // List is the providers to fetch. Its Add methods are safe for concurrent use.
 type List struct {
-	Client *client.Client
-	// Resolver answers for what belongs to no unit.
+	// Client and Resolver answer for what belongs to no unit.
+	Client   *client.Client
 	Resolver install.Resolver
 	Log      *zap.Logger
 
@@ -136,7 +136,7 @@ func (l *List) AddUnit(unit *survey.Survey) error {
 	}
 	for provider, entry := range unit.Lock {
 		_, required := unit.Providers[provider]
-		if w := lockedWant(provider, entry, unit.Resolver); required || !l.Client.OpenTofu || !lockfile.Inherited(provider) {
+		if w := lockedWant(provider, entry, unit.Resolver); required || !unit.Client.OpenTofu || !lockfile.Inherited(provider) {
 			w.optional = !required && len(unit.Doubts) == 0
 			l.add(w)
 		}

@@ -10,6 +10,7 @@ import (
 
 // Call is one run of the client.
 type Call struct {
+	Client         *Client  // the program; an estate may have another for each unit
 	Dir            string   // where it starts, before any -chdir
 	Args           []string // without the program's name
 	Env            []string // the whole environment; a later entry wins
