@@ -53,4 +53,4 @@ func (o Options) choose(ctx context.Context, e *estate.Estate, typed ...string) 
 	return slices.DeleteFunc(targets, func(t *estate.Target) bool { return !affected[t.Unit] }), nil
 }
 
-func (w *workbench) dialect() tfconfig.Dialect { return tfconfig.Dialect{OpenTofu: w.client.OpenTofu} }
+func (w *workbench) dialect() tfconfig.Dialect { return w.client.Dialect() }

@@ -33,8 +33,10 @@ func Graph(ctx context.Context, options Options, format GraphFormat) error {
 	found, err := client.Find(ctx, o.ClientPath, atomicfile.Folder{})
 	if err != nil && o.ClientPath != "" {
 		return err
+	} else if err != nil {
+		found = client.NewestOpenTofu()
 	}
-	e, err := o.loadEstate(tfconfig.Dialect{OpenTofu: err != nil || found.OpenTofu}, new(tfconfig.Memo), "")
+	e, err := o.loadEstate(found.Dialect(), new(tfconfig.Memo), "")
 	if err != nil {
 		return err
 	}

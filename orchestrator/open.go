@@ -14,7 +14,6 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
-	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -49,7 +48,7 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 	if err == nil {
 		w.client, err = client.Find(interruptible, w.ClientPath, w.cache.Local("clients"))
 		if err != nil && w.clientOptional && w.ClientPath == "" {
-			w.client, err = &client.Client{OpenTofu: true, Platform: registry.ThisPlatform()}, nil
+			w.client, err = client.NewestOpenTofu(), nil
 		}
 	}
 	if err == nil {

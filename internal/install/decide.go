@@ -71,7 +71,7 @@ func (r rules) invisibleLink(w wish, o offer, certain bool) bool {
 		return false
 	}
 	// Should the file be rewritten, a package that was in place may keep its old constraints.
-	return r.client.RefreshesConstraints() || r.readOnly || certain && w.constraints.String() == w.entry.Constraints.String()
+	return r.client.Quirks.RefreshesConstraints || r.readOnly || certain && w.constraints.String() == w.entry.Constraints.String()
 }
 
 // entry is what the client would lock for one provider.
@@ -82,7 +82,7 @@ func (r rules) entry(provider tfaddr.Provider, w wish, o offer) (lockfile.Entry,
 		return lockfile.Entry{}, doubtf("clients differ on version 0.0.0 of %s", provider)
 	case o.installed(w):
 		kept := w.entry
-		if r.client.RefreshesConstraints() {
+		if r.client.Quirks.RefreshesConstraints {
 			kept.Constraints = w.constraints
 		}
 		return kept, nil
@@ -131,7 +131,7 @@ func decide(s situation) (lock lockfile.File, write bool, _ error) {
 		return s.saved, false, nil
 	case s.readOnly:
 		return nil, false, doubt("the lock file is read-only, and would change")
-	case !s.client.Compared():
+	case !s.client.Quirks.PredictableLocks:
 		return nil, false, doubtf("the lock file changes, and %s writes its own", s.client)
 	}
 	return lock, true, nil

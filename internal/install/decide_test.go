@@ -29,7 +29,7 @@ func locking(names ...string) lockfile.File {
 	return file
 }
 
-func TestAClientThatWasNotComparedWritesItsOwnLockFile(t *testing.T) {
+func TestAnUnknownClientWritesItsOwnLockFile(t *testing.T) {
 	version, gadget := versions.MustParseVersion("1.0.0"), provider("gadget")
 	for hashes, want := range map[string]string{"h1:here zh:here": "", "h1:mac zh:here": "writes its own"} {
 		entry := lockfile.Entry{Version: version}
@@ -38,7 +38,7 @@ func TestAClientThatWasNotComparedWritesItsOwnLockFile(t *testing.T) {
 		}
 		saved := lockfile.File{gadget: entry}
 		_, write, err := decide(situation{
-			rules: rules{client: &client.Client{Version: versions.MustParseVersion("1.5.7")}}, saved: saved, left: saved,
+			rules: rules{client: client.Release(false, versions.MustParseVersion("1.5.8"))}, saved: saved, left: saved,
 			wishes: map[tfaddr.Provider]wish{gadget: {entry: entry, locked: true}},
 			offers: map[tfaddr.Provider]offer{gadget: {version: version, treeHash: "h1:here", archiveHash: "zh:here", recorded: []registry.Hash{"zh:here"}}},
 		})

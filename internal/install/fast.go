@@ -81,7 +81,7 @@ func (a *attempt) eligible() error {
 	switch info, _ := os.Lstat(filepath.Join(a.root, lockfile.Name)); {
 	case !a.options.FastInit:
 		return doubt("the fast init is turned off")
-	case !a.client.SkipsAttached():
+	case !a.client.Quirks.SkipsAttached:
 		return doubtf("%s is not known to pass over providers", a.client)
 	case a.client.MayDifferIn(a.root):
 		return doubt("a version manager may pick another client for this folder")
@@ -112,7 +112,7 @@ func (a *attempt) eligible() error {
 			return doubtf("OpenTofu may move %s to its own registry", provider)
 		case !locked && a.readOnly():
 			return doubtf("the lock file is read-only, and lacks %s", provider)
-		case !locked && !a.client.Compared():
+		case !locked && !a.client.Quirks.PredictableLocks:
 			return doubtf("the lock file lacks %s, and %s writes its own", provider, a.client)
 		}
 	}
@@ -169,7 +169,7 @@ func (a *attempt) work(ctx context.Context) (err error) {
 	a.wishes = map[tfaddr.Provider]wish{}
 	for _, provider := range a.passedOver {
 		if r, ok := required[provider]; ok {
-			w := wish{constraints: r.constraints, upgrade: a.upgrading() && (!r.stateOnly || a.client.UpgradesStateProviders())}
+			w := wish{constraints: r.constraints, upgrade: a.upgrading() && (!r.stateOnly || a.client.Quirks.UpgradesStateProviders)}
 			w.entry, w.locked = a.lock[provider]
 			a.wishes[provider] = w
 		}

@@ -71,7 +71,7 @@ func (u *unit) everyHost() []svchost.Hostname {
 // moduleHosts lists the registries of the modules that are in sight.
 func (u *unit) moduleHosts() (hosts []svchost.Hostname) {
 	for _, call := range u.needs.RemoteCalls {
-		if module, ok := (tfconfig.Dialect{OpenTofu: u.client.OpenTofu}).RegistryModule(call.Source); ok {
+		if module, ok := u.client.Dialect().RegistryModule(call.Source); ok {
 			hosts = append(hosts, module.Package.Host)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tfcache/tfcache/internal/install/modules"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
 // installModules places the unit's modules from the cache, ahead of an init or
@@ -28,7 +27,7 @@ func (u *unit) installModules(ctx context.Context) error {
 	}
 	result, err := u.modules.Install(ctx, modules.Unit{
 		Dir: u.root, DataDir: client.Env(u.call.Env).Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
-		Dialect: tfconfig.Dialect{OpenTofu: u.client.OpenTofu}, Env: u.call.Env, Upgrade: upgrade, Client: u.profile.client, Registries: u.profile.direct,
+		Dialect: u.client.Dialect(), Env: u.call.Env, Upgrade: upgrade, Client: u.profile.client, Registries: u.profile.direct,
 	})
 	if err != nil || result.Placed == 0 {
 		return err

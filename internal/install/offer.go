@@ -26,7 +26,7 @@ func (u *unit) byMirror(provider tfaddr.Provider, from source, mirrored bool) bo
 // trusts reports whether the client would lock hashes that only this source has:
 // the cache keeps a mirror's hashes for the platforms that it fetched.
 func (u *unit) trusts(from source) bool {
-	return from.method.TrustAllHashes && u.client.TrustsMirrors()
+	return from.method.TrustAllHashes && u.client.Quirks.TrustsMirrors
 }
 
 // offer gathers the facts about a fetched package. Any error is a doubt.
@@ -38,7 +38,7 @@ func (u *unit) offer(f *fetched) (offer, error) {
 		o.recorded = f.verdict.Hashes
 	case u.trusts(f.source):
 		return o, doubt("the network mirror has trust_all_hashes")
-	case u.client.LocksMirrorArchives() && (!f.evidence.Mirrored || slices.Contains(f.evidence.MirrorHashes, o.archiveHash)):
+	case u.client.Quirks.LocksMirrorArchives && (!f.evidence.Mirrored || slices.Contains(f.evidence.MirrorHashes, o.archiveHash)):
 		o.recorded = []registry.Hash{o.archiveHash}
 	}
 	if f.verdict.Size != 0 && f.verdict.Size != f.tree.ArchiveSize {

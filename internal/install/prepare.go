@@ -159,7 +159,7 @@ func (u *unit) unaskedInit(initArgs []string, output io.Writer) (client.Call, er
 	// The command's own flags come last, and so win.
 	for _, args := range []client.Args{given, u.args} {
 		call.Args = append(call.Args, args.Words("test-directory")...)
-		if u.client.InitTakesVariables() {
+		if u.client.Quirks.InitTakesVariables {
 			_, args = args.Pipes(u.root) // those are for the command itself
 			call.Args = append(call.Args, args.Words("var", "var-file")...)
 		}

@@ -81,7 +81,7 @@ func profileKey(program *client.Client, env client.Env, dir string) string {
 
 func netrcFile(c *client.Client, env client.Env) string {
 	switch {
-	case !c.UsesNetrc():
+	case !c.Quirks.UsesNetrc:
 		return ""
 	case env.Get("NETRC") != "":
 		return env.Get("NETRC")

@@ -63,7 +63,7 @@ func (r Resolver) Prove(ctx context.Context, pkg registry.Package, hashes []regi
 	}
 	p, err := r.unit.prove(ctx, sources[0].view, pkg, hashes)
 	proven := Proven{View: sources[0].view, Evidence: p.evidence, Recorded: p.verdict.Hashes, Size: p.verdict.Size}
-	if archive := p.evidence.Digest.Hash(); r.unit.client.LocksMirrorArchives() && slices.Contains(p.evidence.MirrorHashes, archive) {
+	if archive := p.evidence.Digest.Hash(); r.unit.client.Quirks.LocksMirrorArchives && slices.Contains(p.evidence.MirrorHashes, archive) {
 		proven.Recorded = []registry.Hash{archive}
 	}
 	return proven, err

@@ -93,7 +93,7 @@ func (u *unit) moduleInputs(needs tfconfig.Needs) string {
 			inputs = append(inputs, entry)
 		}
 	}
-	dialect := tfconfig.Dialect{OpenTofu: u.client.OpenTofu}
+	dialect := u.client.Dialect()
 	for _, dir := range needs.Dirs {
 		names, _ := fs.Glob(os.DirFS(dir), "*")
 		for _, name := range names {

@@ -89,7 +89,7 @@ func (u *unit) read() {
 
 func (u *unit) readNeeds(afterInit bool) tfconfig.Needs {
 	needs, err := tfconfig.Requirements(u.root, tfconfig.Search{
-		Dialect: tfconfig.Dialect{OpenTofu: u.client.OpenTofu}, DataDir: u.data, TestDirectory: u.args.Value("test-directory"),
+		Dialect: u.client.Dialect(), DataDir: u.data, TestDirectory: u.args.Value("test-directory"),
 		SkipTests: u.args.Command != "init" && u.args.Command != "test" && u.args.Command != "validate",
 		AfterInit: afterInit, Memo: u.options.Configs,
 	})
@@ -122,7 +122,7 @@ func (u *unit) aside(command string, output *transcript) client.Call {
 		call.Args = []string{"-chdir=" + u.args.Chdir}
 	}
 	call.Args = append(append(call.Args, command), u.args.Words("no-color", "test-directory")...)
-	if u.client.InitTakesVariables() {
+	if u.client.Quirks.InitTakesVariables {
 		call.Args = append(call.Args, u.args.Words("var", "var-file")...)
 	}
 	return call

@@ -62,7 +62,7 @@ func (l *Locker) doubt(unit *survey.Survey) string {
 	switch {
 	case len(unit.Doubts) > 0:
 		return unit.Doubts[0].String()
-	case !unit.Client.Compared():
+	case !unit.Client.Quirks.PredictableLocks:
 		return "lock files have not been compared with those of " + unit.Client.String()
 	case unit.Client.MayDifferIn(unit.Dir):
 		return "a version manager may pick another client here"

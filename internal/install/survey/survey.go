@@ -96,7 +96,7 @@ func (v *Survey) take(ctx context.Context) (err error) {
 	if v.Lock, v.LockBytes, err = lockfile.Read(v.Dir); err != nil {
 		return err
 	}
-	if v.Client.AdoptsTerraformLocks() {
+	if v.Client.Quirks.AdoptsTerraformLocks {
 		adopt(v.Lock)
 	}
 	if _, v.dataDir, err = call.Folders(client.Args{}); err != nil {
@@ -127,7 +127,7 @@ func adopt(lock lockfile.File) {
 func (v *Survey) read(installed bool) (err error) {
 	s := v.surveyor
 	v.Needs, err = tfconfig.Requirements(v.Dir, tfconfig.Search{
-		Dialect: tfconfig.Dialect{OpenTofu: v.Client.OpenTofu}, DataDir: v.dataDir, SkipTests: s.ForLock && v.Client.OpenTofu, AfterInit: installed, Memo: s.Configs,
+		Dialect: v.Client.Dialect(), DataDir: v.dataDir, SkipTests: s.ForLock && v.Client.OpenTofu, AfterInit: installed, Memo: s.Configs,
 	})
 	return err
 }
@@ -174,7 +174,7 @@ func (v *Survey) detach() (err error) {
 func (v *Survey) run(ctx context.Context, args []string) error {
 	c := v.Client
 	args = append(slices.Clone(args), "-no-color")
-	if c.InitTakesVariables() {
+	if c.Quirks.InitTakesVariables {
 		for _, file := range v.VarFiles {
 			args = append(args, "-var-file="+file)
 		}

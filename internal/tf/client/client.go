@@ -9,10 +9,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/apparentlymart/go-versions/versions"
@@ -28,6 +30,11 @@ type Client struct {
 	OpenTofu bool
 	Version  versions.Version
 	Platform registry.Platform // what it was built for, and so installs for
+
+	// Quirks are how this release behaves, and Known says that they come from
+	// the list of releases. See [QuirksOf].
+	Quirks Quirks
+	Known  bool
 
 	// Wrapper is true for a script or a version manager's proxy, which may
 	// start another version in another folder.
@@ -120,7 +127,22 @@ func parseBanner(path string, banner []byte) (*Client, bool) {
 	if err != nil {
 		platform = registry.ThisPlatform()
 	}
-	return &Client{Path: path, OpenTofu: parts[1] == "OpenTofu", Version: version, Platform: platform}, true
+	c := Release(parts[1] == "OpenTofu", version)
+	c.Path, c.Platform = path, platform
+	return c, true
+}
+
+// Release describes a release for this platform, with no program behind it.
+func Release(openTofu bool, version versions.Version) *Client {
+	c := &Client{OpenTofu: openTofu, Version: version, Platform: registry.ThisPlatform()}
+	c.Quirks, c.Known = QuirksOf(openTofu, version)
+	return c
+}
+
+// NewestOpenTofu stands in for a client where a command can do without one.
+func NewestOpenTofu() *Client {
+	minor := slices.Max(slices.Collect(maps.Keys(lastKnownOpenTofu)))
+	return Release(true, versions.Version{Major: 1, Minor: minor, Patch: lastKnownOpenTofu[minor]})
 }
 
 // isClientItself goes by name and size, as packagers strip the build

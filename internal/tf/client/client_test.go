@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apparentlymart/go-versions/versions"
-
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/tf/client"
@@ -28,7 +26,7 @@ func TestFindAsksARealClientOnce(t *testing.T) {
 		memos := atomicfile.Folder{Dir: t.TempDir()}
 		c, err := client.Find(t.Context(), tool.Path, memos)
 		testbed.Must(t, err)
-		if c.Name()+"-"+c.Version.String() != tool.Name || c.Wrapper || !c.Compared() || c.Platform != registry.ThisPlatform() {
+		if c.Name()+"-"+c.Version.String() != tool.Name || c.Wrapper || !c.Known || c.Platform != registry.ThisPlatform() {
 			t.Errorf("%s is found as %+v", tool.Name, *c)
 		}
 		kept, _ := filepath.Glob(memos.Path("*"))
@@ -71,23 +69,6 @@ func TestFindSaysWhatIsWrong(t *testing.T) {
 	} {
 		if _, err := client.Find(t.Context(), path, atomicfile.Folder{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", path, err, want)
-		}
-	}
-}
-
-func TestOnlyComparedClientsGetALockFileWritten(t *testing.T) {
-	for _, test := range []struct {
-		openTofu        bool
-		version         string
-		skips, compared bool
-	}{
-		{true, "1.8.0", true, false}, {true, "1.9.1", true, true}, {true, "1.12.6", true, true},
-		{true, "1.10.0", true, false}, {true, "1.12.0-beta1", true, false}, {true, "1.13.0", false, false}, {true, "2.0.0", false, false},
-		{false, "0.15.5", false, false}, {false, "1.5.7", true, false}, {false, "1.15.5", true, true}, {false, "1.16.0", false, false},
-	} {
-		c := &client.Client{OpenTofu: test.openTofu, Version: versions.MustParseVersion(test.version)}
-		if c.SkipsAttached() != test.skips || c.Compared() != test.compared {
-			t.Errorf("%s: skips %v, compared %v", c, c.SkipsAttached(), c.Compared())
 		}
 	}
 }

@@ -3,69 +3,109 @@ package client
 import (
 	"os"
 	"path/filepath"
-	"slices"
 
+	"github.com/apparentlymart/go-versions/versions"
+
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
 
-// since reports whether the client is 1.minor or later.
-func (c *Client) since(minor uint64) bool {
-	return c.Version.Major > 1 || c.Version.Major == 1 && c.Version.Minor >= minor
+// Quirks are the ways in which releases of the clients differ, as far as
+// tfcache has to follow them.
+type Quirks struct {
+	// SkipsAttached says that init neither installs nor locks a provider that is
+	// named in TF_REATTACH_PROVIDERS. The fast init rests on this.
+	SkipsAttached bool `json:"skips_attached"`
+	// PredictableLocks says that tfcache, following the quirks below, writes the
+	// same lock file as the client. Without it the client writes its own.
+	PredictableLocks bool `json:"predictable_locks"`
+
+	// RefreshesConstraints says that, when it rewrites a lock file, the client
+	// updates the constraints of providers that were already installed.
+	RefreshesConstraints bool `json:"refreshes_constraints"`
+	// AdoptsTerraformLocks says that the client takes the versions of its own
+	// hashicorp providers from entries that Terraform locked.
+	AdoptsTerraformLocks bool `json:"adopts_terraform_locks"`
+	// LocksMirrorArchives says that the client records the "zh:" hash that a
+	// network mirror offers, beside the "h1:".
+	LocksMirrorArchives bool `json:"locks_mirror_archives"`
+	// TrustsMirrors says that the client obeys a network mirror's
+	// trust_all_hashes, and then records what it lists for every platform.
+	TrustsMirrors bool `json:"trusts_mirrors"`
+	// ReadsPackages says that the client checks the "packages" in a registry's
+	// answer, and records their hashes for every platform.
+	ReadsPackages bool `json:"reads_packages"`
+	// UpgradesStateProviders says that -upgrade also moves a provider that only
+	// the state needs.
+	UpgradesStateProviders bool `json:"upgrades_state_providers"`
+
+	// ReadsTestFiles says that init installs what .tftest.hcl files need.
+	ReadsTestFiles bool `json:"reads_test_files"`
+	// ReadsTofuFiles says that the client reads x.tofu, and then ignores x.tf.
+	ReadsTofuFiles bool `json:"reads_tofu_files"`
+	// InitTakesVariables says that init uses -var and -var-file, for backends
+	// and module sources.
+	InitTakesVariables bool `json:"init_takes_variables"`
+	// SavedPlanTakesVariables says that the apply of a plan file accepts -var and
+	// -var-file. A value that the plan holds must then be the same.
+	SavedPlanTakesVariables bool `json:"saved_plan_takes_variables"`
+	// UsesNetrc says that the client logs in to an archive's host from .netrc.
+	UsesNetrc bool `json:"uses_netrc"`
 }
 
-// SkipsAttached reports whether the client's init is known to pass over the
-// providers in TF_REATTACH_PROVIDERS in silence. Terraform 1.16 warns of them.
-func (c *Client) SkipsAttached() bool {
-	if c.OpenTofu {
-		return c.since(6) && !c.since(13)
+// The last patch of each 1.x series that was run or whose source was read, by
+// minor version. A patch release has changed a lock rule before, so nothing is
+// assumed of a later one.
+var (
+	lastKnownTerraform = map[uint64]uint64{5: 7, 6: 6, 7: 5, 8: 5, 9: 8, 10: 5, 11: 4, 12: 2, 13: 5, 14: 9, 15: 9}
+	lastKnownOpenTofu  = map[uint64]uint64{6: 3, 7: 10, 8: 11, 9: 4, 10: 10, 11: 14, 12: 6}
+)
+
+// QuirksOf returns the quirks of a release, and whether the release is known.
+// One that is not gets those of the nearest known release as a best guess, but
+// without SkipsAttached and PredictableLocks.
+func QuirksOf(openTofu bool, version versions.Version) (quirks Quirks, known bool) {
+	since := func(minor, patch uint64) bool {
+		release := versions.Version{Major: version.Major, Minor: version.Minor, Patch: version.Patch}
+		return !release.LessThan(versions.Version{Major: 1, Minor: minor, Patch: patch})
 	}
-	return c.since(5) && !c.since(16)
-}
-
-// Compared reports whether tfcache's own lock files have been compared with
-// this release series'. Any other client writes its own.
-func (c *Client) Compared() bool {
-	series := []uint64{15}
-	if c.OpenTofu {
-		series = []uint64{9, 11, 12}
+	lastKnown := lastKnownTerraform
+	quirks = Quirks{
+		UpgradesStateProviders:  !since(15, 0) || since(15, 8),
+		ReadsTestFiles:          since(6, 0),
+		InitTakesVariables:      since(15, 0),
+		SavedPlanTakesVariables: since(10, 0),
+		UsesNetrc:               since(11, 0),
 	}
-	return c.Version.Major == 1 && slices.Contains(series, c.Version.Minor) && c.Version.Prerelease == ""
+	if openTofu {
+		lastKnown = lastKnownOpenTofu
+		quirks = Quirks{
+			RefreshesConstraints:    since(10, 0),
+			AdoptsTerraformLocks:    since(10, 0),
+			LocksMirrorArchives:     since(10, 0),
+			TrustsMirrors:           since(12, 0),
+			ReadsPackages:           since(12, 0),
+			UpgradesStateProviders:  true,
+			ReadsTestFiles:          true,
+			ReadsTofuFiles:          since(8, 0),
+			InitTakesVariables:      since(8, 0),
+			SavedPlanTakesVariables: since(11, 0),
+		}
+	}
+	lastPatch, listed := lastKnown[version.Minor]
+	known = version.Major == 1 && listed && version.Patch <= lastPatch && version.Prerelease == "" && version.Metadata == ""
+	quirks.SkipsAttached, quirks.PredictableLocks = known, known
+	return quirks, known
 }
 
-// RefreshesConstraints reports whether, when it rewrites a lock file, the
-// client updates the constraints of providers that were already installed.
-func (c *Client) RefreshesConstraints() bool { return c.OpenTofu && c.since(10) }
-
-// AdoptsTerraformLocks reports whether the client takes the versions of its own
-// hashicorp providers from entries that Terraform locked.
-func (c *Client) AdoptsTerraformLocks() bool { return c.OpenTofu && c.since(10) }
-
-// LocksMirrorArchives reports whether the client records the "zh:" hash that a
-// network mirror offers, beside the "h1:".
-func (c *Client) LocksMirrorArchives() bool { return c.OpenTofu && c.since(10) }
-
-// TrustsMirrors reports whether the client obeys a network mirror's
-// trust_all_hashes, and then records what it lists for every platform.
-func (c *Client) TrustsMirrors() bool { return c.OpenTofu && c.since(12) }
-
-// UpgradesStateProviders reports whether -upgrade also moves a provider that
-// only the state needs.
-func (c *Client) UpgradesStateProviders() bool { return c.OpenTofu || !c.since(15) }
-
-// InitTakesVariables reports whether init uses -var and -var-file, for
-// backends and module sources.
-func (c *Client) InitTakesVariables() bool {
-	return c.OpenTofu && c.since(8) || !c.OpenTofu && c.since(15)
+// Dialect is how the client reads a configuration.
+func (c *Client) Dialect() tfconfig.Dialect {
+	return tfconfig.Dialect{
+		OpenTofu:         c.OpenTofu,
+		IgnoresTofuFiles: c.OpenTofu && !c.Quirks.ReadsTofuFiles,
+		IgnoresTestFiles: !c.Quirks.ReadsTestFiles,
+	}
 }
-
-// SavedPlanTakesVariables reports whether the apply of a plan file accepts -var
-// and -var-file. A value that the plan holds must then be the same.
-func (c *Client) SavedPlanTakesVariables() bool {
-	return c.OpenTofu && c.since(11) || !c.OpenTofu && c.since(10)
-}
-
-// UsesNetrc reports whether the client logs in to an archive's host from .netrc.
-func (c *Client) UsesNetrc() bool { return !c.OpenTofu && c.since(11) }
 
 // Policy is how the client judges a package's evidence in an environment.
 func (c *Client) Policy(env []string) registry.Policy {
@@ -74,7 +114,7 @@ func (c *Client) Policy(env []string) registry.Policy {
 		Terraform:        !c.OpenTofu,
 		EnforceSignature: on("OPENTOFU_ENFORCE_GPG_VALIDATION"),
 		EnforceExpiry:    on("OPENTOFU_ENFORCE_GPG_EXPIRATION"),
-		Packages:         c.OpenTofu && c.since(12),
+		Packages:         c.Quirks.ReadsPackages,
 	}
 }
 

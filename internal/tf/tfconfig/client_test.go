@@ -64,7 +64,7 @@ func TestInvisibleRequirementsAreTheClients(t *testing.T) {
 				want[provider] = all.String()
 			}
 			for _, afterInit := range []bool{false, true} {
-				needs, err := Requirements(unit.Dir, Search{Dialect: Dialect{client.OpenTofu}, AfterInit: afterInit, Memo: new(Memo)})
+				needs, err := Requirements(unit.Dir, Search{Dialect: Dialect{OpenTofu: client.OpenTofu}, AfterInit: afterInit, Memo: new(Memo)})
 				testbed.Must(t, err)
 				if diff := cmp.Diff(want, printed(needs)); diff != "" || len(want) == 0 || needs.Doubts != nil || needs.Uninstalled != nil {
 					t.Errorf("%s: doubts %v, uninstalled %v, -client +tfconfig:\n%s", name, needs.Doubts, needs.Uninstalled, diff)
@@ -89,7 +89,7 @@ func TestInvisibleConstraintsAreSpelledAsTheClientSpellsThem(t *testing.T) {
 	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
 		bed := testbed.New(t)
 		bed.Write("main.tf", testbed.Requires(providers...))
-		needs, err := Requirements(bed.Dir, Search{Dialect: Dialect{client.OpenTofu}})
+		needs, err := Requirements(bed.Dir, Search{Dialect: Dialect{OpenTofu: client.OpenTofu}})
 		testbed.Must(t, err)
 		want := map[string]string{}
 		for provider, texts := range clientSays(bed.Shell, client) {

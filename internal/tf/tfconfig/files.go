@@ -42,7 +42,7 @@ func (d Dialect) split(name string, kinds []suffix) (stem string, kind suffix, o
 		if stem, ok := strings.CutSuffix(name, kind.shared); ok {
 			return stem, kind, true
 		}
-		if stem, ok := strings.CutSuffix(name, kind.tofu); ok && d.OpenTofu {
+		if stem, ok := strings.CutSuffix(name, kind.tofu); ok && d.OpenTofu && !d.IgnoresTofuFiles {
 			return stem, kind, true
 		}
 	}
@@ -83,6 +83,9 @@ func (d Dialect) configFiles(dir string) (primary, overrides []string, err error
 
 // testFiles returns paths relative to root.
 func (d Dialect) testFiles(root, testDir string) ([]string, error) {
+	if d.IgnoresTestFiles {
+		return nil, nil
+	}
 	paths, err := d.list(root, testSuffixes, false)
 	if err != nil {
 		return nil, err

@@ -18,6 +18,10 @@ import (
 // Dialect says which client's rules apply.
 type Dialect struct {
 	OpenTofu bool
+	// IgnoresTofuFiles is for OpenTofu before 1.8. Terraform always ignores them.
+	IgnoresTofuFiles bool
+	// IgnoresTestFiles is for Terraform before 1.6.
+	IgnoresTestFiles bool
 }
 
 // Host is the registry of an address that names none.

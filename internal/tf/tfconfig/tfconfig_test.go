@@ -202,7 +202,7 @@ func FuzzLoad(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		for _, dialect := range []Dialect{{true}, {false}} {
+		for _, dialect := range []Dialect{{OpenTofu: true}, {}} {
 			for _, isJSON := range []bool{true, false} {
 				parseFile(raw, isJSON, dialect, decodeTest)
 				parsed, merged := parseFile(raw, isJSON, dialect, decodeConfig), newMerger(".", dialect)

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -14,7 +15,6 @@ import (
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
@@ -89,7 +89,7 @@ func (e *examination) judgeSpace(free quantity.Size) {
 }
 
 func (e *examination) checkLinks(context.Context) {
-	found, err := estate.Load(e.Dir, estate.Options{Dialect: tfconfig.Dialect{OpenTofu: e.client == nil || e.client.OpenTofu}})
+	found, err := estate.Load(e.Dir, estate.Options{Dialect: cmp.Or(e.client, client.NewestOpenTofu()).Dialect()})
 	if err != nil {
 		e.explain(Problem, err.Error(), `correct that; "tfcache graph" shows how the estate is read`)
 		return

@@ -24,7 +24,7 @@ func (r *run) initFlags(j *job) (flags []string) {
 	} else if !j.command.is("init") && len(j.target.Unit.BackendConfig) > 0 {
 		flags = append(flags, "-backend=false") // these commands need none, and its files may be absent
 	}
-	if r.Client.InitTakesVariables() {
+	if r.Client.Quirks.InitTakesVariables {
 		flags = append(flags, j.varFileFlags(true)...)
 	}
 	return flags
@@ -39,7 +39,7 @@ func (j *job) variableFlags() []string {
 // repeatsVariables says whether the apply of a plan file is given variables. Most
 // are not: the client would refuse a value that a typed flag overrode in the plan.
 func (r *run) repeatsVariables(j *job) bool {
-	return r.Client.SavedPlanTakesVariables() && (j.target.Unit.UnsavedVariables() || j.env.Get("TF_ENCRYPTION") != "")
+	return r.Client.Quirks.SavedPlanTakesVariables && (j.target.Unit.UnsavedVariables() || j.env.Get("TF_ENCRYPTION") != "")
 }
 
 // call is the user's own command. What tfcache.hcl adds comes before the typed

@@ -64,10 +64,10 @@ func (c command) takesVarFiles(program *client.Client) bool {
 	case c.is("plan", "apply", "destroy", "refresh", "import", "console", "test", "query"):
 		return true
 	case c.is("get"):
-		return program.InitTakesVariables()
+		return program.Quirks.InitTakesVariables
 	}
 	// OpenTofu may need variables for a backend or for a state's encryption.
-	return program.OpenTofu && program.InitTakesVariables() &&
+	return program.OpenTofu && program.Quirks.InitTakesVariables &&
 		(c.is("validate", "output", "show", "providers", "taint", "untaint", "force-unlock", "graph") || c.is("state", "workspace") && c.Sub != "")
 }
 

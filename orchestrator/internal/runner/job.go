@@ -179,7 +179,7 @@ func (r *run) perform(ctx context.Context, j *job) error {
 
 // ask runs a command that only reads, and returns its output, which goes in no log.
 func (r *run) ask(ctx context.Context, j *job, env client.Env, words []string, operands ...string) ([]byte, error) {
-	if r.Client.OpenTofu && r.Client.InitTakesVariables() {
+	if r.Client.OpenTofu && r.Client.Quirks.InitTakesVariables {
 		words = slices.Concat(words, j.variableFlags())
 	}
 	var stdout, stderr bytes.Buffer
