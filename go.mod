@@ -2,6 +2,14 @@ module github.com/tfcache/tfcache
 
 go 1.26.0
 
+// These let tfcache connect where the clients do. OpenTofu offers no post-quantum
+// key exchange (see internal/outbound), and both clients up to 1.9 accept the
+// negative serial numbers that some TLS-inspecting proxies put in certificates.
+godebug (
+	tlsmlkem=0
+	x509negativeserial=1
+)
+
 require (
 	github.com/ProtonMail/go-crypto v1.5.2
 	github.com/apparentlymart/go-versions v1.0.3

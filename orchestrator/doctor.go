@@ -2,10 +2,10 @@ package orchestrator
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/outbound"
 	"github.com/tfcache/tfcache/orchestrator/internal/doctor"
 )
 
@@ -37,7 +37,7 @@ func Doctor(ctx context.Context, options Options) (findings []Finding, err error
 	}
 	for _, f := range doctor.Examine(ctx, doctor.Options{
 		Dir: o.Dir, CacheDir: o.CacheDir, ClientPath: o.ClientPath, Link: install.Link(o.Link), Env: o.Env,
-		Storage: o.Storage, Server: o.Server, Offline: o.Offline, Transport: http.DefaultTransport, Now: time.Now(),
+		Storage: o.Storage, Server: o.Server, Offline: o.Offline, Transport: outbound.Transport(), Now: time.Now(),
 	}) {
 		findings = append(findings, Finding{f.Check, Level(f.Level), f.Detail, f.Remedy})
 	}

@@ -12,6 +12,8 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
 	"golang.org/x/net/http/httpproxy"
+
+	"github.com/tfcache/tfcache/internal/outbound"
 )
 
 // The most that is read of each kind of reply.
@@ -76,11 +78,13 @@ func newTransport() *http.Transport {
 	// connection's window and rate limit.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
+	secure := outbound.TLSConfig()
+	secure.ClientSessionCache = tls.NewLRUClientSessionCache(0)
 	return &http.Transport{
 		Proxy:               func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
 		DialContext:         (&net.Dialer{Timeout: 15 * time.Second}).DialContext,
 		Protocols:           &protocols,
-		TLSClientConfig:     &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(0)},
+		TLSClientConfig:     secure,
 		TLSHandshakeTimeout: 15 * time.Second,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     90 * time.Second,

@@ -15,6 +15,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/encrypt"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
+
+	"github.com/tfcache/tfcache/internal/outbound"
 )
 
 // S3Options says where a bucket is and how to reach it.
@@ -142,8 +144,12 @@ func parseEncryption(kind, kmsKey string) (encrypt.ServerSide, error) {
 
 func newTransport(caFile string) (*http.Transport, error) {
 	transport, err := minio.DefaultTransport(true)
-	if err != nil || caFile == "" {
-		return transport, err
+	if err != nil {
+		return nil, err
+	}
+	transport.TLSClientConfig.CurvePreferences = outbound.TLSConfig().CurvePreferences
+	if caFile == "" {
+		return transport, nil
 	}
 	pem, err := os.ReadFile(caFile)
 	if err != nil {

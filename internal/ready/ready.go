@@ -3,7 +3,6 @@ package ready
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +10,8 @@ import (
 	"net/url"
 	"os"
 	"time"
+
+	"github.com/tfcache/tfcache/internal/outbound"
 )
 
 const (
@@ -34,11 +35,12 @@ func File(ctx context.Context, path string) error {
 // Server waits until the tfcache server at base says that it is ready. When ctx
 // ends first, the error says what was last seen.
 func Server(ctx context.Context, base *url.URL) error {
+	// Nothing secret is sent and nothing is fetched, and a sidecar's own
+	// certificate does not exist yet when the wait begins.
+	unchecked := outbound.TLSConfig()
+	unchecked.InsecureSkipVerify = true
 	client := &http.Client{Timeout: probeTimeout, Transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true,
-		// Nothing secret is sent and nothing is fetched, and a sidecar's own
-		// certificate does not exist yet when the wait begins.
-		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+		Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: unchecked,
 	}}
 	probe := base.JoinPath("readyz")
 	return poll(ctx, func() error {

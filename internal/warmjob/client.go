@@ -2,6 +2,7 @@ package warmjob
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/outbound"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -95,7 +97,7 @@ func (c Client) call(ctx context.Context, method string, address *url.URL, body 
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	client := http.Client{
-		Transport: c.Transport, Timeout: requestTimeout,
+		Transport: cmp.Or(c.Transport, outbound.Transport()), Timeout: requestTimeout,
 		// A redirect would turn the POST into a GET, and could carry the token away.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

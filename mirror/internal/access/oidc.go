@@ -17,6 +17,8 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
+
+	"github.com/tfcache/tfcache/internal/outbound"
 )
 
 const (
@@ -46,7 +48,7 @@ func NewIssuer(address string, transport http.RoundTripper) (*Issuer, error) {
 		return nil, errors.New("--oidc-issuer takes an https URL, like https://token.actions.githubusercontent.com")
 	}
 	if transport == nil {
-		transport = http.DefaultTransport
+		transport = outbound.Transport()
 	}
 	paced := pacedTransport{transport, rate.NewLimiter(1, 5)}
 	return &Issuer{url: address, client: &http.Client{Transport: paced, Timeout: issuerTimeout}}, nil
