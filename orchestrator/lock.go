@@ -12,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/internal/install/relock"
 	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
@@ -92,7 +93,7 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 	stop()
 	for i, failure := range failures {
 		if results[i].Unit = units[i].Name; failure != nil {
-			results[i].Error = failure.Error()
+			results[i].Error = redact.Text(failure.Error())
 		}
 	}
 	if ctx.Err() != nil {

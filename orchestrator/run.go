@@ -10,8 +10,8 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
@@ -66,7 +66,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 	if len(e.Terragrunt) > 0 {
 		return 1, fmt.Errorf("this is a Terragrunt estate (%s), whose inputs and backends only Terragrunt knows. Give it the cache like this:\n  %s\nTo run other folders without it, exclude Terragrunt's in %s",
 			filepath.Join(e.Terragrunt[0], "terragrunt.hcl"),
-			usertext.ShellLine(append([]string{"tfcache", "exec", "--", "terragrunt", "run", "--all", "--"}, args...)...), estate.FileName)
+			redact.ShellLine(append([]string{"tfcache", "exec", "--", "terragrunt", "run", "--all", "--"}, args...)...), estate.FileName)
 	}
 	past := history.Open(w.cache.Local("runs"), e.Root)
 	targets, err := w.choose(ctx, e, slices.Concat(parsed.Values("var-file"), parsed.Values("backend-config"))...)

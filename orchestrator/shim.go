@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 	"github.com/tfcache/tfcache/storage"
@@ -196,7 +197,7 @@ func standIn(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger)
 	}
 	if err != nil {
 		// The command may need no provider. If it does, the client fails.
-		fmt.Fprintln(os.Stderr, "tfcache:", err)
+		fmt.Fprintln(os.Stderr, "tfcache:", redact.Text(err.Error()))
 	}
 	return become()
 }

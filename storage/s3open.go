@@ -17,6 +17,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/tfcache/tfcache/internal/outbound"
+	"github.com/tfcache/tfcache/internal/redact"
 )
 
 // S3Options says where a bucket is and how to reach it.
@@ -95,11 +96,11 @@ func newS3(ctx context.Context, options S3Options) (*S3, error) {
 func parseBucketURL(text string) (bucket, prefix string, err error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), "://")
 	bucket, prefix, _ = strings.Cut(rest, "/")
-	if strings.Contains(bucket, "@") {
+	if strings.Contains(bucket, "@") || strings.Contains(bucket, ":") && strings.Contains(prefix, "@") {
 		return "", "", errors.New("the storage address may not hold credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
 	if !strings.EqualFold(scheme, "s3") || strings.ContainsAny(rest, "?#") {
-		return "", "", fmt.Errorf("%q is not a storage address: write it like s3://bucket/prefix", text)
+		return "", "", fmt.Errorf("%q is not a storage address: write it like s3://bucket/prefix", redact.Address(text))
 	}
 	if err := s3utils.CheckValidBucketName(bucket); err != nil {
 		return "", "", fmt.Errorf("%q does not name a bucket (%w): write it like s3://bucket/prefix", text, err)

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/tfcache/tfcache/cmd/tfcache/internal/settings"
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/orchestrator"
 )
 
@@ -93,5 +94,5 @@ func newLogger(levelName, format string) (*zap.Logger, error) {
 		config.ConsoleSeparator = " "
 		encoder = zapcore.NewConsoleEncoder(config)
 	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)), err
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(redact.Writer(os.Stderr))), level)), err
 }

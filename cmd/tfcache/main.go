@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/tfcache/tfcache/internal/redact"
 )
 
 func main() {
@@ -20,7 +22,7 @@ func main() {
 		os.Exit(int(code))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "tfcache:", err)
+		fmt.Fprintln(os.Stderr, "tfcache:", redact.Text(err.Error()))
 		os.Exit(1)
 	}
 }

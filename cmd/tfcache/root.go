@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -33,6 +35,11 @@ file that --config names. A flag beats the environment, which beats the file.`,
 	}
 	g.bind(root.PersistentFlags())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		// The library would quote the whole of a misplaced -var=password=….
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
+			name, _, _ := strings.Cut(unknown.GetSpecifiedShortnames(), "=")
+			err = fmt.Errorf("unknown flag: -%s", name)
+		}
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})
 	addGroup(root, "Run a client:", newRun(g), newExec(g), newGraph(g), newLock(g))

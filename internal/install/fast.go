@@ -96,7 +96,7 @@ func (a *attempt) eligible() error {
 	case len(a.piped) > 0:
 		return doubtf("%s can be read only once", a.piped[0])
 	case len(a.args.Positional) > 0:
-		return doubtf("init is given %q", a.args.Positional[0])
+		return doubt("init is given an argument that is no flag")
 	}
 	for _, flag := range a.args.Flags {
 		if !understood(flag) {

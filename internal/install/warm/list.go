@@ -16,6 +16,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/install/survey"
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -42,7 +43,7 @@ func Classify(args []string) (t Targets, _ error) {
 		case parts != nil && !strings.HasPrefix(parts[2], "."):
 			t.Addresses = append(t.Addresses, arg)
 		default:
-			return t, fmt.Errorf("%q: there is no such file or folder, and it is not an address like hashicorp/aws or 'hashicorp/aws@~> 6.0'", arg)
+			return t, fmt.Errorf("%q: there is no such file or folder, and it is not an address like hashicorp/aws or 'hashicorp/aws@~> 6.0'", redact.Address(arg))
 		}
 	}
 	return t, nil

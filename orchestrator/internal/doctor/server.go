@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -58,10 +59,10 @@ func (e *examination) checkServer(ctx context.Context) {
 	}
 	switch {
 	case reply.status == http.StatusOK:
-		e.ok("%s is ready", server.Redacted())
+		e.ok("%s is ready", redact.Address(server.String()))
 		e.checkToken(ctx, server)
 	case e.Server != nil || reply.status >= http.StatusInternalServerError:
-		e.add(Problem, fmt.Sprintf("%s answers /readyz with status %d", server.Redacted(), reply.status),
+		e.add(Problem, fmt.Sprintf("%s answers /readyz with status %d", redact.Address(server.String()), reply.status),
 			"check that this is a tfcache server's root URL, and read that server's log")
 	default:
 		e.ok("the mirror %s answers, and is not a tfcache server", server.Host)
@@ -101,7 +102,7 @@ func (e *examination) unreachable(server *url.URL, err error) {
 	}
 	refused, ok := errors.AsType[*tls.CertificateVerificationError](err)
 	if !ok {
-		e.add(Problem, fmt.Sprintf("%s does not answer: %v", server.Redacted(), err), "check that it runs, its address, and HTTPS_PROXY and NO_PROXY")
+		e.add(Problem, fmt.Sprintf("%s does not answer: %v", redact.Address(server.String()), err), "check that it runs, its address, and HTTPS_PROXY and NO_PROXY")
 		return
 	}
 	e.check = "certificate"

@@ -51,7 +51,7 @@ func variables(unit *Unit, workspace string, spell func(string) string) *hcl.Eva
 
 func asIs(text string) string { return text }
 
-var backendSetting = regexp.MustCompile(`^[\w.-]+=`)
+var backendSetting = regexp.MustCompile(`^\s*[\w.-]+\s*=`)
 
 func (d describer) describeUnit(unit *Unit, blocks []*unitBlock) error {
 	for _, block := range blocks {

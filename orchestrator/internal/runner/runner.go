@@ -5,7 +5,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/process"
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
@@ -185,7 +185,7 @@ func (r *run) work(ctx context.Context, j *job) bool {
 		if refused, ok := errors.AsType[refusal](err); ok {
 			result.Reason = refused.reason
 		}
-		j.out.complain(fmt.Sprintf("tfcache: %s", err))
+		j.out.complain("tfcache: " + redact.Text(err.Error()))
 	}
 	result.Diagnostics = j.out.diagnostics(result.Outcome == report.Failed)
 	r.finish(j)

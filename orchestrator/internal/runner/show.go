@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
@@ -119,7 +120,7 @@ func (r *run) retry() string {
 	if !r.Retrying {
 		words = append(words, "--failed")
 	}
-	line := usertext.ShellLine(words...) + " -- "
+	line := redact.ShellLine(words...) + " -- "
 	switch {
 	case r.saved != nil && r.command.is("apply") && (failed || r.anyEnded(report.HeldBack)):
 		if line += "plan"; r.destroy {
@@ -129,30 +130,9 @@ func (r *run) retry() string {
 	case r.anyEnded(report.HeldBack):
 		return "Plan the units that were held back again."
 	case failed && !r.alone:
-		return "Retry:\n  " + line + r.quotedArgs()
+		return "Retry:\n  " + line + redact.ShellLine(r.Args...)
 	case r.anyEnded(report.Waiting):
 		return "Apply what the waiting units need, and then plan again."
 	}
 	return ""
-}
-
-// quotedArgs hides values that may be secret from anything but a terminal, in
-// such a way that a shell refuses the line until they are filled in.
-func (r *run) quotedArgs() string {
-	words := make([]string, len(r.Args))
-	sets := func(flag string) bool {
-		return slices.Contains([]string{"var", "backend-config"}, strings.TrimLeft(flag, "-"))
-	}
-	for i, word := range r.Args {
-		words[i] = usertext.ShellLine(word)
-		parts := strings.SplitN(word, "=", 3)
-		switch {
-		case r.Console.Live:
-		case len(parts) == 3 && sets(parts[0]):
-			words[i] = usertext.ShellLine(parts[0]+"="+parts[1]+"=") + "<value>"
-		case len(parts) > 1 && i > 0 && sets(r.Args[i-1]):
-			words[i] = usertext.ShellLine(parts[0]+"=") + "<value>"
-		}
-	}
-	return strings.Join(words, " ")
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 	"github.com/hashicorp/go-getter"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
@@ -26,28 +28,22 @@ const (
 
 var (
 	remoteAddress = regexp.MustCompile(`^([a-z0-9]+::|[a-z][a-z0-9+]+://|git@|github\.com/|gitlab\.com/|bitbucket\.org/)`)
-	// An address can carry a secret before its host or in its query.
-	userInfo = regexp.MustCompile(`://[^/\s]*@`)
-	query    = regexp.MustCompile(`\?[^\s'"]*`)
+	urlInAddress  = regexp.MustCompile(`(?s)[a-z][a-z0-9+]+://.*`)
+	spaceInQuery  = regexp.MustCompile(`\?.*\s`)
 )
-
-func redact(text string) string {
-	return query.ReplaceAllString(userInfo.ReplaceAllString(text, "://"), "")
-}
 
 // fetch returns the file at a path or a go-getter address, and a name for it
 // that is safe to log.
 func fetch(ctx context.Context, address string) (name string, text []byte, err error) {
-	name, path := address, address
+	name, path := redact.Address(address), address
 	if remoteAddress.MatchString(address) {
-		name = redact(address)
 		dir, err := atomicfile.TempDir(os.TempDir(), fetchPrefix)
 		if err != nil {
 			return "", nil, err
 		}
 		defer os.RemoveAll(dir)
 		if path, err = download(ctx, address, filepath.Join(dir, "config")); err != nil {
-			return "", nil, fmt.Errorf("cannot fetch the config file %s: %s", name, redact(err.Error()))
+			return "", nil, fmt.Errorf("cannot fetch the config file %s: %s", name, redact.Text(err.Error()))
 		}
 	}
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileSize {
@@ -63,6 +59,10 @@ func fetch(ctx context.Context, address string) (name string, text []byte, err e
 // download fetches one file, or for "repository//path/to/file" the repository,
 // and returns where the file is.
 func download(ctx context.Context, address, target string) (string, error) {
+	// The library's errors for such an address quote pieces of it, password and all.
+	if _, err := url.Parse(urlInAddress.FindString(address)); err != nil || spaceInQuery.MatchString(address) {
+		return "", errors.New("it is not a valid URL; percent-encode the special characters in its password and query")
+	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	source, inside := getter.SourceDirSubdir(address)
