@@ -4,7 +4,7 @@ project_name: tfcache
 before:
   hooks:
     - mkdir -p bin/completions
-    - sh -c 'for shell in bash zsh fish powershell; do go run ./cmd/tfcache completion $shell > bin/completions/tfcache.$shell || exit; done'
+    - sh -c 'for shell in bash zsh fish powershell; do go run -tags disable_grpc_modules ./cmd/tfcache completion $shell > bin/completions/tfcache.$shell || exit; done'
 
 builds:
   - main: ./cmd/tfcache
@@ -12,6 +12,7 @@ builds:
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
     flags: [-trimpath]
+    tags: [disable_grpc_modules]
     ldflags: ["-s -w -X main.release={{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 

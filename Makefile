@@ -1,11 +1,13 @@
 # Pinned tools are fetched into .tools; see internal/testbed/tools.
 FETCH := go run ./internal/testbed/tools/fetch
+# The tag leaves out a gRPC client for Cloud Storage, which tfcache never uses.
+TAGS := -tags disable_grpc_modules
 export CGO_ENABLED := 0
 
 .PHONY: build demo test test-as-user lint vet cross bench reference release
 
 build:
-	go build -o bin/tfcache ./cmd/tfcache
+	go build $(TAGS) -o bin/tfcache ./cmd/tfcache
 
 demo: build
 	@$(FETCH) tofu
@@ -31,8 +33,8 @@ vet:
 	go vet -tags release ./...
 
 cross:
-	GOOS=darwin GOARCH=arm64 go build -trimpath -o /dev/null ./cmd/tfcache
-	GOOS=windows GOARCH=amd64 go build -trimpath -o /dev/null ./cmd/tfcache
+	GOOS=darwin GOARCH=arm64 go build $(TAGS) -trimpath -o /dev/null ./cmd/tfcache
+	GOOS=windows GOARCH=amd64 go build $(TAGS) -trimpath -o /dev/null ./cmd/tfcache
 
 # About half an hour. Pick some like this: make bench BENCH='Init|Server'
 BENCH := .

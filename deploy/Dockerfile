@@ -8,7 +8,7 @@ ARG TARGETOS
 ARG TARGETARCH
 ARG VERSION=dev
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /tfcache ./cmd/tfcache
+    go build -tags disable_grpc_modules -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /tfcache ./cmd/tfcache
 
 FROM alpine:3.22
 # git fetches modules and a --config that lives in a repository; tini reaps what git leaves.
