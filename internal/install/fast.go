@@ -73,6 +73,7 @@ func (u *unit) fastInit(ctx context.Context, ahead *foresight) (exit int, err er
 	if err := a.apply(ctx, before); err != nil {
 		return 1, err
 	}
+	a.output.dropAttachedWarning()
 	return 0, errors.Join(u.showScouting(ahead), a.output.replay(u.call, a.report()))
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/tfcache/tfcache/internal/tf/client"
+	clientoutput "github.com/tfcache/tfcache/internal/tf/transcript"
 )
 
 // transcript holds a client's two streams, in order, until it is known whether
@@ -45,6 +46,16 @@ func (s stream) Write(p []byte) (int, error) {
 // The methods below are for when the client has ended.
 
 func (t *transcript) reset() { t.parts = nil }
+
+// dropAttachedWarning removes the client's warning about the providers that
+// tfcache told it to pass over. Output on stderr may have arrived in the middle
+// of the warning, so the standard output is then joined into one last part.
+func (t *transcript) dropAttachedWarning() {
+	whole := []byte(t.text())
+	if rest := clientoutput.WithoutAttachedWarning(whole); len(rest) < len(whole) {
+		t.parts = append(slices.DeleteFunc(t.parts, func(p part) bool { return !p.stderr }), part{text: rest})
+	}
+}
 
 // text is the standard output.
 func (t *transcript) text() string {

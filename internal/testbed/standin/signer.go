@@ -19,19 +19,27 @@ type Signer struct {
 
 // NewSigner makes a key that does not expire.
 func NewSigner() (*Signer, error) {
-	return newSigner(time.Now().Add(-time.Hour), 0)
+	return newSigner(time.Now().Add(-time.Hour), 0, packet.PubKeyAlgoECDSA)
+}
+
+// NewEd25519Signer makes a key that Terraform 1.5 cannot read.
+func NewEd25519Signer() (*Signer, error) {
+	return newSigner(time.Now().Add(-time.Hour), 0, packet.PubKeyAlgoEdDSA)
 }
 
 // NewExpiredSigner makes a key that was valid when it signed, and no longer is.
 func NewExpiredSigner() (*Signer, error) {
-	return newSigner(time.Now().AddDate(-1, 0, 0), 24*time.Hour)
+	return newSigner(time.Now().AddDate(-1, 0, 0), 24*time.Hour, packet.PubKeyAlgoECDSA)
 }
 
-func newSigner(at time.Time, lifetime time.Duration) (*Signer, error) {
+func newSigner(at time.Time, lifetime time.Duration, algorithm packet.PublicKeyAlgorithm) (*Signer, error) {
 	config := &packet.Config{
-		Algorithm:       packet.PubKeyAlgoEdDSA,
+		Algorithm:       algorithm,
 		Time:            func() time.Time { return at },
 		KeyLifetimeSecs: uint32(lifetime.Seconds()),
+	}
+	if algorithm == packet.PubKeyAlgoECDSA {
+		config.Curve = packet.CurveNistP256 // every client reads it, and it is far quicker to make than an RSA key
 	}
 	entity, err := openpgp.NewEntity("Stand-in registry", "", "keys@example.test", config)
 	if err != nil {
