@@ -8,6 +8,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/install/proof"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
@@ -23,6 +24,7 @@ type workbench struct {
 
 	cache     *cache.Cache
 	client    *client.Client
+	prover    *proof.Prover
 	session   *install.Session
 	processes *process.Group
 	console   *console.Console
@@ -52,9 +54,10 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 		}
 	}
 	if err == nil {
+		w.prover = proof.NewProver(interruptible, proof.Options{Verdicts: w.cache.Local("clients"), Scratch: w.cache.Scratch, Log: w.Log})
 		w.session, err = install.Open(interruptible, install.Options{
 			Cache: w.cache, Client: w.client, Processes: w.processes, Env: w.Env, Configs: w.configs,
-			Route: install.Route(w.Route), Link: install.Link(w.Link), FastInit: !w.OrdinaryInit,
+			Route: install.Route(w.Route), Link: install.Link(w.Link), FastInit: !w.OrdinaryInit, Prover: w.prover,
 			Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Started: w.started, Log: w.Log,
 		})
 	}
@@ -79,6 +82,9 @@ func openCache(ctx context.Context, o Options) (_ *cache.Cache, err error) {
 func (w *workbench) Close() (err error) {
 	if w.session != nil {
 		err = w.session.Close()
+	}
+	if w.prover != nil {
+		w.prover.Close()
 	}
 	w.stopListening()
 	if w.cache != nil {

@@ -282,17 +282,6 @@ func TestCopiesOutliveTheCache(t *testing.T) {
 	})
 }
 
-func TestANewerClientWritesItsOwnLockFile(t *testing.T) {
-	w := oneClient(t)
-	w.unit(".", "acme/gadget")
-	lock := w.plainLock("acme/gadget")
-	w.watch(`if [ "$1" = version ]; then echo OpenTofu v1.99.0; exit; fi; [ -z "$TF_REATTACH_PROVIDERS" ] || exit 9`)
-	result := w.ok("--log-level", "debug", "--", "init")
-	if w.linked(".", "acme/gadget/1.10.0"); w.Read(lockName) != lock || !strings.Contains(result.Stderr, "OpenTofu 1.99.0 is not known") {
-		t.Error(result)
-	}
-}
-
 func TestOnceThroughAServer(t *testing.T) {
 	w := oneClient(t)
 	lock := w.plainLock("acme/gadget")

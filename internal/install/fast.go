@@ -83,7 +83,7 @@ func (a *attempt) eligible() error {
 	case !a.options.FastInit:
 		return doubt("the fast init is turned off")
 	case !a.client.Quirks.SkipsAttached:
-		return doubtf("%s is not known to pass over providers", a.client)
+		return doubtf(`%s is new to tfcache, and has not passed its checks; see "tfcache doctor"`, a.client)
 	case a.client.MayDifferIn(a.root):
 		return doubt("a version manager may pick another client for this folder")
 	case client.Env(a.call.Env).Get(reattachVariable) != "":
@@ -140,17 +140,17 @@ func (a *attempt) runClient(ctx context.Context) (exit int, err error) {
 	defer way.close()
 	way.addRegistries(ctx, append(a.moduleHosts(), a.directHosts([]svchost.Hostname{a.client.DefaultHost()}, nil)...))
 	return way.run(ctx, client.Call{
-		Dir: a.call.Dir, Args: append(slices.Clone(a.call.Args), "-input=false"), Env: a.passingOver(brisk(a.call.Env)),
+		Dir: a.call.Dir, Args: append(slices.Clone(a.call.Args), "-input=false"), Env: PassingOver(brisk(a.call.Env), a.passedOver),
 		Stdout: a.output.stdout(), Stderr: a.output.stderr(),
 	})
 }
 
-// passingOver tells the client that the providers are running already. Neither
+// PassingOver tells the client that the providers are running already. Neither
 // init nor "providers" connects to the address.
-func (a *attempt) passingOver(env client.Env) client.Env {
+func PassingOver(env client.Env, providers []tfaddr.Provider) client.Env {
 	const nowhere = `{"Protocol":"grpc","ProtocolVersion":6,"Pid":1,"Test":true,"Addr":{"Network":"unix","String":"/dev/null/tfcache"}}`
 	attached := map[string]json.RawMessage{}
-	for _, provider := range a.passedOver {
+	for _, provider := range providers {
 		attached[provider.String()] = json.RawMessage(nowhere)
 	}
 	text, _ := json.Marshal(attached) // it cannot fail on these types
@@ -201,7 +201,7 @@ func (a *attempt) requirements(ctx context.Context) (map[tfaddr.Provider]require
 	}
 	var listing transcript
 	call := a.aside("providers", &listing)
-	call.Env = a.passingOver(call.Env)
+	call.Env = PassingOver(call.Env, a.passedOver)
 	if exit, err := a.run(ctx, call); err != nil {
 		return nil, err
 	} else if exit != 0 {

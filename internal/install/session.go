@@ -61,6 +61,8 @@ type Options struct {
 	Route    Route
 	Link     Link
 	FastInit bool
+	// Prover tries out clients of unknown releases. With none, they get the ordinary init.
+	Prover Prover
 	// Server is a tfcache server that stands in for the origins. Unless
 	// ServerOnly is set, they are asked when it is down.
 	Server     *url.URL

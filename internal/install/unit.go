@@ -139,11 +139,15 @@ func brisk(env client.Env) client.Env {
 
 // init takes the fast init if it can, and else the ordinary one.
 func (u *unit) init(ctx context.Context) (exit int, err error) {
+	u.startProof()
 	u.read()
 	if err := u.installModules(ctx); err != nil {
 		return 1, err
 	}
 	ahead := u.foresee(ctx)
+	if u, err = u.awaitProof(ctx); err != nil {
+		return 1, err
+	}
 	setsBackend := u.savedBackend() == "" || u.args.Bool("reconfigure") || u.args.MigratesState()
 	exit, err = u.fastInit(ctx, ahead)
 	if reason, ok := errors.AsType[doubt](err); ok {

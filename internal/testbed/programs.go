@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/gofrs/flock"
@@ -56,6 +57,15 @@ func Tool(t testing.TB, tool tools.Tool) string {
 		Missing(t, err)
 	}
 	return path
+}
+
+// WriteProgram makes an executable file. No process is started meanwhile: one
+// that was would inherit the open file, and the system would refuse to run it.
+func WriteProgram(t testing.TB, path, content string) {
+	t.Helper()
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	Must(t, os.WriteFile(path, []byte(content), 0o755))
 }
 
 // Missing ends a test that lacks a tool: a skip, except that with CI=true it fails.

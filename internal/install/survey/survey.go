@@ -89,6 +89,9 @@ func (v *Survey) take(ctx context.Context) (err error) {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if v.surveyor.ForLock {
+		v.Client = v.surveyor.Session.Proven(ctx, v.Client)
+	}
 	s, call := v.surveyor, client.Call{Client: v.Client, Dir: v.Dir, Env: v.Env.WithoutArgs()}
 	if v.Resolver, err = s.Session.Resolver(ctx, call); err != nil {
 		return err

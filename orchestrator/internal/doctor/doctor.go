@@ -102,9 +102,8 @@ func (e *examination) checkClient(ctx context.Context) {
 	}
 	e.client = found
 	e.ok("%s at %s", found, found.Path)
-	if !found.Quirks.PredictableLocks {
-		e.add(Warning, fmt.Sprintf("tfcache has not been compared with %s, so some inits are slower", found),
-			"use a version of tfcache and of the client that were released at about the same time")
+	if !found.Known {
+		e.checkProof(ctx, found)
 	}
 	if found.Platform != registry.ThisPlatform() {
 		e.add(Warning, fmt.Sprintf("the client is built for %s, and tfcache for %s", found.Platform, registry.ThisPlatform()),
