@@ -25,6 +25,9 @@ func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units 
 				unit.VarFiles = append(unit.VarFiles, file.Value)
 			}
 		}
+		for _, setting := range target.Unit.BackendConfig {
+			unit.BackendConfig = append(unit.BackendConfig, setting.Value)
+		}
 		units = append(units, unit)
 	}
 	return units, err

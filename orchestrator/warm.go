@@ -93,7 +93,7 @@ func Warm(ctx context.Context, options Options, asked WarmOptions) (Warmed, erro
 }
 
 func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOptions) (warmed Warmed, _ error) {
-	resolver, err := w.session.Resolver(ctx, client.Call{Dir: w.Dir, Env: client.Env(w.Env).WithoutArgs()})
+	resolver, err := w.session.OutsideUnits(ctx, client.Call{Dir: w.Dir, Env: client.Env(w.Env).WithoutArgs()})
 	if err != nil {
 		return warmed, err
 	}

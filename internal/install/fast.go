@@ -106,7 +106,7 @@ func (a *attempt) eligible() error {
 	}
 	for _, provider := range a.passedOver {
 		_, locked := a.lock[provider]
-		switch _, err := a.profile.sources(a.config, provider); {
+		switch _, err := a.sources(provider); {
 		case err != nil:
 			return doubt(err.Error())
 		case a.client.OpenTofu && lockfile.Inherited(provider):
@@ -227,7 +227,7 @@ func (a *attempt) apply(ctx context.Context, before []slot) error {
 		}
 	}
 	for provider, f := range a.packages {
-		if err := a.place(a.slotOf(f.evidence.Package), f.tree, a.offers[provider].present); err != nil {
+		if err := a.place(a.slotOf(f.pkg), f.tree, a.offers[provider].present); err != nil {
 			return err
 		}
 	}

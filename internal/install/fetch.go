@@ -12,6 +12,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -40,17 +41,20 @@ func (w wish) lockedHashes(version versions.Version) []registry.Hash {
 
 type wishKey struct {
 	profile  *profile
+	alias    hostalias.Alias
 	provider tfaddr.Provider
 	wish     string
 }
 
 func (u *unit) wishKey(provider tfaddr.Provider, w wish) wishKey {
-	return wishKey{u.profile, provider, fmt.Sprint(w.constraints, w.entry.Version, w.entry.Hashes, w.upgrade)}
+	return wishKey{u.profile, u.alias, provider, fmt.Sprint(w.constraints, w.entry.Version, w.entry.Hashes, w.upgrade)}
 }
 
 // fetched is a verified package, unpacked in the cache.
 type fetched struct {
 	proof
+	// pkg is the package as the unit names it, which under an alias the evidence does not.
+	pkg    registry.Package
 	source source
 	tree   cache.Tree
 }
@@ -100,7 +104,7 @@ func (u *unit) fetchOnce(ctx context.Context, provider tfaddr.Provider, w wish) 
 // fetch picks the version that the client would, and brings it into the cache.
 // A locked version that is cached costs no request.
 func (u *unit) fetch(ctx context.Context, provider tfaddr.Provider, w wish) (*fetched, error) {
-	sources, err := u.profile.sources(u.config, provider)
+	sources, err := u.sources(provider)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +119,8 @@ func (u *unit) fetch(ctx context.Context, provider tfaddr.Provider, w wish) (*fe
 	if err != nil {
 		return nil, err
 	}
-	if f.proof, err = u.prove(ctx, f.source.view, pkg, w.lockedHashes(pkg.Version)); err != nil {
+	f.pkg = pkg
+	if f.proof, err = u.prove(ctx, f.source, pkg, w.lockedHashes(pkg.Version)); err != nil {
 		return nil, err
 	}
 	if f.tree, err = f.source.view.Tree(ctx, f.evidence); err != nil {
@@ -166,7 +171,7 @@ func (u *unit) explain(ctx context.Context, from source, provider tfaddr.Provide
 		return withheld{fmt.Errorf("%w in the cache, and %s", missing, cache.OfflineAdvice)}
 	}
 	for _, version := range wanted {
-		_, err := u.prove(ctx, from.view, registry.Package{Provider: provider, Version: version, Platform: u.client.Platform}, nil)
+		_, err := u.prove(ctx, from, registry.Package{Provider: provider, Version: version, Platform: u.client.Platform}, nil)
 		if denied, ok := errors.AsType[*registry.DeniedError](err); ok && denied.Reason != "" {
 			return withheld{fmt.Errorf("%w: %w", missing, denied)}
 		}
@@ -182,8 +187,8 @@ type listKey struct {
 
 func (u *unit) list(ctx context.Context, sources []source, provider tfaddr.Provider, freshness cache.Freshness) (all versions.List, _ error) {
 	for _, source := range sources {
-		list, err := u.lists.get(ctx, listKey{source.view, provider, freshness}, sharedFor, func() (registry.VersionList, error) {
-			return source.view.Versions(ctx, provider, freshness)
+		list, err := u.lists.get(ctx, listKey{source.view, source.address(provider), freshness}, sharedFor, func() (registry.VersionList, error) {
+			return source.view.Versions(ctx, source.address(provider), freshness)
 		})
 		if errors.Is(err, registry.ErrNotFound) && len(sources) > 1 {
 			continue
@@ -209,10 +214,11 @@ type proofKey struct {
 	hashes string
 }
 
-func (u *unit) prove(ctx context.Context, view *cache.View, pkg registry.Package, hashes []registry.Hash) (proof, error) {
+func (u *unit) prove(ctx context.Context, from source, pkg registry.Package, hashes []registry.Hash) (proof, error) {
+	pkg.Provider = from.address(pkg.Provider)
 	policy := u.client.Policy(u.call.Env)
-	return u.proofs.get(ctx, proofKey{view, pkg, policy, fmt.Sprint(hashes)}, sharedFor, func() (p proof, err error) {
-		if p.evidence, err = view.Evidence(ctx, pkg, cache.Choice{Policy: policy, Hashes: hashes}); err == nil {
+	return u.proofs.get(ctx, proofKey{from.view, pkg, policy, fmt.Sprint(hashes)}, sharedFor, func() (p proof, err error) {
+		if p.evidence, err = from.view.Evidence(ctx, pkg, cache.Choice{Policy: policy, Hashes: hashes}); err == nil {
 			p.verdict, err = p.evidence.Verify(policy)
 		}
 		return p, err

@@ -54,6 +54,9 @@ func (g *gateway) close() {
 }
 
 func (g *gateway) askedFor(provider tfaddr.Provider) bool {
+	if sources, err := g.sources(provider); err == nil {
+		provider = sources[0].address(provider)
+	}
 	_, asked := g.asked.Load(provider)
 	return asked
 }
@@ -95,7 +98,7 @@ func (u *unit) directHosts(hosts []svchost.Hostname, providers []tfaddr.Provider
 // addRegistries gives each host a host block.
 func (g *gateway) addRegistries(ctx context.Context, hosts []svchost.Hostname) {
 	for _, host := range hosts {
-		if g.hosts[host] == nil {
+		if g.hosts[host] == nil && host != g.alias.From {
 			g.hosts[host] = g.otherServices(ctx, host)
 		}
 	}
@@ -124,7 +127,7 @@ func (g *gateway) otherServices(ctx context.Context, host svchost.Hostname) map[
 func (g *gateway) addMirrors(ctx context.Context, providers []tfaddr.Provider) error {
 	bySource := map[source][]tfaddr.Provider{}
 	for _, provider := range providers {
-		sources, err := g.profile.sources(g.config, provider)
+		sources, err := g.sources(provider)
 		f := g.packages[provider]
 		if err != nil || !g.byMirror(provider, sources[0], f != nil && f.evidence.Mirrored) {
 			continue
@@ -171,6 +174,10 @@ func (g *gateway) serve(view *cache.View, tls bool) (embedded.Server, error) {
 		},
 		Choose: func(pkg registry.Package) cache.Choice {
 			entry, locked := lock[pkg.Provider]
+			if !locked && pkg.Provider.Hostname == g.alias.To {
+				pkg.Provider.Hostname = g.alias.From
+				entry, locked = lock[pkg.Provider]
+			}
 			return cache.Choice{Policy: policy, Hashes: wish{entry: entry, locked: locked}.lockedHashes(pkg.Version)}
 		},
 		Modules: g.profile.direct, Env: g.call.Env,
@@ -196,7 +203,7 @@ func (g *gateway) folder() (string, error) {
 
 // run runs the client with the generated config.
 func (g *gateway) run(ctx context.Context, call client.Call) (exit int, err error) {
-	if call.Env, err = g.environment(call.Env); err != nil {
+	if call.Env, err = g.environment(call); err != nil {
 		return 1, fmt.Errorf("making the client's CLI config: %w", err)
 	}
 	if g.keepPluginCache {
@@ -207,10 +214,18 @@ func (g *gateway) run(ctx context.Context, call client.Call) (exit int, err erro
 	return g.unit.run(ctx, call)
 }
 
-func (g *gateway) environment(env client.Env) (client.Env, error) {
+func (g *gateway) environment(call client.Call) (client.Env, error) {
+	env := client.Env(call.Env)
 	dir, err := g.folder()
 	if err != nil {
 		return nil, err
+	}
+	// Only init sets up the backend and so learns the alias. Any other command would
+	// ask the real host of that name, unless a block leads elsewhere, or nowhere.
+	args, _ := client.ParseArgs(call.Args, env) // it was parsed before
+	_, usersOwn := g.config.Hosts()[g.alias.From]
+	if g.alias.From != "" && !usersOwn && (g.alias.To != "" || args.Command != "init" || g.skipsBackend()) {
+		g.hosts[g.alias.From] = map[string]string{}
 	}
 	if len(g.hosts) > 0 {
 		server, err := g.serve(g.profile.direct, false)
@@ -218,8 +233,10 @@ func (g *gateway) environment(env client.Env) (client.Env, error) {
 			return nil, err
 		}
 		for host, services := range g.hosts {
-			services[registry.ProvidersService] = server.ProvidersURL(host)
-			services[registry.ModulesService] = server.ModulesURL(host)
+			if target, err := g.alias.Resolve(host); err == nil {
+				services[registry.ProvidersService] = server.ProvidersURL(target)
+				services[registry.ModulesService] = server.ModulesURL(target)
+			}
 		}
 	}
 	config, err := g.config.Generate(cliconfig.Additions{Hosts: g.hosts, Mirrors: g.mirrors, DropPluginCache: !g.keepPluginCache})

@@ -27,7 +27,7 @@ func (u *unit) installModules(ctx context.Context) error {
 	}
 	result, err := u.modules.Install(ctx, modules.Unit{
 		Dir: u.root, DataDir: client.Env(u.call.Env).Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
-		Dialect: u.client.Dialect(), Env: u.call.Env, Upgrade: upgrade, Client: u.profile.client, Registries: u.profile.direct,
+		Dialect: u.client.Dialect(), Env: u.call.Env, Upgrade: upgrade, Client: u.profile.client, Registries: u.profile.direct, Alias: u.alias,
 	})
 	if err != nil || result.Placed == 0 {
 		return err

@@ -17,10 +17,10 @@ func (u *unit) rules() rules {
 }
 
 // byMirror reports whether a provider reaches the client by the mirror protocol,
-// which cannot name a host that has a port. What was imported from a mirror's
-// folder has no signature to show on the other route.
+// which cannot name a host that has a port or is an alias. What was imported from a
+// mirror's folder has no signature to show on the other route.
 func (u *unit) byMirror(provider tfaddr.Provider, from source, mirrored bool) bool {
-	return (from.isMirror() || mirrored || u.options.Route == RouteMirror) && !strings.Contains(provider.Hostname.String(), ":")
+	return (from.isMirror() || mirrored || u.options.Route == RouteMirror) && from.target == "" && !strings.Contains(provider.Hostname.String(), ":")
 }
 
 // trusts reports whether the client would lock hashes that only this source has:
@@ -31,7 +31,7 @@ func (u *unit) trusts(from source) bool {
 
 // offer gathers the facts about a fetched package. Any error is a doubt.
 func (u *unit) offer(f *fetched) (offer, error) {
-	pkg := f.evidence.Package
+	pkg := f.pkg
 	o := offer{version: pkg.Version, treeHash: f.tree.Hash, archiveHash: f.tree.Digest.Hash(), shared: u.inPluginCache(pkg)}
 	switch {
 	case !u.byMirror(pkg.Provider, f.source, f.evidence.Mirrored):

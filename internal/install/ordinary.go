@@ -42,7 +42,7 @@ func (u *unit) ordinaryInit(ctx context.Context, ahead *foresight) (exit int, er
 	var early []slot
 	for provider, f := range packages {
 		o, err := u.offer(f)
-		w, s := wishes[provider], u.slotOf(f.evidence.Package)
+		w, s := wishes[provider], u.slotOf(f.pkg)
 		way.keepPluginCache = way.keepPluginCache || u.rules().dependsOnPluginCache(w, o)
 		if err != nil || s.exists() || !u.mayLinkEarly(provider, w, o) {
 			continue
@@ -87,7 +87,7 @@ func (u *unit) mayLinkEarly(provider tfaddr.Provider, w wish, o offer) bool {
 // vouchedFor reports whether the client will leave a link alone. Over any other
 // it may unpack, which writes into the folder that the link leads to.
 func (u *unit) vouchedFor(s slot) bool {
-	_, err := u.profile.sources(u.config, s.provider)
+	_, err := u.sources(s.provider)
 	if _, ours := s.treeDigest(); !ours && s.leadsSomewhere() && (err != nil || u.args.Has("plugin-dir")) {
 		return true // the client's own link to a local folder, which it manages
 	}
@@ -117,7 +117,7 @@ func (u *unit) adopt(ctx context.Context, before []slot, done map[tfaddr.Provide
 		slots[s.provider], wishes[s.provider] = s, wish{constraints: exact, entry: entry, locked: true}
 	}
 	maps.DeleteFunc(wishes, func(provider tfaddr.Provider, _ wish) bool {
-		_, err := u.profile.sources(u.config, provider)
+		_, err := u.sources(provider)
 		return err != nil
 	})
 	packages, err := u.fetchAll(ctx, wishes)

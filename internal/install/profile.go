@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
@@ -41,6 +42,8 @@ type profile struct {
 type source struct {
 	view   *cache.View
 	method cliconfig.Method
+	// target is the host that is asked in place of an alias, or empty.
+	target svchost.Hostname
 }
 
 func (s source) isMirror() bool { return s.method.Kind == cliconfig.NetworkMirror }
@@ -97,9 +100,9 @@ func (p *profile) sources(config *cliconfig.Config, provider tfaddr.Provider) (s
 	for _, method := range config.Methods(provider) {
 		switch method.Kind {
 		case cliconfig.Direct:
-			sources = append(sources, source{p.direct, method})
+			sources = append(sources, source{view: p.direct, method: method})
 		case cliconfig.NetworkMirror:
-			sources = append(sources, source{p.mirror(method), method})
+			sources = append(sources, source{view: p.mirror(method), method: method})
 		default:
 			return nil, fmt.Errorf("%s: %w", provider, ErrLeftToClient)
 		}

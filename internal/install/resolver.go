@@ -12,6 +12,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -24,19 +25,51 @@ type Resolver struct{ unit *unit }
 // Resolver returns the resolver for a client in this call's folder and environment.
 func (s *Session) Resolver(ctx context.Context, call client.Call) (Resolver, error) {
 	u, err := s.unit(ctx, call)
-	return Resolver{u}, err
+	if err != nil {
+		return Resolver{}, err
+	}
+	if _, redirected := u.config.Hosts()[u.alias.From]; redirected {
+		u.alias = hostalias.Alias{} // a doubt is then only about the token
+	}
+	return Resolver{u}, nil
 }
 
-// Serves returns nil if the cache has a part in getting a provider.
-func (r Resolver) Serves(provider tfaddr.Provider) error {
-	_, err := r.unit.profile.sources(r.unit.config, provider)
-	return err
+// Alias is what localterraform.com stands for in the unit.
+func (r Resolver) Alias() hostalias.Alias { return r.unit.alias }
+
+// OutsideUnits returns the resolver for addresses and lock files that come with no backend.
+func (s *Session) OutsideUnits(ctx context.Context, call client.Call) (Resolver, error) {
+	r, err := s.Resolver(ctx, call)
+	if err == nil && r.unit.config.Hosts()[hostalias.Generic] == nil {
+		r.unit.alias = hostalias.Alias{From: hostalias.Generic, Doubt: "that depends on a unit's backend; name the unit's folder"}
+	}
+	return r, err
+}
+
+// Run is [Session.Run] for a call that works on a copy of the unit, or in another
+// data folder, and that must reach the same registries.
+func (r Resolver) Run(ctx context.Context, call client.Call) (exit int, err error) {
+	u, err := r.unit.Session.unit(ctx, call)
+	if err != nil {
+		return 1, err
+	}
+	u.alias, u.profile = r.unit.alias, r.unit.profile
+	return u.runDownloading(ctx)
+}
+
+// Serves returns a provider's address at its registry, if the cache has a part in getting it.
+func (r Resolver) Serves(provider tfaddr.Provider) (tfaddr.Provider, error) {
+	sources, err := r.unit.sources(provider)
+	if err != nil {
+		return provider, err
+	}
+	return sources[0].address(provider), nil
 }
 
 // Choose returns the newest version that the constraints allow. With refresh,
 // it trusts no version list that was cached before this session.
 func (r Resolver) Choose(ctx context.Context, provider tfaddr.Provider, constraints lockfile.Constraints, refresh bool) (versions.Version, error) {
-	sources, err := r.unit.profile.sources(r.unit.config, provider)
+	sources, err := r.unit.sources(provider)
 	if err != nil {
 		return versions.Unspecified, err
 	}
@@ -57,11 +90,11 @@ type Proven struct {
 // Prove fetches and judges a package's evidence. The hashes are a lock file's,
 // and choose among the builds of a republished version.
 func (r Resolver) Prove(ctx context.Context, pkg registry.Package, hashes []registry.Hash) (Proven, error) {
-	sources, err := r.unit.profile.sources(r.unit.config, pkg.Provider)
+	sources, err := r.unit.sources(pkg.Provider)
 	if err != nil {
 		return Proven{}, err
 	}
-	p, err := r.unit.prove(ctx, sources[0].view, pkg, hashes)
+	p, err := r.unit.prove(ctx, sources[0], pkg, hashes)
 	proven := Proven{View: sources[0].view, Evidence: p.evidence, Recorded: p.verdict.Hashes, Size: p.verdict.Size}
 	if archive := p.evidence.Digest.Hash(); r.unit.client.Quirks.LocksMirrorArchives && slices.Contains(p.evidence.MirrorHashes, archive) {
 		proven.Recorded = []registry.Hash{archive}

@@ -171,6 +171,10 @@ func (s *Session) Run(ctx context.Context, call client.Call) (exit int, err erro
 	if err != nil {
 		return 1, err
 	}
+	return u.runDownloading(ctx)
+}
+
+func (u *unit) runDownloading(ctx context.Context) (exit int, err error) {
 	u.read()
 	if err := u.installModules(ctx); err != nil {
 		return 1, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
@@ -27,6 +28,7 @@ type unit struct {
 	data    string // .terraform, or TF_DATA_DIR
 	profile *profile
 	config  *cliconfig.Config
+	alias   hostalias.Alias
 	log     *zap.Logger
 
 	// What read found.
@@ -67,6 +69,9 @@ func (s *Session) unit(ctx context.Context, call client.Call) (_ *unit, err erro
 		return nil, err
 	}
 	if u.profile, err = s.profile(ctx, u.client, call.Env, start); err != nil {
+		return nil, err
+	}
+	if err := u.findAlias(ctx, start); err != nil {
 		return nil, err
 	}
 	u.config, u.log = u.profile.config.In(start), s.options.Log.WithLazy(zap.String("unit", u.root))

@@ -45,6 +45,9 @@ func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
 		if err == nil {
 			err = versions.certain()
 		}
+		if err == nil {
+			module.Package.Host, err = unit.Alias.Resolve(module.Package.Host)
+		}
 		if err != nil {
 			return wanted{}, err
 		}

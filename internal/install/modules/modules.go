@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -75,6 +76,8 @@ type Unit struct {
 	// that are named directly. Both have the user's credentials.
 	Registries *cache.View
 	Client     *registry.Client
+	// Alias is what localterraform.com stands for.
+	Alias hostalias.Alias
 	// Upgrade replaces what is installed, as -upgrade and -update do.
 	Upgrade bool
 }

@@ -161,7 +161,7 @@ func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, [
 	}
 	run := func() ([]byte, error) { return unit.ClientLock(ctx, from, l.Platforms) }
 	if len(unit.Doubts) == 0 && !unit.Client.MayDifferIn(unit.Dir) {
-		key := fmt.Sprintf("%s %q %q", unit.Client, from, unit.Env)
+		key := fmt.Sprintf("%s %q %q %q", unit.Client, unit.Resolver.Alias(), from, unit.Env)
 		for _, provider := range unit.Required() {
 			key += fmt.Sprintf(" %s %q", provider, unit.Providers[provider])
 		}

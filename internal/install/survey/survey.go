@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/apparentlymart/go-versions/versions"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -44,6 +45,8 @@ type Unit struct {
 	Client    *client.Client
 	Env       client.Env
 	VarFiles  []string
+	// BackendConfig holds the values that its init gets as -backend-config.
+	BackendConfig []string
 }
 
 // Survey is what was found.
@@ -92,7 +95,10 @@ func (v *Survey) take(ctx context.Context) (err error) {
 	if v.surveyor.ForLock {
 		v.Client = v.surveyor.Session.Proven(ctx, v.Client)
 	}
-	s, call := v.surveyor, client.Call{Client: v.Client, Dir: v.Dir, Env: v.Env.WithoutArgs()}
+	s, call := v.surveyor, client.Call{Client: v.Client, Dir: v.Dir, Env: v.Env, Args: []string{"init"}}
+	for _, value := range v.BackendConfig {
+		call.Args = append(call.Args, "-backend-config="+value)
+	}
 	if v.Resolver, err = s.Session.Resolver(ctx, call); err != nil {
 		return err
 	}
@@ -184,11 +190,15 @@ func (v *Survey) run(ctx context.Context, args []string) error {
 	}
 	var stdout, stderr bytes.Buffer
 	env := v.Env.WithoutArgs().With("TF_DATA_DIR", v.dataDir).With("TF_INPUT", "0").With("CHECKPOINT_DISABLE", "1")
-	exit, err := v.surveyor.Session.Run(ctx, client.Call{Client: v.Client, Dir: v.Dir, Args: args, Env: env, Stdout: &stdout, Stderr: &stderr})
+	exit, err := v.Resolver.Run(ctx, client.Call{Client: v.Client, Dir: v.Dir, Args: args, Env: env, Stdout: &stdout, Stderr: &stderr})
 	if err != nil || exit == 0 {
 		return err
 	}
-	return fmt.Errorf("%s failed:\n%s", c.Name(), cmp.Or(string(bytes.TrimSpace(stderr.Bytes())), stdout.String()))
+	said := cmp.Or(string(bytes.TrimSpace(stderr.Bytes())), stdout.String())
+	if alias := v.Resolver.Alias(); alias.From != "" && strings.Contains(said, alias.From.String()) {
+		_, err = alias.Resolve(alias.From) // the client says only that the host lacks a service
+	}
+	return errors.Join(fmt.Errorf("%s failed:\n%s", c.Name(), said), err)
 }
 
 // Required returns the providers that the configuration needs, sorted.

@@ -98,6 +98,7 @@ func (w want) fetch(ctx context.Context, platform registry.Platform, unpack bool
 	if err != nil {
 		return f, err
 	}
+	f.Package = proven.Evidence.Package // an alias is resolved in it
 	if unpack {
 		if _, err := proven.View.Tree(ctx, proven.Evidence); err != nil {
 			return f, err
@@ -112,11 +113,12 @@ func (w want) fetch(ctx context.Context, platform registry.Platform, unpack bool
 func (l *List) Send(ctx context.Context, server warmjob.Client, platforms []registry.Platform, wait bool) ([]Fetched, *url.URL, error) {
 	request, needed := warmjob.Request{Platforms: platforms}, map[string]bool{}
 	for _, w := range l.wants {
-		if err := w.resolver.Serves(w.provider); err != nil {
+		provider, err := w.resolver.Serves(w.provider)
+		if err != nil {
 			l.Log.Warn("not fetched: " + err.Error())
 			continue
 		}
-		asked := warmjob.Want{Address: w.provider.String(), Version: w.constraints.String(), Hashes: w.hashes}
+		asked := warmjob.Want{Address: provider.String(), Version: w.constraints.String(), Hashes: w.hashes}
 		if w.locked {
 			asked.Version = w.version.String()
 		}

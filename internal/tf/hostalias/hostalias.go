@@ -1,0 +1,150 @@
+// Package hostalias works out which registry localterraform.com stands for in a
+// unit. The cloud and remote backends make that name an alias of their own host,
+// so that one configuration works with any Terraform Enterprise.
+package hostalias
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclparse"
+	svchost "github.com/hashicorp/terraform-svchost"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userpath"
+)
+
+// Generic is the alias, except under OpenTofu's remote backend.
+const Generic svchost.Hostname = "localterraform.com"
+
+// Alias says that one hostname stands for another. The zero Alias changes nothing.
+type Alias struct {
+	From svchost.Hostname
+	// To is empty if only the client can tell the backend's host. Doubt says why.
+	To    svchost.Hostname
+	Doubt string
+}
+
+// Resolve returns the host that is asked for a package that an address places
+// on host. It fails if that is the alias, and its target is unknown.
+func (a Alias) Resolve(host svchost.Hostname) (svchost.Hostname, error) {
+	switch {
+	case host != a.From:
+		return host, nil
+	case a.To == "":
+		return host, fmt.Errorf("cannot tell which host %s stands for: %s", a.From, a.Doubt)
+	}
+	return a.To, nil
+}
+
+// Unit is what the client goes by when it sets up a unit's backend.
+type Unit struct {
+	OpenTofu bool
+	Root     *tfconfig.Module
+	Args     client.Args
+	Env      client.Env
+	// BackendFile is where an earlier init saved the backend's settings.
+	BackendFile string
+}
+
+// Find returns the alias that the unit's backend sets.
+func Find(unit Unit) Alias {
+	saved, backend := readSaved(unit.BackendFile), unit.Root.Backend
+	switch {
+	case backend != nil && tfconfig.Hosted(backend.Type):
+	case tfconfig.Hosted(saved.Type):
+		return Alias{From: unit.aliasOf(saved.Type), Doubt: "the unit is leaving its " + saved.Type + " backend; run init first"}
+	case backend == nil && len(unit.Root.Doubts) > 0:
+		return Alias{From: Generic, Doubt: unit.Root.Doubts[0].String()}
+	default:
+		return Alias{}
+	}
+
+	alias := Alias{From: unit.aliasOf(backend.Type)}
+	name, known := unit.hostname(backend, saved)
+	if name == "" && !unit.OpenTofu { // OpenTofu has no default
+		name = "app.terraform.io"
+	}
+	if host, err := hostname.Parse(name); known && err == nil {
+		alias.To = host
+	} else {
+		alias.Doubt = "the backend's hostname is missing, computed or has changed; write it in the backend's block, or in backend_config in tfcache.hcl"
+	}
+	return alias
+}
+
+func (u Unit) aliasOf(backendType string) svchost.Hostname {
+	if u.OpenTofu && backendType == "remote" {
+		return "localtofu.com"
+	}
+	return Generic
+}
+
+// hostname returns the backend's "hostname" setting, which is empty if it is not set.
+func (u Unit) hostname(backend *tfconfig.Backend, saved savedBackend) (name string, known bool) {
+	name, known = backend.Settings.Literal["hostname"], !slices.Contains(backend.Settings.Computed, "hostname")
+	if backend.Type == "cloud" { // it takes no -backend-config
+		return cmp.Or(name, u.Env.Get("TF_CLOUD_HOSTNAME")), known
+	}
+	values := u.Args.Values("backend-config")
+	if values == nil && saved.Type == backend.Type && !u.Args.Bool("reconfigure") && !u.Args.MigratesState() {
+		// The client keeps what the last init was given, unless the block has changed since.
+		return saved.Config.Hostname, name == "" || name == saved.Config.Hostname
+	}
+	if values == nil && name == "" && backend.Settings.Literal["organization"] == "" {
+		return "", false // the block is partial, and the rest may well name a host
+	}
+	if piped, _ := u.Args.Pipes(u.Root.Dir); slices.ContainsFunc(piped, func(flag client.Flag) bool { return flag.Name == "backend-config" }) {
+		return "", false // reading it would leave the client nothing
+	}
+	for _, value := range values {
+		if key, setting, assigns := strings.Cut(value, "="); key == "hostname" && assigns {
+			name, known = setting, true
+		} else if !assigns {
+			name, known = hostnameInFile(userpath.From(u.Root.Dir, value), name, known)
+		}
+	}
+	return name, known
+}
+
+// hostnameInFile reads a -backend-config file. If that does not set the hostname,
+// the earlier answer stands.
+func hostnameInFile(path, earlier string, earlierKnown bool) (name string, known bool) {
+	parse := hclparse.NewParser().ParseHCLFile
+	if strings.HasSuffix(path, ".json") {
+		parse = hclparse.NewParser().ParseJSONFile
+	}
+	file, problems := parse(path)
+	if problems.HasErrors() {
+		return "", false
+	}
+	settings, _ := file.Body.JustAttributes() // it complains of the workspaces block, and still returns the rest
+	if settings["hostname"] == nil {
+		return earlier, earlierKnown
+	}
+	value, problems := settings["hostname"].Expr.Value(nil)
+	if problems.HasErrors() || value.Type() != cty.String || value.IsNull() {
+		return "", false
+	}
+	return value.AsString(), true
+}
+
+type savedBackend struct {
+	Type   string
+	Config struct{ Hostname string }
+}
+
+// readSaved returns nothing for a file that is missing or broken.
+func readSaved(path string) savedBackend {
+	var file struct{ Backend savedBackend }
+	raw, _ := os.ReadFile(path)
+	_ = json.Unmarshal(raw, &file)
+	return file.Backend
+}
