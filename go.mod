@@ -34,6 +34,7 @@ require (
 	github.com/klauspost/compress v1.21.0
 	github.com/mattn/go-shellwords v1.0.17
 	github.com/minio/minio-go/v7 v7.4.1
+	github.com/pelletier/go-toml/v2 v2.4.3
 	github.com/prometheus/client_golang v1.25.0
 	github.com/rogpeppe/go-internal v1.16.0
 	github.com/spf13/cobra v1.10.2

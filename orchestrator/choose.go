@@ -7,19 +7,21 @@ import (
 	"slices"
 
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/runner"
 )
 
 // loadEstate reads the estate around o.Dir, or around the client's -chdir.
-func (o Options) loadEstate(dialect tfconfig.Dialect, configs *tfconfig.Memo, chdir string) (*estate.Estate, error) {
+func (o Options) loadEstate(ctx context.Context, picker *pick.Picker, configs *tfconfig.Memo, chdir string) (*estate.Estate, error) {
 	dir, _, err := client.Call{Dir: o.Dir}.Folders(client.Args{Chdir: chdir})
 	if err != nil {
 		return nil, err
 	}
 	return estate.Load(dir, estate.Options{
-		Dialect: dialect, Memo: configs, Only: chdir != "",
+		Memo: configs, Only: chdir != "",
+		Dialect:   func(dir string) tfconfig.Dialect { return picker.Dialect(ctx, dir) },
 		Workspace: func(dir string) string { return runner.CurrentWorkspace(dir, o.Env) },
 	})
 }
@@ -52,5 +54,3 @@ func (o Options) choose(ctx context.Context, e *estate.Estate, typed ...string) 
 	affected := e.AffectedBy(files, typed)
 	return slices.DeleteFunc(targets, func(t *estate.Target) bool { return !affected[t.Unit] }), nil
 }
-
-func (w *workbench) dialect() tfconfig.Dialect { return w.client.Dialect() }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
-	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
@@ -30,13 +29,11 @@ func Graph(ctx context.Context, options Options, format GraphFormat) error {
 	if err != nil {
 		return err
 	}
-	found, err := client.Find(ctx, o.ClientPath, atomicfile.Folder{})
-	if err != nil && o.ClientPath != "" {
+	picker := o.newPicker(atomicfile.Folder{})
+	if err := picker.Check(ctx); err != nil && o.ClientPath != "" {
 		return err
-	} else if err != nil {
-		found = client.NewestOpenTofu()
 	}
-	e, err := o.loadEstate(found.Dialect(), new(tfconfig.Memo), "")
+	e, err := o.loadEstate(ctx, picker, new(tfconfig.Memo), "")
 	if err != nil {
 		return err
 	}

@@ -55,8 +55,8 @@ func Lock(ctx context.Context, options Options, lock LockOptions) (exit int, err
 }
 
 func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, err error) {
-	platforms := w.platforms(options.Platforms)
-	e, err := w.loadEstate(w.dialect(), w.configs, "")
+	platforms := distinct(options.Platforms)
+	e, err := w.loadEstate(ctx, w.picker, w.configs, "")
 	if err != nil {
 		return 1, err
 	}

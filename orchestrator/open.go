@@ -11,7 +11,7 @@ import (
 	"github.com/tfcache/tfcache/internal/install/proof"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/quantity"
-	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
@@ -23,7 +23,7 @@ type workbench struct {
 	Options // with its defaults filled in
 
 	cache     *cache.Cache
-	client    *client.Client
+	picker    *pick.Picker
 	prover    *proof.Prover
 	session   *install.Session
 	processes *process.Group
@@ -33,7 +33,7 @@ type workbench struct {
 	stopListening func()
 }
 
-// open readies the cache, the client and a session. Until Close, SIGINT and
+// open readies the cache, the choice of clients and a session. Until Close, SIGINT and
 // SIGTERM end the returned context and reach each child once.
 func open(ctx context.Context, options Options) (_ *workbench, _ context.Context, err error) {
 	w := &workbench{configs: new(tfconfig.Memo)}
@@ -48,15 +48,15 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 
 	w.cache, err = openCache(interruptible, w.Options)
 	if err == nil {
-		w.client, err = client.Find(interruptible, w.ClientPath, w.cache.Local("clients"))
-		if err != nil && w.clientOptional && w.ClientPath == "" {
-			w.client, err = client.NewestOpenTofu(), nil
+		w.picker = w.newPicker(w.cache.Local("clients"))
+		if !w.clientOptional || w.ClientPath != "" {
+			err = w.picker.Check(interruptible)
 		}
 	}
 	if err == nil {
 		w.prover = proof.NewProver(interruptible, proof.Options{Verdicts: w.cache.Local("clients"), Scratch: w.cache.Scratch, Log: w.Log})
 		w.session, err = install.Open(interruptible, install.Options{
-			Cache: w.cache, Client: w.client, Processes: w.processes, Env: w.Env, Configs: w.configs,
+			Cache: w.cache, Processes: w.processes, Env: w.Env, Configs: w.configs,
 			Route: install.Route(w.Route), Link: install.Link(w.Link), FastInit: !w.OrdinaryInit, Prover: w.prover,
 			Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Started: w.started, Log: w.Log,
 		})

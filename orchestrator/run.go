@@ -54,13 +54,19 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 	// These have no unit to run in, or none yet.
 	here := client.Call{Dir: w.Dir, Args: args, Env: w.Env, Stdin: w.Stdin, Stdout: w.Stdout, Stderr: w.Stderr}
 	if parsed.Help || parsed.Command == "version" {
-		return w.processes.Run(ctx, w.client.Command(here))
+		if here.Client, err = w.clientFor(ctx, here); err != nil {
+			return 1, err
+		}
+		return w.processes.Run(ctx, here.Client.Command(here))
 	}
-	e, err := w.loadEstate(w.dialect(), w.configs, parsed.Chdir)
+	e, err := w.loadEstate(ctx, w.picker, w.configs, parsed.Chdir)
 	if err != nil {
 		return 1, err
 	}
 	if parsed.Command == "init" && len(e.Targets())+e.LeftOut()+len(e.Terragrunt) == 0 && parsed.Has("from-module") {
+		if here.Client, err = w.clientFor(ctx, here); err != nil {
+			return 1, err
+		}
 		return w.session.Init(ctx, here)
 	}
 	if len(e.Terragrunt) > 0 {
@@ -77,8 +83,12 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 		return 1, err
 	}
 	w.introduce(e, targets)
+	clients, err := w.pickClients(ctx, targets, args, parsed.Chdir)
+	if err != nil {
+		return 1, err
+	}
 
-	summary, err := runner.Run(ctx, w.runnerOptions(e, targets, args, past))
+	summary, err := runner.Run(ctx, w.runnerOptions(e, targets, clients, args, past))
 	if summary.Started.IsZero() {
 		return 1, err
 	}
@@ -94,7 +104,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 	return summary.Exit, err
 }
 
-func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, args []string, past *history.History) runner.Options {
+func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, clients unitClients, args []string, past *history.History) runner.Options {
 	commandLine := w.Run.CommandLine
 	if commandLine == nil {
 		commandLine = []string{"tfcache", "run"}
@@ -104,7 +114,7 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, ar
 		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
 		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
 		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, CountChanges: w.Run.ReportFile != "",
-		Client: w.client, Processes: w.processes, Installer: w.session, History: past, Outputs: history.Outputs(w.cache.Local("outputs")),
+		ClientOf: clients.of, Processes: w.processes, Installer: w.session, History: past, Outputs: history.Outputs(w.cache.Local("outputs")),
 		Scratch: w.cache.Scratch, Traffic: w.traffic, Downloading: w.downloading,
 		Stdin: w.Stdin, Console: w.console, Log: w.Log,
 	}

@@ -204,6 +204,9 @@ func standIn(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger)
 
 // serveShim runs a command that installs, and readies the unit for any other.
 func (w *workbench) serveShim(ctx context.Context, call client.Call, isInit, installs bool) (exit int, err error) {
+	if call.Client, err = w.clientFor(ctx, call); err != nil {
+		return 1, err
+	}
 	switch {
 	case isInit:
 		return w.session.Init(ctx, call)

@@ -15,10 +15,21 @@ func (w *workbench) surveyor() (*survey.Surveyor, error) {
 }
 
 // unitsToSurvey returns each chosen unit once: its workspaces share one init.
+// It leaves out Terragrunt's, whose configuration only Terragrunt knows.
 func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units []survey.Unit, _ error) {
 	targets, err := w.choose(ctx, e)
-	for _, target := range slices.CompactFunc(targets, func(a, b *estate.Target) bool { return a.Unit == b.Unit }) {
-		unit := survey.Unit{Name: target.Unit.Name, Dir: target.Unit.Dir, Client: w.client, Env: slices.Concat(w.Env, target.Env)}
+	if err != nil {
+		return nil, err
+	}
+	targets = slices.CompactFunc(targets, func(a, b *estate.Target) bool { return a.Unit == b.Unit })
+	targets = slices.DeleteFunc(targets, func(t *estate.Target) bool { return slices.Contains(e.Terragrunt, t.Unit.Name) })
+	clients, err := w.pickClients(ctx, targets, []string{"providers"}, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, target := range targets {
+		unit := survey.Unit{Name: target.Unit.Name, Dir: target.Unit.Dir, Env: slices.Concat(w.Env, target.Env)}
+		unit.Client, unit.NoClient = clients.of(target)
 		for _, file := range target.VarFiles {
 			// A file of secrets is often absent, and only a computed source needs any.
 			if file.Check() == nil {
@@ -30,18 +41,15 @@ func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units 
 		}
 		units = append(units, unit)
 	}
-	return units, err
+	return units, nil
 }
 
-// platforms returns those given, once each, or else the client's own.
-func (w *workbench) platforms(given []registry.Platform) (all []registry.Platform) {
+// distinct returns the given platforms, once each.
+func distinct(given []registry.Platform) (all []registry.Platform) {
 	for _, platform := range given {
 		if !slices.Contains(all, platform) {
 			all = append(all, platform)
 		}
-	}
-	if all == nil {
-		return []registry.Platform{w.client.Platform}
 	}
 	return all
 }

@@ -1,15 +1,16 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"path/filepath"
-	"slices"
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/install/warm"
 	"github.com/tfcache/tfcache/internal/tf/client"
@@ -92,19 +93,23 @@ func Warm(ctx context.Context, options Options, asked WarmOptions) (Warmed, erro
 	return warmed, errors.Join(err, w.Close())
 }
 
-func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOptions) (warmed Warmed, _ error) {
-	resolver, err := w.session.OutsideUnits(ctx, client.Call{Dir: w.Dir, Env: client.Env(w.Env).WithoutArgs()})
-	if err != nil {
-		return warmed, err
-	}
-	list := &warm.List{Client: w.client, Resolver: resolver, Log: w.Log}
+func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOptions) (warmed Warmed, err error) {
+	list := &warm.List{Log: w.Log}
 	for _, address := range targets.Addresses {
-		if err := list.AddAddress(address); err != nil {
+		resolver, err := w.resolverIn(ctx, w.Dir)
+		if err == nil {
+			err = list.AddAddress(address, resolver)
+		}
+		if err != nil {
 			return warmed, err
 		}
 	}
 	for _, path := range targets.LockFiles {
-		if err := list.AddLockFile(path); err != nil {
+		resolver, err := w.resolverIn(ctx, filepath.Dir(path))
+		if err == nil {
+			err = list.AddLockFile(path, resolver)
+		}
+		if err != nil {
 			return warmed, err
 		}
 	}
@@ -114,10 +119,13 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 	}
 
 	var fetched []warm.Fetched
-	platforms := w.platforms(asked.Platforms)
+	platforms := distinct(asked.Platforms)
+	if platforms == nil {
+		platforms = list.Platforms()
+	}
 	if asked.OnServer {
 		var server warmjob.Client
-		if server, err = w.jobClient(ctx); err == nil {
+		if server, err = w.jobClient(ctx, list.ForTerraform()); err == nil {
 			fetched, warmed.Job, err = list.Send(ctx, server, platforms, !asked.NoWait)
 		}
 	} else {
@@ -132,12 +140,23 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 	return warmed, errors.Join(unread, err)
 }
 
+// resolverIn answers for what is no unit: an address, or a lock file in dir. No
+// client runs for those, so it does without one.
+func (w *workbench) resolverIn(ctx context.Context, dir string) (install.Resolver, error) {
+	env := client.Env(w.Env).WithoutArgs()
+	choice, err := w.picker.For(ctx, client.Call{Dir: dir, Args: []string{"version"}, Env: env})
+	if err != nil && w.ClientPath != "" {
+		return install.Resolver{}, err
+	}
+	return w.session.OutsideUnits(ctx, client.Call{Client: cmp.Or(choice.Client, client.NewestOpenTofu()), Dir: w.Dir, Env: env})
+}
+
 // listEstate adds what the chosen units in a folder need. Of a Terragrunt unit
 // only the lock file can be read.
 func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List) error {
 	here := w.Options
 	here.Dir = dir
-	e, err := here.loadEstate(w.dialect(), w.configs, "")
+	e, err := here.loadEstate(ctx, w.picker, w.configs, "")
 	if err != nil {
 		return err
 	}
@@ -147,7 +166,11 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 		} else if len(lock) == 0 {
 			w.Log.Warn(usertext.Printable(name) + ` is Terragrunt's and has no lock file, so nothing is fetched for it; "tfcache exec -- terragrunt run --all -- init" fetches everything`)
 		} else {
-			list.AddLock(lock)
+			resolver, err := w.resolverIn(ctx, filepath.Join(e.Root, name))
+			if err != nil {
+				return err
+			}
+			list.AddLock(lock, resolver)
 		}
 	}
 	if len(e.Terragrunt) > 0 && len(e.Targets()) == 0 {
@@ -157,7 +180,6 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 	if err != nil {
 		return err
 	}
-	units = slices.DeleteFunc(units, func(unit survey.Unit) bool { return slices.Contains(e.Terragrunt, unit.Name) })
 	surveyor, err := w.surveyor()
 	if err != nil {
 		return err
@@ -178,8 +200,8 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 }
 
 // jobClient calls the server with the client's credentials for its host.
-func (w *workbench) jobClient(ctx context.Context) (warmjob.Client, error) {
-	config, err := cliconfig.Load(cliconfig.Options{Terraform: !w.client.OpenTofu, Env: w.Env, WorkDir: w.Dir})
+func (w *workbench) jobClient(ctx context.Context, terraform bool) (warmjob.Client, error) {
+	config, err := cliconfig.Load(cliconfig.Options{Terraform: terraform, Env: w.Env, WorkDir: w.Dir})
 	if err != nil {
 		return warmjob.Client{}, err
 	}

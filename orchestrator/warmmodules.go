@@ -28,7 +28,7 @@ func (w *workbench) warnOfUncached(unit *survey.Survey) {
 		if record == nil || (tfconfig.Call{Source: record.Source}).Local() || filepath.IsAbs(call.Source) {
 			continue
 		}
-		module, registered := w.dialect().RegistryModule(record.Source)
+		module, registered := unit.Client.Dialect().RegistryModule(record.Source)
 		module.Package.Host, _ = unit.Resolver.Alias().Resolve(module.Package.Host) // an alias in doubt is not cached
 		location, _ := locations.Location(record.Source)
 		if registered && !cached[[2]string{module.Package.String(), record.Version}] || !registered && (call.Computed || !sources[location.ID()]) {

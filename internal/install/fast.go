@@ -84,8 +84,6 @@ func (a *attempt) eligible() error {
 		return doubt("the fast init is turned off")
 	case !a.client.Quirks.SkipsAttached:
 		return doubtf(`%s is new to tfcache, and has not passed its checks; see "tfcache doctor"`, a.client)
-	case a.client.MayDifferIn(a.root):
-		return doubt("a version manager may pick another client for this folder")
 	case client.Env(a.call.Env).Get(reattachVariable) != "":
 		return doubt(reattachVariable + " is set")
 	case a.config.HasDevOverrides():

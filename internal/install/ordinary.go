@@ -80,7 +80,7 @@ func (u *unit) ordinaryInit(ctx context.Context, ahead *foresight) (exit int, er
 
 func (u *unit) mayLinkEarly(provider tfaddr.Provider, w wish, o offer) bool {
 	_, required := u.needs.Providers[provider]
-	return required && u.client.Quirks.PredictableLocks && client.Env(u.call.Env).Get(reattachVariable) == "" && !u.client.MayDifferIn(u.root) &&
+	return required && u.client.Quirks.PredictableLocks && client.Env(u.call.Env).Get(reattachVariable) == "" &&
 		u.rules().invisibleLink(w, o, len(u.needs.Doubts) == 0)
 }
 

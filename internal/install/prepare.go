@@ -11,10 +11,12 @@ import (
 	"slices"
 	"strings"
 
+	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -23,8 +25,8 @@ import (
 // for an init, whose output all goes to call.Stderr. With exit code 0, the
 // command can run.
 //
-// Such an init asks nothing, and never migrates state, upgrades or leaves the
-// selected workspace.
+// Such an init asks nothing, and never migrates state, upgrades, changes client
+// or leaves the selected workspace.
 func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []string) (exit int, err error) {
 	u, err := s.unit(ctx, call)
 	if err != nil {
@@ -58,6 +60,10 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 	if reason == "" {
 		return 0, nil
 	}
+	if move, moves := u.wouldMove(); moves {
+		return 1, fmt.Errorf("%s needs an init, and an init that you did not ask for never moves a unit to another client: %s is %s's, and the client is %s; "+
+			"give %s with --tf-path, or run init yourself to move the unit", u.root, move.File, move.From, u.client, move.From)
+	}
 	if initCall.Args, err = u.fitToBackend(initCall.Args, use, setup); err != nil {
 		return 1, err
 	}
@@ -77,6 +83,15 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 		return 1, moved
 	}
 	return exit, err
+}
+
+// wouldMove reports whether an init would take the unit from the other product's client to its own.
+func (u *unit) wouldMove() (pick.Move, bool) {
+	var installed []tfaddr.Provider
+	for _, s := range u.slots() {
+		installed = append(installed, s.provider)
+	}
+	return pick.WouldMove(u.client, u.root, u.needs, installed)
 }
 
 // fitToBackend changes the arguments of setup, an unasked init, to suit what the

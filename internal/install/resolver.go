@@ -34,6 +34,9 @@ func (s *Session) Resolver(ctx context.Context, call client.Call) (Resolver, err
 	return Resolver{u}, nil
 }
 
+// Client is the client that the resolver answers for.
+func (r Resolver) Client() *client.Client { return r.unit.client }
+
 // Alias is what localterraform.com stands for in the unit.
 func (r Resolver) Alias() hostalias.Alias { return r.unit.alias }
 

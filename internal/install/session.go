@@ -53,7 +53,7 @@ const (
 // Options are what all of a session's units share.
 type Options struct {
 	Cache *cache.Cache
-	// Client runs a call that names none.
+	// Client runs a call that names none. It may be nil if every call names one.
 	Client    *client.Client
 	Processes *process.Group
 	// Env is the environment of a call that has none. Default: this process's.
@@ -105,7 +105,7 @@ type Session struct {
 	prefetched sync.Map // of wishKey
 }
 
-// Open reads the user's CLI config. It starts nothing.
+// Open returns a session. It starts nothing.
 func Open(ctx context.Context, options Options) (*Session, error) {
 	options.Route, options.Link = cmp.Or(options.Route, RouteRegistry), cmp.Or(options.Link, LinkAuto)
 	if options.Route != RouteRegistry && options.Route != RouteMirror {
@@ -126,9 +126,6 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 		scratch:          sync.OnceValues(options.Cache.Scratch),
 		symlink:          os.Symlink,
 		takesCertificate: runtime.GOOS != "darwin" && runtime.GOOS != "windows",
-	}
-	if _, err := s.profile(ctx, options.Client, options.Env, ""); err != nil {
-		return nil, err
 	}
 	s.background, s.stop = context.WithCancel(ctx)
 	s.modules = modules.New(ctx, modules.Options{

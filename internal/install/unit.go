@@ -146,6 +146,9 @@ func brisk(env client.Env) client.Env {
 func (u *unit) init(ctx context.Context) (exit int, err error) {
 	u.startProof()
 	u.read()
+	if move, moves := u.wouldMove(); moves {
+		u.log.Warn(fmt.Sprintf("this init moves the unit from %s to %s", move.From, move.To))
+	}
 	if err := u.installModules(ctx); err != nil {
 		return 1, err
 	}

@@ -33,6 +33,7 @@ func identify(ctx context.Context, c *client.Client) (subject, error) {
 	if !c.Wrapper {
 		return s, nil
 	}
+	s.where = client.Call{Dir: c.Dir, Env: c.Env}
 	var err error
 	s.behind, err = askWrapper(ctx, c, s.where)
 	return s, err

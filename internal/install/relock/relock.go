@@ -22,6 +22,7 @@ import (
 
 // Locker works out lock files, for any number of units at once.
 type Locker struct {
+	// Platforms defaults to that of each unit's client.
 	Platforms []registry.Platform
 	// Upgrade picks each required provider's version anew.
 	Upgrade bool
@@ -58,14 +59,19 @@ func (l *Locker) Plan(ctx context.Context, unit *survey.Survey) (Plan, error) {
 	return plan, nil
 }
 
+func (l *Locker) platforms(unit *survey.Survey) []registry.Platform {
+	if len(l.Platforms) == 0 {
+		return []registry.Platform{unit.Client.Platform}
+	}
+	return l.Platforms
+}
+
 func (l *Locker) doubt(unit *survey.Survey) string {
 	switch {
 	case len(unit.Doubts) > 0:
 		return unit.Doubts[0].String()
 	case !unit.Client.Quirks.PredictableLocks:
 		return "lock files have not been compared with those of " + unit.Client.String()
-	case unit.Client.MayDifferIn(unit.Dir):
-		return "a version manager may pick another client here"
 	}
 	return ""
 }
@@ -106,9 +112,9 @@ func (l *Locker) entry(ctx context.Context, unit *survey.Survey, provider tfaddr
 		entry.Hashes = old.Hashes
 	}
 
-	found, failures := make([][]registry.Hash, len(l.Platforms)), make([]error, len(l.Platforms))
+	found, failures := make([][]registry.Hash, len(l.platforms(unit))), make([]error, len(l.platforms(unit)))
 	var group sync.WaitGroup
-	for i, platform := range l.Platforms {
+	for i, platform := range l.platforms(unit) {
 		group.Go(func() {
 			found[i], failures[i] = hashes(ctx, unit, registry.Package{Provider: provider, Version: version, Platform: platform}, entry.Checkable())
 		})
@@ -159,9 +165,9 @@ func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, [
 	if l.Upgrade {
 		from = nil
 	}
-	run := func() ([]byte, error) { return unit.ClientLock(ctx, from, l.Platforms) }
-	if len(unit.Doubts) == 0 && !unit.Client.MayDifferIn(unit.Dir) {
-		key := fmt.Sprintf("%s %q %q %q", unit.Client, unit.Resolver.Alias(), from, unit.Env)
+	run := func() ([]byte, error) { return unit.ClientLock(ctx, from, l.platforms(unit)) }
+	if len(unit.Doubts) == 0 {
+		key := fmt.Sprintf("%s %s %q %q %q", unit.Client, unit.Client.Platform, unit.Resolver.Alias(), from, unit.Env)
 		for _, provider := range unit.Required() {
 			key += fmt.Sprintf(" %s %q", provider, unit.Providers[provider])
 		}

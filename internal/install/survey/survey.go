@@ -43,8 +43,10 @@ type Surveyor struct {
 type Unit struct {
 	Name, Dir string
 	Client    *client.Client
-	Env       client.Env
-	VarFiles  []string
+	// NoClient says why Client is nil, if it is. The survey then fails with it.
+	NoClient error
+	Env      client.Env
+	VarFiles []string
 	// BackendConfig holds the values that its init gets as -backend-config.
 	BackendConfig []string
 }
@@ -89,8 +91,8 @@ func (s *Surveyor) Each(ctx context.Context, units []Unit, use func(int, *Survey
 // take reads a unit. It uses the modules that the unit has installed, and
 // fetches any others into a scratch folder.
 func (v *Survey) take(ctx context.Context) (err error) {
-	if ctx.Err() != nil {
-		return ctx.Err()
+	if err := cmp.Or(ctx.Err(), v.NoClient); err != nil {
+		return err
 	}
 	if v.surveyor.ForLock {
 		v.Client = v.surveyor.Session.Proven(ctx, v.Client)

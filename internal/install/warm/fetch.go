@@ -68,6 +68,21 @@ func (l *List) sumUp(t *tally) (_ []Fetched, err error) {
 	}), err
 }
 
+// Platforms returns those that the list's clients were built for.
+func (l *List) Platforms() (platforms []registry.Platform) {
+	for _, w := range l.wants {
+		if platform := w.resolver.Client().Platform; !slices.Contains(platforms, platform) {
+			platforms = append(platforms, platform)
+		}
+	}
+	return platforms
+}
+
+// ForTerraform reports whether nothing on the list is for OpenTofu.
+func (l *List) ForTerraform() bool {
+	return !slices.ContainsFunc(l.wants, func(w want) bool { return w.resolver.Client().OpenTofu })
+}
+
 // Fetch brings the list into the cache. With unpack, packages for the client's
 // own platform get their trees too.
 func (l *List) Fetch(ctx context.Context, platforms []registry.Platform, unpack bool) ([]Fetched, error) {
@@ -77,7 +92,7 @@ func (l *List) Fetch(ctx context.Context, platforms []registry.Platform, unpack 
 	for _, w := range l.wants {
 		for _, platform := range platforms {
 			group.Go(func() error {
-				fetched, err := w.fetch(ctx, platform, unpack && platform == l.Client.Platform)
+				fetched, err := w.fetch(ctx, platform, unpack && platform == w.resolver.Client().Platform)
 				results.note(fetched, err, w.optional)
 				return nil
 			})

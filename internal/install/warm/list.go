@@ -12,12 +12,12 @@ import (
 
 	"github.com/apparentlymart/go-versions/versions"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/redact"
-	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
@@ -51,10 +51,7 @@ func Classify(args []string) (t Targets, _ error) {
 
 // List is the providers to fetch. Its Add methods are safe for concurrent use.
 type List struct {
-	// Client and Resolver answer for what belongs to no unit.
-	Client   *client.Client
-	Resolver install.Resolver
-	Log      *zap.Logger
+	Log *zap.Logger
 
 	mu    sync.Mutex
 	wants []want
@@ -84,21 +81,24 @@ func lockedWant(provider tfaddr.Provider, entry lockfile.Entry, resolver install
 }
 
 // AddAddress adds one of [Targets.Addresses].
-func (l *List) AddAddress(text string) error {
-	parts := addressPattern.FindStringSubmatch(text)
-	provider, err := registry.ParseProvider(parts[1], l.Client.DefaultHost())
-	if err != nil {
-		return err
-	}
-	constraints, err := lockfile.ParseConstraints(strings.TrimSpace(parts[2]))
+func (l *List) AddAddress(text string, resolver install.Resolver) error {
+	provider, constraints, err := parseAddress(text, resolver.Client().DefaultHost())
 	if err == nil {
-		l.add(want{provider: provider, constraints: constraints, resolver: l.Resolver})
+		l.add(want{provider: provider, constraints: constraints, resolver: resolver})
 	}
 	return err
 }
 
+func parseAddress(text string, defaultHost svchost.Hostname) (provider tfaddr.Provider, constraints lockfile.Constraints, err error) {
+	parts := addressPattern.FindStringSubmatch(text)
+	if provider, err = registry.ParseProvider(parts[1], defaultHost); err == nil {
+		constraints, err = lockfile.ParseConstraints(strings.TrimSpace(parts[2]))
+	}
+	return provider, constraints, err
+}
+
 // AddLockFile adds every entry of a lock file of any name.
-func (l *List) AddLockFile(path string) error {
+func (l *List) AddLockFile(path string, resolver install.Resolver) error {
 	raw, err := usertext.ReadFile(path)
 	if err != nil {
 		return err
@@ -109,14 +109,14 @@ func (l *List) AddLockFile(path string) error {
 		cause, _, _ := strings.Cut(err.Error(), "; ")
 		return fmt.Errorf("%s; give a lock file, or a folder of units", cause)
 	}
-	l.AddLock(lock)
+	l.AddLock(lock, resolver)
 	return err
 }
 
 // AddLock adds every entry.
-func (l *List) AddLock(lock lockfile.File) {
+func (l *List) AddLock(lock lockfile.File, resolver install.Resolver) {
 	for provider, entry := range lock {
-		l.add(lockedWant(provider, entry, l.Resolver))
+		l.add(lockedWant(provider, entry, resolver))
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/registry"
 )
 
 // addresses maps arguments to what they ask for, or to "" if they are refused.
@@ -25,11 +25,14 @@ var addresses = map[string]string{
 }
 
 func ask(arg string) string {
-	list := &List{Client: &client.Client{}}
-	if targets, err := Classify([]string{arg}); err != nil || targets.Addresses == nil || list.AddAddress(arg) != nil {
+	if targets, err := Classify([]string{arg}); err != nil || targets.Addresses == nil {
 		return ""
 	}
-	return list.wants[0].provider.String() + " " + list.wants[0].constraints.String()
+	provider, constraints, err := parseAddress(arg, registry.TerraformHost)
+	if err != nil {
+		return ""
+	}
+	return provider.String() + " " + constraints.String()
 }
 
 func TestAddressesAsPeopleTypeThem(t *testing.T) {

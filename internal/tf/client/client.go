@@ -37,17 +37,32 @@ type Client struct {
 	Known  bool
 
 	// Wrapper is true for a script or a version manager's proxy, which may
-	// start another version in another folder.
+	// start another version in another folder. Dir and Env are where it gave
+	// this answer, and so where it is sure to start this version.
 	Wrapper bool
+	Dir     string
+	Env     Env
 }
 
+// ErrNotInstalled says that there is no client to choose from.
+var ErrNotInstalled = errors.New("neither tofu nor terraform is on PATH; install one, or give its path with --tf-path")
+
 // Find locates the client at path, or with none given tofu, else terraform, on
-// PATH. Its version is remembered in memos, unless that is the zero value, for
-// as long as its file stays the same.
+// PATH, and identifies it in the current folder. Package pick finds a unit's client.
 func Find(ctx context.Context, path string, memos atomicfile.Folder) (*Client, error) {
-	path, err := locate(path)
+	path, err := Locate(path)
 	if err != nil {
 		return nil, err
+	}
+	return Identify(ctx, path, Call{}, memos)
+}
+
+// Identify asks a program for its version, in the folder and environment of
+// where, after any arguments in it. Unless the program is a wrapper, its answer
+// is kept in memos, which may be zero, for as long as its file stays the same.
+func Identify(ctx context.Context, path string, where Call, memos atomicfile.Folder) (*Client, error) {
+	if where.Env == nil {
+		where.Env = os.Environ()
 	}
 	memo := memoName(path, memos)
 	if banner, err := os.ReadFile(memos.Path(memo)); err == nil {
@@ -55,7 +70,7 @@ func Find(ctx context.Context, path string, memos atomicfile.Folder) (*Client, e
 			return c, nil
 		}
 	}
-	banner, err := askVersion(ctx, path)
+	banner, err := askVersion(ctx, path, where)
 	if err != nil {
 		return nil, err
 	}
@@ -63,14 +78,18 @@ func Find(ctx context.Context, path string, memos atomicfile.Folder) (*Client, e
 	if !ok {
 		return nil, fmt.Errorf("%s is neither OpenTofu nor Terraform: asked for its version, it printed %.80q; give the client with --tf-path", path, banner)
 	}
-	if c.Wrapper = !isClientItself(path); !c.Wrapper && memo != "" {
+	if IsWrapper(path) {
+		c.Wrapper, c.Dir, c.Env = true, where.Dir, where.Env
+	} else if memo != "" {
 		// A memo that cannot be written only costs the question again.
 		_ = memos.Write(memo, bannerPattern.Find(banner), 0o600)
 	}
 	return c, nil
 }
 
-func locate(given string) (string, error) {
+// Locate returns the absolute path of the given program, or with none given of
+// tofu, else terraform, on PATH.
+func Locate(given string) (string, error) {
 	if given != "" {
 		path, err := exec.LookPath(given)
 		if err != nil {
@@ -83,7 +102,7 @@ func locate(given string) (string, error) {
 			return filepath.Abs(path)
 		}
 	}
-	return "", errors.New("neither tofu nor terraform is on PATH; install one, or give its path with --tf-path")
+	return "", ErrNotInstalled
 }
 
 // memoName names the memo for the program as it is now, or is empty.
@@ -100,10 +119,10 @@ func memoName(path string, memos atomicfile.Folder) string {
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-func askVersion(ctx context.Context, path string) ([]byte, error) {
+func askVersion(ctx context.Context, path string, where Call) ([]byte, error) {
 	var stderr bytes.Buffer
-	command := exec.CommandContext(ctx, path, "version")
-	command.Env = Env(os.Environ()).WithoutArgs().With("CHECKPOINT_DISABLE", "1")
+	command := exec.CommandContext(ctx, path, append(slices.Clone(where.Args), "version")...)
+	command.Dir, command.Env = where.Dir, Env(where.Env).WithoutArgs().With("CHECKPOINT_DISABLE", "1")
 	command.Stderr = &stderr
 	banner, err := command.Output()
 	if err != nil && !bannerPattern.Match(banner) {
@@ -145,18 +164,18 @@ func NewestOpenTofu() *Client {
 	return Release(true, versions.Version{Major: 1, Minor: minor, Patch: lastKnownOpenTofu[minor]})
 }
 
-// isClientItself goes by name and size, as packagers strip the build
-// information. Scripts and proxies are far smaller, and a version manager that
-// is as large has its own name.
-func isClientItself(path string) bool {
+// IsWrapper reports whether a program only starts a client. It goes by name and
+// size, as packagers strip the build information. Scripts and proxies are far
+// smaller, and a version manager that is as large has its own name.
+func IsWrapper(path string) bool {
 	const leastSize = 50 << 20
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
-		return false
+		return true
 	}
 	info, err := os.Stat(target)
 	name := strings.ToLower(filepath.Base(target))
-	return err == nil && info.Size() > leastSize && (strings.Contains(name, "tofu") || strings.Contains(name, "terraform"))
+	return err != nil || info.Size() <= leastSize || !strings.Contains(name, "tofu") && !strings.Contains(name, "terraform")
 }
 
 // Name is the client's usual command: "tofu" or "terraform".

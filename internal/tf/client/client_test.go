@@ -48,12 +48,8 @@ func TestFindAsksAWrapperEveryTime(t *testing.T) {
 		t.Setenv("PICKED", version)
 		c, err := client.Find(t.Context(), "", memos)
 		testbed.Must(t, err)
-		if c.String() != "Terraform "+version || c.MayDifferIn(".") {
+		if c.String() != "Terraform "+version || !c.Wrapper {
 			t.Errorf("%s is found as %+v", version, *c)
-		}
-		testbed.Must(t, os.WriteFile(filepath.Join(dir, ".terraform-version"), nil, 0o644))
-		if !c.MayDifferIn(dir) {
-			t.Error("a folder's own version file went unnoticed")
 		}
 	}
 }

@@ -1,9 +1,6 @@
 package client
 
 import (
-	"os"
-	"path/filepath"
-
 	"github.com/apparentlymart/go-versions/versions"
 
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -115,29 +112,5 @@ func (c *Client) Policy(env []string) registry.Policy {
 		EnforceSignature: on("OPENTOFU_ENFORCE_GPG_VALIDATION"),
 		EnforceExpiry:    on("OPENTOFU_ENFORCE_GPG_EXPIRATION"),
 		Packages:         c.Quirks.ReadsPackages,
-	}
-}
-
-// MayDifferIn reports whether a version manager behind the client could start
-// another version in dir than the one that answered [Find].
-func (c *Client) MayDifferIn(dir string) bool {
-	if !c.Wrapper {
-		return false
-	}
-	asked, err := os.Getwd()
-	return err != nil || versionFile(asked) != versionFile(dir)
-}
-
-// versionFile returns the nearest file in or above dir that picks a version.
-func versionFile(dir string) string {
-	for ; ; dir = filepath.Dir(dir) {
-		for _, name := range []string{".terraform-version", ".opentofu-version", ".tool-versions", "mise.toml", ".mise.toml"} {
-			if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
-				return filepath.Join(dir, name)
-			}
-		}
-		if dir == filepath.Dir(dir) {
-			return ""
-		}
 	}
 }

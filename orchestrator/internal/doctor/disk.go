@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -16,7 +15,6 @@ import (
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
 const (
@@ -88,8 +86,8 @@ func (e *examination) judgeSpace(free quantity.Size) {
 	}
 }
 
-func (e *examination) checkLinks(context.Context) {
-	found, err := estate.Load(e.Dir, estate.Options{Dialect: cmp.Or(e.client, client.NewestOpenTofu()).Dialect()})
+func (e *examination) checkLinks(ctx context.Context) {
+	found, err := e.loadEstate(ctx)
 	if err != nil {
 		e.explain(Problem, err.Error(), `correct that; "tfcache graph" shows how the estate is read`)
 		return

@@ -14,9 +14,9 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/cliconfig"
-	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -58,18 +58,19 @@ type examination struct {
 	Options
 	check    string
 	findings []Finding
-	client   *client.Client
+	picker   *pick.Picker
+	client   *client.Client // the first that was found
 	config   *cliconfig.Config
 }
 
 // Examine runs every check.
 func Examine(ctx context.Context, options Options) []Finding {
-	e := &examination{Options: options}
+	e := &examination{Options: options, picker: pick.New(pick.Options{Path: options.ClientPath, Env: options.Env})}
 	for _, check := range []struct {
 		name string
 		run  func(context.Context)
 	}{
-		{"client", e.checkClient}, {"CLI config", e.checkConfig}, {"cache", e.checkCache},
+		{"client", e.checkClients}, {"CLI config", e.checkConfig}, {"cache", e.checkCache},
 		{"disk space", e.checkSpace}, {"links", e.checkLinks}, {"bucket", e.checkBucket}, {"server", e.checkServer},
 	} {
 		e.check = check.name
@@ -94,14 +95,9 @@ func (e *examination) explain(level Level, message, otherwise string) {
 	e.add(level, message, otherwise)
 }
 
-func (e *examination) checkClient(ctx context.Context) {
-	found, err := client.Find(ctx, e.ClientPath, atomicfile.Folder{})
-	if err != nil {
-		e.explain(Problem, err.Error(), "install OpenTofu or Terraform, or give its path with --tf-path")
-		return
-	}
-	e.client = found
-	e.ok("%s at %s", found, found.Path)
+// describeClient reports on one of the clients that the units use.
+func (e *examination) describeClient(ctx context.Context, found *client.Client, where string) {
+	e.ok("%s at %s%s", found, found.Path, where)
 	if !found.Known {
 		e.checkProof(ctx, found)
 	}

@@ -111,7 +111,7 @@ func (e *Estate) readModules(blocks blockMatches) error {
 			continue
 		}
 		readers.Go(func() (err error) {
-			folder.module, err = e.options.Memo.Load(folder.Dir, e.options.Dialect)
+			folder.module, err = e.options.Memo.Load(folder.Dir, e.options.Dialect(folder.Dir))
 			return err
 		})
 	}
@@ -150,7 +150,7 @@ func brokenFile(module *tfconfig.Module) string {
 func (e *Estate) moduleAt(dir string) *tfconfig.Module {
 	module, known := e.modules[dir]
 	if !known {
-		module, _ = e.options.Memo.Load(dir, e.options.Dialect)
+		module, _ = e.options.Memo.Load(dir, e.options.Dialect(dir))
 		e.modules[dir] = module
 	}
 	return module

@@ -106,7 +106,8 @@ type Input struct {
 
 // Options say how to read an estate.
 type Options struct {
-	Dialect tfconfig.Dialect
+	// Dialect says how the client of a folder reads its files.
+	Dialect func(dir string) tfconfig.Dialect
 	// Memo may be nil.
 	Memo *tfconfig.Memo
 	// Workspace gives the workspace that the client would use in a folder. It

@@ -41,7 +41,7 @@ func (f files) writeIn(t testing.TB, root string) string {
 }
 
 func loadFrom(dir string) (*Estate, error) {
-	return Load(dir, Options{Dialect: tfconfig.Dialect{OpenTofu: true}, Memo: new(tfconfig.Memo)})
+	return Load(dir, Options{Dialect: func(string) tfconfig.Dialect { return tfconfig.Dialect{OpenTofu: true} }, Memo: new(tfconfig.Memo)})
 }
 
 func (f files) load(t testing.TB, dir string) *Estate {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
 // walker lists an estate's folders.
@@ -64,7 +65,7 @@ func (w walker) visit(folder Folder) error {
 	if counts && !w.options.Only && (has("terragrunt.hcl") || has("terragrunt.hcl.json") || has("terragrunt.stack.hcl")) {
 		w.Terragrunt = append(w.Terragrunt, folder.Name)
 	}
-	if w.forced(folder.Name) || slices.ContainsFunc(entries, w.isConfiguration) {
+	if w.forced(folder.Name) || w.holdsConfiguration(folder.Dir, entries) {
 		found := folder
 		found.locked = has(lockfile.Name)
 		w.Folders, w.byName[found.Name] = append(w.Folders, &found), &found
@@ -92,8 +93,12 @@ func (w walker) visit(folder Folder) error {
 	return nil
 }
 
-func (w walker) isConfiguration(entry fs.DirEntry) bool {
-	return !entry.IsDir() && w.options.Dialect.IsConfigFile(entry.Name())
+// holdsConfiguration asks for a folder's dialect only if it has .tofu files and no others.
+func (w walker) holdsConfiguration(dir string, entries []fs.DirEntry) bool {
+	hasFileOf := func(dialect tfconfig.Dialect) bool {
+		return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !entry.IsDir() && dialect.IsConfigFile(entry.Name()) })
+	}
+	return hasFileOf(tfconfig.Dialect{}) || hasFileOf(tfconfig.Dialect{OpenTofu: true}) && hasFileOf(w.options.Dialect(dir))
 }
 
 // spelledOut reports whether a unit block leads into a hidden folder by naming

@@ -32,6 +32,7 @@ func (r Run) asJSON() ([]byte, error) {
 	type unit struct {
 		Name        string              `json:"name"`
 		Workspace   string              `json:"workspace,omitempty"`
+		Client      string              `json:"client,omitempty"`
 		Result      Outcome             `json:"result"`
 		Provisional bool                `json:"provisional"`
 		Reason      string              `json:"reason,omitempty"`
@@ -42,7 +43,7 @@ func (r Run) asJSON() ([]byte, error) {
 	}
 	units := []unit{}
 	for _, u := range r.Results {
-		units = append(units, unit{u.Name, u.Workspace, u.Outcome, u.Provisional, u.Reason, u.Started.UTC(), u.Ended.UTC(), u.Took().Seconds(), u.Changes})
+		units = append(units, unit{u.Name, u.Workspace, u.Client, u.Outcome, u.Provisional, u.Reason, u.Started.UTC(), u.Ended.UTC(), u.Took().Seconds(), u.Changes})
 	}
 	return indented(struct {
 		Command    string    `json:"command"`

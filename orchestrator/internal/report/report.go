@@ -29,7 +29,9 @@ const (
 type Result struct {
 	Name      string
 	Workspace string
-	Outcome   Outcome
+	// Client is like "OpenTofu 1.11.5", or empty if the unit has none.
+	Client  string
+	Outcome Outcome
 	// Provisional marks a plan that was made from outputs that are about to change.
 	Provisional bool
 	// Reason is in tfcache's own words, and holds no value from a plan or a state.

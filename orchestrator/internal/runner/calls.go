@@ -24,7 +24,7 @@ func (r *run) initFlags(j *job) (flags []string) {
 	} else if !j.command.is("init") && len(j.target.Unit.BackendConfig) > 0 {
 		flags = append(flags, "-backend=false") // these commands need none, and its files may be absent
 	}
-	if r.Client.Quirks.InitTakesVariables {
+	if j.client.Quirks.InitTakesVariables {
 		flags = append(flags, j.varFileFlags(true)...)
 	}
 	return flags
@@ -39,7 +39,7 @@ func (j *job) variableFlags() []string {
 // repeatsVariables says whether the apply of a plan file is given variables. Most
 // are not: the client would refuse a value that a typed flag overrode in the plan.
 func (r *run) repeatsVariables(j *job) bool {
-	return r.Client.Quirks.SavedPlanTakesVariables && (j.target.Unit.UnsavedVariables() || j.env.Get("TF_ENCRYPTION") != "")
+	return j.client.Quirks.SavedPlanTakesVariables && (j.target.Unit.UnsavedVariables() || j.env.Get("TF_ENCRYPTION") != "")
 }
 
 // call is the user's own command. What tfcache.hcl adds comes before the typed
@@ -49,10 +49,10 @@ func (r *run) call(j *job, flags ...string) client.Call {
 	case j.command.is("init"):
 		flags = append(r.initFlags(j), flags...)
 	case j.command.applies() && j.given.file != "" && !r.repeatsVariables(j): // its plan holds them
-	case j.command.takesVarFiles(r.Client):
+	case j.command.takesVarFiles(j.client):
 		flags = append(j.varFileFlags(true), flags...)
 	}
-	return client.Call{Dir: j.dir, Env: j.env, Args: slices.Insert(slices.Clone(r.Args), j.command.FlagsAt, flags...)}
+	return client.Call{Client: j.client, Dir: j.dir, Env: j.env, Args: slices.Insert(slices.Clone(r.Args), j.command.FlagsAt, flags...)}
 }
 
 // ownCall is a command that the user did not type, and so TF_CLI_ARGS is not for.
@@ -60,5 +60,5 @@ func (j *job) ownCall(args ...string) client.Call {
 	if j.command.Chdir != "" {
 		args = append([]string{"-chdir=" + j.command.Chdir}, args...)
 	}
-	return client.Call{Dir: j.dir, Env: j.env.WithoutArgs(), Args: args}
+	return client.Call{Client: j.client, Dir: j.dir, Env: j.env.WithoutArgs(), Args: args}
 }

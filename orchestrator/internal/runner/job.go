@@ -29,10 +29,13 @@ const (
 type job struct {
 	target  *estate.Target
 	command command // with the unit's own TF_CLI_ARGS
-	dir     string
-	env     client.Env
-	result  *report.Result
-	out     *output
+	// client is nil if the unit has none, and noClient then says why.
+	client   *client.Client
+	noClient error
+	dir      string
+	env      client.Env
+	result   *report.Result
+	out      *output
 
 	unit      *unitState
 	stateless bool      // its plan found no state
@@ -82,6 +85,9 @@ func (r *run) makeJobs() error {
 		j := &job{
 			target: target, dir: target.Unit.Dir, env: slices.Concat(r.Env, target.Env), unit: &unitState{},
 			result: &report.Result{Name: target.Name, Workspace: target.Workspace},
+		}
+		if j.client, j.noClient = r.ClientOf(target); j.noClient == nil {
+			j.result.Client = j.client.String()
 		}
 		if i > 0 && targets[i-1].Unit == target.Unit {
 			j.unit = r.jobs[i-1].unit
@@ -135,7 +141,7 @@ func (r *run) workspaceTargets() ([]*estate.Target, error) {
 type launcher func(context.Context, client.Call) (exit int, err error)
 
 func (r *run) direct(ctx context.Context, call client.Call) (int, error) {
-	return r.Processes.RunSheltered(ctx, r.Client.Command(call))
+	return r.Processes.RunSheltered(ctx, call.Client.Command(call))
 }
 
 // phase times a step, and turns its exit code into an error.
@@ -152,6 +158,8 @@ func (j *job) phase(ctx context.Context, name string, launch launcher, call clie
 // perform does a job's work. It sets the outcome only to waiting or held back.
 func (r *run) perform(ctx context.Context, j *job) error {
 	switch {
+	case j.noClient != nil:
+		return j.noClient
 	case j.command.is("init"):
 		return r.initialise(ctx, j)
 	case j.given.file != "" && j.command.applies() && !r.mayApply(j):
@@ -179,7 +187,7 @@ func (r *run) perform(ctx context.Context, j *job) error {
 
 // ask runs a command that only reads, and returns its output, which goes in no log.
 func (r *run) ask(ctx context.Context, j *job, env client.Env, words []string, operands ...string) ([]byte, error) {
-	if r.Client.OpenTofu && r.Client.Quirks.InitTakesVariables {
+	if j.client.OpenTofu && j.client.Quirks.InitTakesVariables {
 		words = slices.Concat(words, j.variableFlags())
 	}
 	var stdout, stderr bytes.Buffer
@@ -187,7 +195,7 @@ func (r *run) ask(ctx context.Context, j *job, env client.Env, words []string, o
 	call.Env, call.Stdout, call.Stderr = env.WithoutArgs(), &stdout, &stderr
 	if err := j.phase(ctx, "inspect", r.direct, call); err != nil {
 		// Not wrapped: nobody has yet shown the user what the client said.
-		return nil, fmt.Errorf("%s %s: %s\n%s", r.Client.Name(), words[0], err.Error(), strings.TrimSpace(transcript.Plain(stderr.String())))
+		return nil, fmt.Errorf("%s %s: %s\n%s", j.client.Name(), words[0], err.Error(), strings.TrimSpace(transcript.Plain(stderr.String())))
 	}
 	return stdout.Bytes(), nil
 }

@@ -77,6 +77,9 @@ func (r *run) prepare(ctx context.Context, j *job) error {
 func (r *run) prefetch(ctx context.Context) {
 	var calls []client.Call
 	for _, j := range r.jobs {
+		if j.noClient != nil {
+			continue
+		}
 		if j.command.is("init") {
 			calls = append(calls, r.call(j))
 		} else if j.command.usesWorkspace() || j.command.is("validate", "test") {

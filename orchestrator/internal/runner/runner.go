@@ -50,7 +50,8 @@ type Options struct {
 	// CountChanges asks for a lone unit's changes, at the price of its terminal.
 	CountChanges bool
 
-	Client    *client.Client
+	// ClientOf returns a target's client. An error fails that target alone.
+	ClientOf  func(*estate.Target) (*client.Client, error)
 	Processes *process.Group
 	Installer Installer
 	History   *history.History

@@ -128,6 +128,9 @@ func (r *run) inspectGiven(ctx context.Context) error {
 			continue
 		}
 		readers.Go(func() error {
+			if j.noClient != nil {
+				return fmt.Errorf("%s: %w", j.target.Name, j.noClient)
+			}
 			j.out = r.newOutput(j)
 			defer func() { j.out, j.result.Phases = nil, nil }()
 			if err := r.prepare(ctx, j); err != nil {

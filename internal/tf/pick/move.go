@@ -1,0 +1,62 @@
+package pick
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Move is a unit's change from one product to the other. The two take the same
+// provider from different registries, so a move can change its version.
+type Move struct {
+	From, To Product
+	// File shows that the unit belongs to From.
+	File string
+}
+
+// WouldMove reports whether an init by c would take the unit in root away from
+// the other product. needs is the configuration as c reads it, and installed
+// are the providers in the unit's data folder.
+func WouldMove(c *client.Client, root string, needs tfconfig.Needs, installed []tfaddr.Provider) (Move, bool) {
+	move := Move{From: productOf(c).other(), To: productOf(c), File: filepath.Join(root, lockfile.Name)}
+	// A provider on the other product's registry can stay only if the configuration names that host.
+	isLeftBehind := func(provider tfaddr.Provider) bool {
+		_, required := needs.Providers[provider]
+		return provider.Hostname == move.From.dialect().Host() && !required
+	}
+	if owner := lockedBy(root); owner != "" {
+		lock, _, _ := lockfile.Read(root)
+		isUnlocked := func(provider tfaddr.Provider) bool { return !slices.Contains(lock.Providers(), provider) }
+		rewrites := slices.ContainsFunc(lock.Providers(), isLeftBehind) || slices.ContainsFunc(slices.Collect(maps.Keys(needs.Providers)), isUnlocked)
+		return move, owner == move.From && rewrites
+	}
+	// Many units commit no lock file. What an earlier init or apply left then tells.
+	used := installed
+	move.File = "its data folder"
+	if len(used) == 0 {
+		move.File = filepath.Join(root, "terraform.tfstate")
+		used = providersInState(move.File)
+	}
+	return move, !slices.Contains(hostsOf(used), c.DefaultHost()) && slices.ContainsFunc(used, isLeftBehind)
+}
+
+var providerInState = regexp.MustCompile(`provider\[\\"([^"\\]+)\\"\]`)
+
+func providersInState(file string) (providers []tfaddr.Provider) {
+	state, _ := os.ReadFile(file) // most units keep their state elsewhere
+	for _, match := range providerInState.FindAllSubmatch(state, -1) {
+		if provider, err := registry.ParseProvider(string(match[1]), ""); err == nil {
+			providers = append(providers, provider)
+		}
+	}
+	return providers
+}
