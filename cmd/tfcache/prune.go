@@ -23,17 +23,22 @@ func newPrune(g *globals) *cobra.Command {
 		age     quantity.Duration
 	)
 	cmd := &cobra.Command{
-		Use:   "prune",
-		Short: "Remove the least recently used packages",
+		Use:   "prune [ADDRESS[@VERSION]...]",
+		Short: "Remove the least recently used packages, or those that are named",
 		Long: `Remove what has not been used for --older-than, then the least recently used
 until the rest fits in --max-size. What a unit still links or a run is using
 stays, unless --force is given. It is safe beside running units and servers.
 
+With addresses, remove those providers and modules instead: one version, or all.
+An address with no host is on both public registries. For a git module, VERSION
+is a ref or a commit. Units keep the unpacked files that they link, unless
+--force is given. Exit 1 if an address matches nothing.
+
 With --storage, packages leave the bucket as well as the cache folder, and
 --max-size on the command line measures the bucket. From the environment or a
 file it is the folder's bound, and is not applied to a bucket.`,
-		Example: "  tfcache prune --max-size 10GB --older-than 30d --dry-run",
-		Args:    cobra.NoArgs,
+		Example: `  tfcache prune --max-size 10GB --older-than 30d --dry-run
+  tfcache prune hashicorp/null@3.2.4 terraform-aws-modules/vpc/aws`,
 	}
 	flags := cmd.Flags()
 	bucket.bind(flags)
@@ -42,7 +47,13 @@ file it is the folder's bound, and is not applied to a bucket.`,
 	flags.BoolVar(&options.DryRun, "dry-run", false, "say what would be removed, and remove nothing")
 	flags.BoolVar(&options.Force, "force", false, "also remove what units link and runs are using")
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, addresses []string) error {
+		if len(addresses) > 0 {
+			if typed(flags, "max-size") || typed(flags, "older-than") {
+				return errors.New("an address is removed whatever its size or age; leave out --max-size and --older-than, or the address")
+			}
+			return pruneNamed(cmd, g, &bucket, addresses, options, *asJSON)
+		}
 		// A shared setting of 0 means "no bound" to the other commands.
 		if typed(flags, "max-size") || maxSize > 0 && bucket.options.URL == "" {
 			options.MaxSize = &maxSize
@@ -50,17 +61,36 @@ file it is the folder's bound, and is not applied to a bucket.`,
 		if flags.Changed("older-than") {
 			options.UnusedSince = time.Now().Add(-time.Duration(age))
 		} else if options.MaxSize == nil {
-			return errors.New("say what to remove with --max-size or --older-than; --max-size 0 takes all that no unit links")
+			return errors.New("say what to remove with an address, --max-size or --older-than; --max-size 0 takes all that no unit links")
 		}
 		return withCache(cmd, g, &bucket, func(ctx context.Context, c *cache.Cache) error {
 			pruned, err := c.Prune(ctx, options)
 			if err = errors.Join(err, printRemoved(cmd, pruned.Removed, *asJSON)); err == nil {
-				cmd.PrintErr(pruneSummary(pruned, options))
+				cmd.PrintErr(pruneSummary(pruned, options, "Kept"))
 			}
 			return err
 		})
 	}
 	return cmd
+}
+
+func pruneNamed(cmd *cobra.Command, g *globals, bucket *bucketFlags, addresses []string, options cache.PruneOptions, asJSON bool) error {
+	var names []cache.Name
+	for _, address := range addresses {
+		name, err := cache.ParseName(address)
+		if err != nil {
+			return err
+		}
+		names = append(names, name)
+	}
+	return withCache(cmd, g, bucket, func(ctx context.Context, c *cache.Cache) error {
+		pruned, err := c.Remove(ctx, names, options)
+		err = errors.Join(err, printRemoved(cmd, pruned.Removed, asJSON))
+		if err == nil || len(pruned.Removed) > 0 {
+			cmd.PrintErr(pruneSummary(pruned, options, "Kept the unpacked files of"))
+		}
+		return err
+	})
 }
 
 // typed reports whether a flag was on the command line itself.
@@ -100,7 +130,8 @@ func printRemoved(cmd *cobra.Command, removed []cache.Stock, asJSON bool) error 
 	return printTable(cmd.OutOrStdout(), rows)
 }
 
-func pruneSummary(pruned cache.Pruned, options cache.PruneOptions) string {
+// pruneSummary puts lead before what was spared.
+func pruneSummary(pruned cache.Pruned, options cache.PruneOptions, lead string) string {
 	amount := func(stocks []cache.Stock) string {
 		var size int64
 		var modules int
@@ -126,7 +157,6 @@ func pruneSummary(pruned cache.Pruned, options cache.PruneOptions) string {
 	if len(spared) == 0 {
 		return text
 	}
-	lead := "Kept"
 	if options.MaxSize != nil && pruned.Left > *options.MaxSize {
 		lead = fmt.Sprintf("That is over --max-size %s, because of", quantity.Size(*options.MaxSize))
 	}

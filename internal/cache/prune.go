@@ -197,13 +197,15 @@ func (c *Cache) pruneOne(ctx context.Context, h *lot, options PruneOptions) (pru
 	if err := c.removeTree(ctx, h.digest); err != nil {
 		return removed, c.diskError(err)
 	}
-	if err := c.removeFiles(ctx, c.disk, h.files); err != nil {
-		return removed, c.diskError(err)
+	return removed, c.removeLot(ctx, h)
+}
+
+// removeLot removes the archives and records, and leaves the tree.
+func (c *Cache) removeLot(ctx context.Context, h *lot) error {
+	if err := c.removeFiles(ctx, c.disk, h.files); err != nil || len(h.remote) == 0 {
+		return c.diskError(err)
 	}
-	if len(h.remote) > 0 {
-		return removed, c.removeFiles(ctx, c.bucket.store, h.remote)
-	}
-	return removed, nil
+	return c.removeFiles(ctx, c.bucket.store, h.remote)
 }
 
 // changedSinceListed finds a use, or a new archive, between the listing and the claim.
