@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	svchost "github.com/hashicorp/terraform-svchost"
+
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/registry"
@@ -50,19 +52,22 @@ type listedModule struct {
 
 // packages lists only what the server offers. Its folder may also be somebody's
 // own cache, with private providers and repositories in it.
-func (s *server) packages(x *exchange, _ *http.Request) error {
-	stored, hosts := s.inventory.list(0), s.policy.Load().hosts
+func (s *server) packages(x *exchange, r *http.Request) error {
+	stored, p := s.inventory.list(0), s.policy.Load()
+	offers := func(host svchost.Hostname, service, via string) bool {
+		return slices.Contains(p.hosts, host) && (!registry.IsRedirect(via) || via == p.view.Via(r.Context(), host, service))
+	}
 	list := packageList{Packages: []listedPackage{}, Modules: []listedModule{}}
 	if stored.err != nil {
 		list.Warning = "the list is not whole: " + stored.err.Error()
 	}
 	for _, e := range stored.providers {
-		if slices.Contains(hosts, e.Package.Provider.Hostname) {
+		if offers(e.Package.Provider.Hostname, registry.ProvidersService, e.Via) {
 			list.Packages = append(list.Packages, listedPackage{nameOf(e.Package), e.Digest, e.Size, e.Via, e.LastUse.UTC().Truncate(time.Second)})
 		}
 	}
 	for _, m := range stored.modules {
-		if source, err := hostname.Module(m.Address); err == nil && m.Version != "" && slices.Contains(hosts, source.Package.Host) {
+		if source, err := hostname.Module(m.Address); err == nil && m.Version != "" && offers(source.Package.Host, registry.ModulesService, m.Via) {
 			list.Modules = append(list.Modules, listedModule{m.Address, m.Version, m.Digest, m.Size, m.LastUse.UTC().Truncate(time.Second)})
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/warmjob"
 	"github.com/tfcache/tfcache/mirror/internal/access"
+	"github.com/tfcache/tfcache/registry"
 )
 
 // ServeHTTP is the one door to every route. Nothing but the health checks is
@@ -23,8 +24,13 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	kind := kindOf(r.URL.Path)
 	if kind == healthRoute {
 		s.health(x, r)
-	} else if p := s.policy.Load(); s.admit(x, r, p.gate, kind) && !p.protocols.answerAgain(x, r) {
-		p.routes.ServeHTTP(x, r)
+	} else if p := s.policy.Load(); s.admit(x, r, p.gate, kind) {
+		if p.redirects != "" {
+			x.Header().Set(registry.RedirectHeader, p.redirects)
+		}
+		if !p.protocols.answerAgain(x, r) {
+			p.routes.ServeHTTP(x, r)
+		}
 	}
 
 	x.WriteHeader(http.StatusOK)

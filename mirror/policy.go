@@ -40,6 +40,7 @@ type policy struct {
 
 	// Set once the cache is open.
 	view      *cache.View
+	redirects string // for [registry.RedirectHeader]
 	protocols *protocols
 	routes    http.Handler
 }
@@ -192,7 +193,8 @@ func (p *policy) viewOf(host svchost.Hostname) (*cache.View, error) {
 
 // adopt puts a policy in force.
 func (s *server) adopt(ctx context.Context, p *policy) {
-	p.view = s.cache.From(p.client.Origin(registry.OriginOptions{Hosts: p.originHosts}))
+	origin := p.client.Origin(registry.OriginOptions{Hosts: p.originHosts})
+	p.view, p.redirects = s.cache.From(origin), origin.Redirects()
 	p.protocols = &protocols{
 		views:  func(provider tfaddr.Provider) (*cache.View, error) { return p.viewOf(provider.Hostname) },
 		choose: defaultChoice, status: statusOf, rules: p.rules, moduleViews: p.viewOf,

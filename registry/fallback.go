@@ -51,7 +51,7 @@ func (f *Fallback) Discover(ctx context.Context, host svchost.Hostname) (Service
 
 // Versions lists a provider's versions.
 func (f *Fallback) Versions(ctx context.Context, services Services, provider tfaddr.Provider) (list VersionList, err error) {
-	err = f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
+	err = f.try(ctx, services, ProvidersService, func(ctx context.Context, p protocol, services Services) error {
 		list, err = p.Versions(ctx, services, provider)
 		return err
 	})
@@ -60,7 +60,7 @@ func (f *Fallback) Versions(ctx context.Context, services Services, provider tfa
 
 // Evidence fetches a package's record, checksums and signature.
 func (f *Fallback) Evidence(ctx context.Context, services Services, pkg Package) (evidence Evidence, err error) {
-	err = f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
+	err = f.try(ctx, services, ProvidersService, func(ctx context.Context, p protocol, services Services) error {
 		evidence, err = p.Evidence(ctx, services, pkg)
 		return err
 	})
@@ -70,14 +70,14 @@ func (f *Fallback) Evidence(ctx context.Context, services Services, pkg Package)
 // Download writes the archive to sink. The caller checks its digest.
 func (f *Fallback) Download(ctx context.Context, services Services, evidence Evidence, sink Sink) error {
 	sink = &sizedOnce{Sink: sink}
-	return f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
+	return f.try(ctx, services, ProvidersService, func(ctx context.Context, p protocol, services Services) error {
 		return p.Download(ctx, services, evidence, sink)
 	})
 }
 
 // ModuleVersions lists a module's versions.
 func (f *Fallback) ModuleVersions(ctx context.Context, services Services, module tfaddr.ModulePackage) (list ModuleList, err error) {
-	err = f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
+	err = f.try(ctx, services, ModulesService, func(ctx context.Context, p protocol, services Services) error {
 		list, err = p.ModuleVersions(ctx, services, module)
 		return err
 	})
@@ -86,7 +86,7 @@ func (f *Fallback) ModuleVersions(ctx context.Context, services Services, module
 
 // ModuleLocation asks where one version of a module is. Fetching it falls back too.
 func (f *Fallback) ModuleLocation(ctx context.Context, services Services, module tfaddr.ModulePackage, version *goversion.Version) (location Location, err error) {
-	err = f.try(ctx, services, func(ctx context.Context, p protocol, services Services) error {
+	err = f.try(ctx, services, ModulesService, func(ctx context.Context, p protocol, services Services) error {
 		location, err = p.ModuleLocation(ctx, services, module, version)
 		return err
 	})
@@ -108,9 +108,12 @@ func (f *Fallback) ModuleLocation(ctx context.Context, services Services, module
 // question is one call, to be put to the server or to the origin.
 type question func(context.Context, protocol, Services) error
 
-func (f *Fallback) try(ctx context.Context, atServer Services, ask question) error {
+func (f *Fallback) try(ctx context.Context, atServer Services, service string, ask question) error {
 	host := atServer.Host
-	if f.worthAsking(host) {
+	if f.server.isTargetOf(f.origin, host, service) {
+		return ask(ctx, f.server.protocol, atServer) // the host block leaves no other way
+	}
+	if f.ViaFor(host, service) == viaOrigin && f.worthAsking(host) {
 		if err := f.askServer(ctx, atServer, ask); err == nil || ctx.Err() != nil || !f.excuses(host, err) {
 			return err
 		}

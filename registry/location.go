@@ -160,7 +160,7 @@ func (p protocol) ModuleLocation(ctx context.Context, services Services, module 
 		return Location{}, err
 	}
 	missing := fmt.Errorf("module %s %s %w at %s; check its version", module, version, ErrNotFound, p.at(module.Host))
-	doc, err := p.client.fetch(ctx, r, want{what: "the module's location", limit: maxJSON, missing: missing})
+	doc, err := p.fetchFrom(ctx, services, ModulesService, r, want{what: "the module's location", limit: maxJSON, missing: missing})
 	if err != nil {
 		return Location{}, err
 	}

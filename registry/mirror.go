@@ -2,8 +2,6 @@ package registry
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -30,14 +28,12 @@ func (c *Client) Mirror(base *url.URL) *Mirror {
 	if !strings.HasSuffix(folder.Path, "/") {
 		folder = *base.JoinPath("/")
 	}
+	folder.RawQuery = "" // the clients never send it, and Via leaves it out
 	return &Mirror{client: c, base: &folder}
 }
 
 // Via names the source in the cache's keys: a short hash of the mirror's URL.
-func (m *Mirror) Via() string {
-	sum := sha256.Sum256([]byte(site(m.base) + path.Join("/", m.base.Path)))
-	return hex.EncodeToString(sum[:8])
-}
+func (m *Mirror) Via() string { return shortHash(site(m.base) + path.Join("/", m.base.Path)) }
 
 // Fixed returns no services, and always true: a mirror needs no discovery.
 func (m *Mirror) Fixed(host svchost.Hostname) (Services, bool) { return Services{Host: host}, true }

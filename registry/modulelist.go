@@ -108,7 +108,7 @@ func (p protocol) ModuleVersions(ctx context.Context, services Services, module 
 		r.header.Set("Cache-Control", "no-cache")
 	}
 	missing := fmt.Errorf("module %s %w at %s; check its source address", module, ErrNotFound, p.at(module.Host))
-	doc, err := p.client.fetch(ctx, r, want{what: "the module's version list", limit: maxJSON, missing: missing})
+	doc, err := p.fetchFrom(ctx, services, ModulesService, r, want{what: "the module's version list", limit: maxJSON, missing: missing})
 	if err != nil {
 		return ModuleList{}, err
 	}

@@ -22,16 +22,22 @@ type protocol struct {
 	server *url.URL
 }
 
-// endpoint prepares a request below one of a host's services. As in the
+// base is the URL against which a service's paths are resolved. As in the
 // clients, a final slash is added to the modules' URL, whereas the providers'
 // loses its last segment for want of one.
+func (s Services) base(id string) (*url.URL, error) {
+	base, err := s.URL(id)
+	if err == nil && id == ModulesService && !strings.HasSuffix(base.Path, "/") {
+		base = base.JoinPath("/")
+	}
+	return base, err
+}
+
+// endpoint prepares a request below one of a host's services.
 func (p protocol) endpoint(ctx context.Context, services Services, id, path string) (request, error) {
-	base, err := services.URL(id)
+	base, err := services.base(id)
 	if err != nil {
 		return request{}, err
-	}
-	if id == ModulesService && !strings.HasSuffix(base.Path, "/") {
-		base = base.JoinPath("/")
 	}
 	r := request{url: base.ResolveReference(&url.URL{Path: path}), chosen: p.chosen(services, id)}
 	// Registries may tailor their answers to this header, and some demand it.
@@ -73,7 +79,7 @@ func (p protocol) at(host svchost.Hostname) string {
 }
 
 // Via names the source in the cache's keys.
-func (protocol) Via() string { return "origin" }
+func (protocol) Via() string { return viaOrigin }
 
 // Versions lists a provider's versions.
 func (p protocol) Versions(ctx context.Context, services Services, provider tfaddr.Provider) (VersionList, error) {
@@ -83,7 +89,7 @@ func (p protocol) Versions(ctx context.Context, services Services, provider tfad
 	}
 	missing := fmt.Errorf("provider %s %w at %s; check its source address", provider, ErrNotFound, p.at(provider.Hostname))
 	return p.freshEnough(ctx, r.header, func() (VersionList, error) {
-		doc, err := p.client.fetch(ctx, r, want{what: "the version list", limit: maxJSON, missing: missing})
+		doc, err := p.fetchFrom(ctx, services, ProvidersService, r, want{what: "the version list", limit: maxJSON, missing: missing})
 		if err != nil {
 			return VersionList{}, err
 		}
@@ -127,7 +133,7 @@ func (p protocol) record(ctx context.Context, services Services, pkg Package) (E
 	if err != nil {
 		return Evidence{}, recordFiles{}, err
 	}
-	doc, err := p.client.fetch(ctx, r, want{what: "the package record", limit: maxJSON, missing: noPackage(pkg, p.at(pkg.Provider.Hostname))})
+	doc, err := p.fetchFrom(ctx, services, ProvidersService, r, want{what: "the package record", limit: maxJSON, missing: noPackage(pkg, p.at(pkg.Provider.Hostname))})
 	if err != nil {
 		return Evidence{}, recordFiles{}, err
 	}

@@ -21,6 +21,9 @@ type Services struct {
 	// URLs has each service that is a URL, made absolute. Others, such as
 	// "login.v1", play no part in installing.
 	URLs map[string]string `json:"urls,omitempty"`
+	// Via, if set, is where the caller takes a tfcache server's answers to come
+	// from. An answer from anywhere else is a [RedirectError].
+	Via string `json:"-"`
 
 	// configured is set when the user, not the host, chose the URLs.
 	configured bool

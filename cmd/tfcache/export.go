@@ -72,10 +72,25 @@ of the client's "providers mirror".`,
 			if err != nil {
 				return err
 			}
+			if all && format == "mirror" {
+				chosen.Packages = withoutRedirected(cmd, chosen.Packages)
+			}
 			return export(ctx, cmd, c, chosen, args[0], format == "mirror")
 		})
 	}
 	return cmd
+}
+
+// withoutRedirected leaves out what a mirror's folder would offer to everyone as the registry's.
+func withoutRedirected(cmd *cobra.Command, entries []cache.Entry) (kept []cache.Entry) {
+	for _, entry := range entries {
+		if entry.Redirected() {
+			cmd.PrintErrf("Skipped %s: it came through a host block. Name it in place of --all to export it.\n", entry.Package)
+		} else {
+			kept = append(kept, entry)
+		}
+	}
+	return kept
 }
 
 func selectWarmed(ctx context.Context, c *cache.Cache, warmed orchestrator.Warmed) (bundle.Selection, error) {

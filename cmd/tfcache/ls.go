@@ -52,7 +52,7 @@ files' together; --json gives them apart, and names the units.`,
 			modules, modulesErr := c.Modules(ctx)
 			for _, m := range modules {
 				if name := nameOfModule(m.Module); holdsAll(name.Module+" "+name.Version+" module", words) {
-					lines = append(lines, listing{packageName: name, Digest: m.Digest, Size: m.Size, LastUsed: m.LastUse.UTC(), Units: []string{}})
+					lines = append(lines, listing{packageName: name, Via: m.Via, Digest: m.Digest, Size: m.Size, LastUsed: m.LastUse.UTC(), Units: []string{}})
 				}
 			}
 			err = cmp.Or(err, modulesErr)
@@ -79,12 +79,17 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 	modules := 0
 	for _, l := range lines {
 		name, units := l.cells(), strconv.Itoa(len(l.Units))
-		switch {
-		case l.Module != "":
+		if l.Module != "" {
 			modules, units = modules+1, "-" // each unit has a copy of its own
+		}
+		switch {
 		case l.Via == cache.ViaImport:
 			name[0] += " (imported)"
-		case l.Via != cache.ViaOrigin:
+		case l.Via == cache.ViaRedirectedImport:
+			name[0] += " (imported, redirected)"
+		case registry.IsRedirect(l.Via):
+			name[0] += " (redirected)"
+		case l.Via != cache.ViaOrigin && l.Module == "":
 			name[0] += " (mirror)"
 		}
 		rows = append(rows, append(name, quantity.Size(l.Size+l.UnpackedSize).String(), daysAgo(l.LastUsed), units))

@@ -32,6 +32,15 @@ func evidenceName(evidence registry.Evidence) string {
 	return providersFolder + path.Join(pkg.Provider.String(), pkg.Version.String(), pkg.Platform.String(), evidence.Digest.String()+".json")
 }
 
+// redirectOnly keeps a record's via only if a host block led there, so that the
+// same packages give the same bundle however else they were cached.
+func redirectOnly(via string) string {
+	if registry.IsRedirect(via) {
+		return via
+	}
+	return ""
+}
+
 // Build names one archive of a package.
 type Build struct {
 	Package registry.Package
@@ -143,7 +152,8 @@ func packPackage(ctx context.Context, c *cache.Cache, p *packer, entry cache.Ent
 		return err
 	}
 	defer archive.Close()
-	if err := p.addJSON(evidenceName(evidence), evidence); err != nil || packed[entry.Digest] {
+	evidence.Via = redirectOnly(evidence.Via)
+	if err := p.addJSON(evidenceName(evidence.Evidence), evidence); err != nil || packed[entry.Digest] {
 		return err
 	}
 	packed[entry.Digest] = true

@@ -82,7 +82,7 @@ func (in *importer) readBundle(ctx context.Context, path string, want *registry.
 }
 
 func (in *importer) readPackage(ctx context.Context, bundle *contents, e entry) error {
-	var evidence registry.Evidence
+	var evidence cache.EvidenceRecord
 	if err := e.decode(&evidence); err != nil {
 		return damaged("%w", err)
 	}
@@ -93,7 +93,7 @@ func (in *importer) readPackage(ctx context.Context, bundle *contents, e entry) 
 	return in.add(ctx, evidence, archive.StagedFile)
 }
 
-func (in *importer) add(ctx context.Context, evidence registry.Evidence, archive cache.StagedFile) error {
+func (in *importer) add(ctx context.Context, evidence cache.EvidenceRecord, archive cache.StagedFile) error {
 	if in.Packages = append(in.Packages, evidence.Package); evidence.Mirrored {
 		in.Unsigned++
 	}
@@ -111,7 +111,8 @@ func (in *importer) readLayout(ctx context.Context, root string) error {
 	for _, f := range packages {
 		archive, err := in.stageFound(ctx, f)
 		if err == nil {
-			err = in.add(ctx, registry.Evidence{Package: f.pkg, Filename: f.pkg.ArchiveName(), Mirrored: true, MirrorHashes: f.hashes}, archive)
+			evidence := registry.Evidence{Package: f.pkg, Filename: f.pkg.ArchiveName(), Mirrored: true, MirrorHashes: f.hashes}
+			err = in.add(ctx, cache.EvidenceRecord{Evidence: evidence}, archive)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.path, err)

@@ -51,7 +51,7 @@ func packModules(ctx context.Context, c *cache.Cache, p *packer, modules []cache
 	packed := map[registry.Digest]bool{}
 	for i, module := range modules {
 		// The time would make each export of the same modules differ.
-		module.Checked = time.Time{}
+		module.Checked, module.Via = time.Time{}, redirectOnly(module.Via)
 		if err := p.addJSON(fmt.Sprintf("%s%d.json", modulesFolder, i+1), module); err != nil {
 			return err
 		}

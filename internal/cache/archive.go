@@ -43,6 +43,12 @@ type openArchive struct {
 }
 
 func (v *View) archive(ctx context.Context, evidence registry.Evidence) (openArchive, error) {
+	return routed(ctx, v, evidence.Package.Provider.Hostname, registry.ProvidersService, func(v *View) (openArchive, error) {
+		return v.openOrFetch(ctx, evidence)
+	})
+}
+
+func (v *View) openOrFetch(ctx context.Context, evidence registry.Evidence) (openArchive, error) {
 	c := v.cache
 	if archive, ok := c.openFirst(v.slots(ctx, evidence, diskOnly)...); ok {
 		return archive, nil
@@ -87,6 +93,13 @@ func (v *View) slots(ctx context.Context, evidence registry.Evidence, far reach)
 	if evidence.Digest != (registry.Digest{}) {
 		for _, via := range v.vias() {
 			slots = append(slots, slot{via, evidence.Package, evidence.Digest})
+		}
+		redirected := registry.IsRedirect(v.via)
+		if s := (slot{ViaOrigin, evidence.Package, evidence.Digest}); redirected && v.standsIn(ctx, s, far) {
+			slots = append(slots, s)
+		}
+		if s := (slot{ViaRedirectedImport, evidence.Package, evidence.Digest}); v.cache.offline || redirected && v.standsIn(ctx, s, far) {
+			slots = append(slots, s)
 		}
 		return slots
 	}
@@ -178,6 +191,7 @@ func (v *View) download(ctx context.Context, evidence registry.Evidence) (slot, 
 		return slot{}, naming(evidence.Package, err)
 	}
 	c.counters.downloads.Add(1)
+	checked.from = v.via
 	s, err := c.publishArchive(ctx, v.via, checked)
 	return s, naming(evidence.Package, err)
 }

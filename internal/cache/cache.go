@@ -68,12 +68,13 @@ type Cache struct {
 	holds    holds
 	counters counters
 
-	discovery documents[registry.Services]
-	lists     documents[registry.VersionList]
-	merged    memo[mergedList]
-	chosen    memo[chosenEvidence]
-	hashed    memo[fs.FileInfo] // by path: files that this process found sound
-	warned    memo[time.Time]
+	discovery  documents[registry.Services]
+	lists      documents[registry.VersionList]
+	merged     memo[mergedList]
+	chosen     memo[chosenEvidence]
+	hashed     memo[fs.FileInfo] // by path: files that this process found sound
+	warned     memo[time.Time]
+	serverVias memo[string] // by the URL of a tfcache server's route
 
 	choosing  flights[registry.Evidence]
 	asking    flights[registry.Evidence]

@@ -52,7 +52,7 @@ func (c *Cache) candidates(ctx context.Context, via string, pkg registry.Package
 			continue
 		}
 		pin, _ := c.loadPin(ctx, h.slot, far)
-		k := &candidate{holding: h, evidence: evidence, held: c.installable(h), pinned: pin == h.digest}
+		k := &candidate{holding: h, evidence: evidence.Evidence, held: c.installable(h), pinned: pin == h.digest}
 		k.fit = c.fitOf(ctx, k, choice.Hashes, far)
 		if choice.Policy != (registry.Policy{}) {
 			_, k.refusal = evidence.Verify(choice.Policy)

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,14 @@ type Choice struct {
 	Hashes []registry.Hash
 }
 
+// EvidenceRecord is evidence as it is stored, and as a bundle carries it.
+type EvidenceRecord struct {
+	registry.Evidence
+	// Via is where the package was fetched from. Releases that did not keep
+	// redirected hosts apart left it empty.
+	Via string `json:"via,omitempty"`
+}
+
 // chosenEvidence saves checking a signature for each request.
 type chosenEvidence struct {
 	evidence registry.Evidence
@@ -37,6 +46,12 @@ const chosenLife = time.Minute
 // no request if the package is cached, and never waits for an archive. Its Digest
 // is zero only if a mirror named none and the archive has yet to be fetched.
 func (v *View) Evidence(ctx context.Context, pkg registry.Package, choice Choice) (registry.Evidence, error) {
+	return routed(ctx, v, pkg.Provider.Hostname, registry.ProvidersService, func(v *View) (registry.Evidence, error) {
+		return v.evidence(ctx, pkg, choice)
+	})
+}
+
+func (v *View) evidence(ctx context.Context, pkg registry.Package, choice Choice) (registry.Evidence, error) {
 	c := v.cache
 	key := v.memoKey(pkg.Provider) + fmt.Sprint(pkg.Version, pkg.Platform, choice.Policy, choice.Hashes)
 	if known, ok := c.chosen.get(key); ok && c.now().Sub(known.at).Abs() < chosenLife {
@@ -75,16 +90,24 @@ func (v *View) choose(ctx context.Context, pkg registry.Package, choice Choice) 
 	if imported != nil && imported.held && (!own.suits() && imported.suits() || own == nil || !own.held) {
 		spare = imported
 	}
+	var standIn *candidate
+	if spare == nil || !spare.held {
+		standIn = v.bestStandIn(ctx, pkg, choice)
+	}
 	if c.offline {
+		spare = cmp.Or(standIn, spare)
 		if spare == nil || !spare.held {
 			return nil, c.absent(notCached(pkg))
 		}
 		return spare, spare.refusal
 	}
 
-	asked, err := v.ask(ctx, pkg, spare.suits() && spare.held)
+	asked, err := v.ask(ctx, pkg, spare.suits() && spare.held || standIn.suits())
 	if err == nil {
 		return v.adopt(ctx, asked, choice, own)
+	}
+	if standIn != nil && !errors.Is(err, registry.ErrNotFound) {
+		spare = standIn
 	}
 	if spare == nil || !excusable(ctx, err) || !spare.held && errors.Is(err, registry.ErrNotFound) {
 		return nil, err
@@ -128,7 +151,7 @@ func (v *View) adopt(ctx context.Context, evidence registry.Evidence, choice Cho
 	adopted := &candidate{holding: &holding{slot: slot{v.via, evidence.Package, evidence.Digest}}, evidence: evidence}
 	if evidence.Digest != (registry.Digest{}) {
 		key := adopted.key(evidenceSuffix)
-		c.unsaved(putRecord(ctx, c, key, evidence))
+		c.unsaved(putRecord(ctx, c, key, EvidenceRecord{evidence, v.via}))
 		c.markUsed(key) // its time is when the source last vouched for it
 		// The bucket gets evidence with its archive, or to mend a copy beside one.
 		if c.bucket != nil && c.bucket.try(ctx, hurried, c.bucket.has(adopted.key(archiveSuffix))) == nil {
@@ -148,8 +171,8 @@ func sameArchive(said, stored registry.Evidence) bool {
 }
 
 // loadEvidence returns a slot's evidence, if some client would accept it.
-func (c *Cache) loadEvidence(ctx context.Context, s slot, far reach) (registry.Evidence, bool) {
-	return loadRecord(ctx, c, s.key(evidenceSuffix), far, func(e registry.Evidence) bool {
+func (c *Cache) loadEvidence(ctx context.Context, s slot, far reach) (EvidenceRecord, bool) {
+	return loadRecord(ctx, c, s.key(evidenceSuffix), far, func(e EvidenceRecord) bool {
 		if e.Package != s.pkg || e.Digest != s.digest {
 			return false
 		}

@@ -44,9 +44,10 @@ func (in *Intake) Stage(from io.Reader) (StagedFile, error) {
 }
 
 // AddPackage judges an archive by its evidence, as a download is judged.
-func (in *Intake) AddPackage(ctx context.Context, evidence registry.Evidence, archive StagedFile) error {
-	checked, err := in.cache.checkArchive(ctx, evidence, archive.blob(), nil)
+func (in *Intake) AddPackage(ctx context.Context, record EvidenceRecord, archive StagedFile) error {
+	checked, err := in.cache.checkArchive(ctx, record.Evidence, archive.blob(), nil)
 	if err == nil {
+		checked.from = record.Via
 		in.packages = append(in.packages, checked)
 		in.users[archive.Path]++
 	}
@@ -92,10 +93,13 @@ func (in *Intake) Commit(ctx context.Context) error {
 			return err
 		}
 		s := slot{ViaImport, checked.evidence.Package, checked.blob.digest}
-		if signed, ok := c.loadEvidence(ctx, s, bucketAlso); ok && !signed.Mirrored && checked.evidence.Mirrored {
-			checked.evidence = signed
+		if registry.IsRedirect(checked.from) {
+			s.via = ViaRedirectedImport
 		}
-		if _, err := c.publishArchive(ctx, ViaImport, checked); err != nil {
+		if signed, ok := c.loadEvidence(ctx, s, bucketAlso); ok && !signed.Mirrored && checked.evidence.Mirrored {
+			checked.evidence = signed.Evidence
+		}
+		if _, err := c.publishArchive(ctx, s.via, checked); err != nil {
 			return err
 		}
 		if err := c.share(ctx, s.keys()...); err != nil {

@@ -21,6 +21,7 @@ const (
 	hostsFolder     = "v1/hosts"
 	providersFolder = "v1/providers"
 	modulesFolder   = "v1/modules"
+	serversFolder   = "v1/servers"
 	leasesFolder    = "v1/leases"
 	localFolder     = "v1/local"
 )
@@ -34,6 +35,10 @@ const ViaOrigin = "origin"
 // ViaImport is the way in of what came from a bundle or a mirror's folder. Every
 // [View] falls back on it.
 const ViaImport = "import"
+
+// ViaRedirectedImport is the way in of a bundle's packages that had come through
+// a host block. Their records say which.
+const ViaRedirectedImport = "import-redirected"
 
 // The files of one slot. A module's blob has a usedSuffix beside it too.
 const (
@@ -68,6 +73,8 @@ func (s slot) keys() []string {
 func hostKey(host svchost.Hostname) string {
 	return hostsFolder + "/" + escape(host.String()) + ".json"
 }
+
+func serverKey(route string) string { return serversFolder + "/" + fingerprint(route) + ".json" }
 
 func providerFolder(via string, provider tfaddr.Provider) string {
 	return joinKey(providersFolder, via, provider.Hostname.String(), provider.Namespace, provider.Type)

@@ -22,11 +22,12 @@ import (
 // A module's archive is stored once under its digest. Each registry version or
 // source address that has led to it has a record that names the digest.
 const (
-	moduleArchivesFolder = modulesFolder + "/archives"
-	moduleRegistryFolder = modulesFolder + "/registry"
-	moduleSourcesFolder  = modulesFolder + "/sources"
-	moduleArchiveSuffix  = ".tar.gz"
-	moduleRecordName     = "module.json"
+	moduleArchivesFolder   = modulesFolder + "/archives"
+	moduleRegistryFolder   = modulesFolder + "/registry"
+	moduleRedirectedFolder = modulesFolder + "/redirected"
+	moduleSourcesFolder    = modulesFolder + "/sources"
+	moduleArchiveSuffix    = ".tar.gz"
+	moduleRecordName       = "module.json"
 )
 
 // Module is the record of a cached module package.
@@ -35,6 +36,8 @@ type Module struct {
 	Address string `json:"address"`
 	// Version is empty unless the module is from a registry.
 	Version string `json:"version,omitempty"`
+	// Via is where a registry's module was fetched from, as in [EvidenceRecord].
+	Via string `json:"via,omitempty"`
 	// ID is the [registry.Location.ID] of where the package came from.
 	ID registry.Digest `json:"id"`
 	// Subdir is the folder in the package that a registry named.
@@ -72,7 +75,7 @@ func (m Module) key() string {
 	if addressErr != nil || versionErr != nil {
 		return ""
 	}
-	return moduleVersionKey(address.Package, version)
+	return moduleVersionKey(m.Via, address.Package, version)
 }
 
 func (m Module) archiveKey() string { return moduleArchiveKey(m.Digest) }
@@ -81,12 +84,19 @@ func moduleArchiveKey(digest registry.Digest) string {
 	return moduleArchivesFolder + "/" + digest.String() + moduleArchiveSuffix
 }
 
-func moduleFolder(module tfaddr.ModulePackage) string {
-	return joinKey(moduleRegistryFolder, module.Host.String(), module.Namespace, module.Name, module.TargetSystem)
+func moduleFolder(via string, module tfaddr.ModulePackage) string {
+	if registry.IsRedirect(via) {
+		return joinKey(moduleFolderIn(moduleRedirectedFolder, module), via)
+	}
+	return moduleFolderIn(moduleRegistryFolder, module)
 }
 
-func moduleVersionKey(module tfaddr.ModulePackage, version *goversion.Version) string {
-	return joinKey(moduleFolder(module), version.String(), moduleRecordName)
+func moduleFolderIn(top string, module tfaddr.ModulePackage) string {
+	return joinKey(top, module.Host.String(), module.Namespace, module.Name, module.TargetSystem)
+}
+
+func moduleVersionKey(via string, module tfaddr.ModulePackage, version *goversion.Version) string {
+	return joinKey(moduleFolder(via, module), version.String(), moduleRecordName)
 }
 
 func moduleSourceKey(id registry.Digest) string {

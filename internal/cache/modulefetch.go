@@ -31,9 +31,18 @@ type moduleErrand struct {
 // then cached for good. env is git's environment. The error matches
 // [errors.ErrUnsupported] if the module is where only a client can fetch it.
 func (v *View) Module(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version, env []string) (*ModuleArchive, error) {
-	return v.cache.module(ctx, moduleErrand{
-		key: moduleVersionKey(module, version), name: Module{Address: module.String(), Version: version.String()}, env: env,
-		locate: func(ctx context.Context) (registry.Location, error) { return v.locate(ctx, module, version) },
+	return routed(ctx, v, module.Host, registry.ModulesService, func(v *View) (*ModuleArchive, error) {
+		archive, err := v.cache.module(ctx, moduleErrand{
+			key: moduleVersionKey(v.via, module, version), name: Module{Address: module.String(), Version: version.String(), Via: v.via}, env: env,
+			locate: func(ctx context.Context) (registry.Location, error) { return v.locate(ctx, module, version) },
+		})
+		if m, ok := v.moduleStandIn(ctx, module, version, err); ok {
+			if archive := v.cache.openModule(ctx, m); archive != nil {
+				v.cache.counters.served(false, archive.Size)
+				return archive, nil
+			}
+		}
+		return archive, err
 	})
 }
 

@@ -26,7 +26,7 @@ func surveyModules(ctx context.Context, from shelf) (moduleStock, error) {
 	stock := moduleStock{archives: map[registry.Digest]storage.Info{}, used: map[registry.Digest]time.Time{}}
 	var keys []string
 	// Records are listed first, as they are published last.
-	for _, folder := range []string{moduleRegistryFolder, moduleSourcesFolder, moduleArchivesFolder} {
+	for _, folder := range []string{moduleRegistryFolder, moduleRedirectedFolder, moduleSourcesFolder, moduleArchivesFolder} {
 		err := listAll(ctx, from, folder, func(info storage.Info) {
 			digest, suffix, isBlob := parseBlobKey(info.Key)
 			switch name := path.Base(info.Key); {

@@ -1,11 +1,11 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -78,7 +78,7 @@ func (r repair) module(ctx context.Context, d Damage) error {
 }
 
 func (r repair) refetch(ctx context.Context, old Module) (Module, error) {
-	e := moduleErrand{key: old.key(), name: Module{Address: old.Address, Version: old.Version}}
+	e := moduleErrand{key: old.key(), name: Module{Address: old.Address, Version: old.Version, Via: old.Via}}
 	e.locate = func(ctx context.Context) (registry.Location, error) {
 		if old.Version == "" {
 			location, err := registry.NewClient(registry.Options{Log: r.cache.log}).Location(old.Address)
@@ -93,11 +93,11 @@ func (r repair) refetch(ctx context.Context, old Module) (Module, error) {
 		if err != nil {
 			return registry.Location{}, err
 		}
-		at := slices.IndexFunc(sources, func(source Source) bool { return source.Via() == ViaOrigin })
-		if at < 0 {
+		view := r.cache.viewWith(ctx, sources, cmp.Or(old.Via, ViaOrigin), address.Host, registry.ModulesService)
+		if view == nil {
 			return registry.Location{}, fmt.Errorf("%w: its registry is not among the sources", errors.ErrUnsupported)
 		}
-		return r.cache.From(sources[at]).locate(ctx, address, version)
+		return view.locate(ctx, address, version)
 	}
 	m, _, err := r.cache.downloadModule(ctx, e, Module{})
 	return m, err

@@ -44,9 +44,16 @@ type ModuleVersions struct {
 // ModuleVersions lists a module's versions. The registry's list is used for five
 // minutes, unless refresh is set. If the registry fails, what is stored stands in.
 func (v *View) ModuleVersions(ctx context.Context, module tfaddr.ModulePackage, refresh bool) (ModuleVersions, error) {
-	c, key := v.cache, moduleFolder(module)+"/"+listName
-	found := ModuleVersions{Cached: c.cachedModuleVersions(ctx, module)}
+	return routed(ctx, v, module.Host, registry.ModulesService, func(v *View) (ModuleVersions, error) {
+		return v.moduleVersions(ctx, module, refresh)
+	})
+}
+
+func (v *View) moduleVersions(ctx context.Context, module tfaddr.ModulePackage, refresh bool) (ModuleVersions, error) {
+	c, key := v.cache, moduleFolder(v.via, module)+"/"+listName
+	found := ModuleVersions{Cached: c.cachedModuleVersions(ctx, v.via, module)}
 	if c.offline {
+		found.Cached = v.withModuleStandIns(ctx, module, found.Cached)
 		if found.Failure = c.absent(notCached(moduleName(module.String()))); len(found.Cached) == 0 {
 			return ModuleVersions{}, found.Failure
 		}
@@ -66,6 +73,8 @@ func (v *View) ModuleVersions(ctx context.Context, module tfaddr.ModulePackage, 
 	}
 	if errors.Is(err, registry.ErrNotFound) {
 		known = dated[registry.ModuleList]{}
+	} else if err != nil {
+		found.Cached = v.withModuleStandIns(ctx, module, found.Cached)
 	}
 	if err != nil {
 		if !excusable(ctx, err) || !known.exists() && len(found.Cached) == 0 {
@@ -77,15 +86,15 @@ func (v *View) ModuleVersions(ctx context.Context, module tfaddr.ModulePackage, 
 	return found, nil
 }
 
-func (c *Cache) cachedModuleVersions(ctx context.Context, module tfaddr.ModulePackage) (cached []*goversion.Version) {
+func (c *Cache) cachedModuleVersions(ctx context.Context, via string, module tfaddr.ModulePackage) (cached []*goversion.Version) {
 	seen := map[string]bool{}
 	add := func(info storage.Info) {
 		text, _ := url.PathUnescape(path.Base(path.Dir(info.Key)))
-		if version, err := goversion.NewVersion(text); err == nil && !seen[info.Key] && moduleVersionKey(module, version) == info.Key {
+		if version, err := goversion.NewVersion(text); err == nil && !seen[info.Key] && moduleVersionKey(via, module, version) == info.Key {
 			seen[info.Key], cached = true, append(cached, version)
 		}
 	}
-	_ = listAll(ctx, c.disk, moduleFolder(module), func(info storage.Info) {
+	_ = listAll(ctx, c.disk, moduleFolder(via, module), func(info storage.Info) {
 		// A record on the disk outlives an archive that was evicted.
 		if path.Base(info.Key) != moduleRecordName {
 			return
@@ -97,7 +106,7 @@ func (c *Cache) cachedModuleVersions(ctx context.Context, module tfaddr.ModulePa
 		}
 	})
 	if c.bucket != nil {
-		_ = c.bucket.list(ctx, moduleFolder(module), add)
+		_ = c.bucket.list(ctx, moduleFolder(via, module), add)
 	}
 	return cached
 }
@@ -112,8 +121,18 @@ type ModulePlace struct {
 
 // ModulePlace does not wait for the module itself, and makes no request if it is cached.
 func (v *View) ModulePlace(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (ModulePlace, error) {
+	return routed(ctx, v, module.Host, registry.ModulesService, func(v *View) (ModulePlace, error) {
+		place, err := v.modulePlace(ctx, module, version)
+		if m, ok := v.moduleStandIn(ctx, module, version, err); ok {
+			return ModulePlace{Subdir: m.Subdir}, nil
+		}
+		return place, err
+	})
+}
+
+func (v *View) modulePlace(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (ModulePlace, error) {
 	c := v.cache
-	if m, ok := c.loadModule(ctx, moduleVersionKey(module, version), bucketAlso, anyModule); ok {
+	if m, ok := c.loadModule(ctx, moduleVersionKey(v.via, module, version), bucketAlso, anyModule); ok {
 		return ModulePlace{Subdir: m.Subdir}, nil
 	}
 	if c.offline {

@@ -12,11 +12,12 @@ import (
 
 // CachedPlatforms lists those for which a version can be installed with no source.
 func (v *View) CachedPlatforms(ctx context.Context, provider tfaddr.Provider, version versions.Version) (platforms []registry.Platform) {
-	for _, via := range v.vias() {
-		for _, held := range v.cache.survey(ctx, joinKey(providerFolder(via, provider), version.String()), bucketAlso) {
-			if v.cache.installable(held) && !slices.Contains(platforms, held.pkg.Platform) {
-				platforms = append(platforms, held.pkg.Platform)
-			}
+	v = v.at(ctx, provider.Hostname, registry.ProvidersService)
+	folder := func(via string) string { return joinKey(providerFolder(via, provider), version.String()) }
+	own, foreign := v.standInPackages(ctx, folder)
+	for _, pkg := range slices.Concat(v.cached(ctx, folder, bucketAlso), own, foreign) {
+		if !slices.Contains(platforms, pkg.Platform) {
+			platforms = append(platforms, pkg.Platform)
 		}
 	}
 	return platforms

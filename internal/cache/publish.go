@@ -16,6 +16,7 @@ import (
 type checkedArchive struct {
 	blob     staged
 	evidence registry.Evidence // with its Digest set
+	from     string            // for [EvidenceRecord.Via]
 	tree     registry.Hash     // empty unless the check needed it
 }
 
@@ -72,7 +73,7 @@ func (c *Cache) publishArchive(ctx context.Context, via string, checked checkedA
 	s := slot{via, checked.evidence.Package, checked.blob.digest}
 	defer c.hold(ctx, s.digest)()
 	defer c.forget(s.pkg.Provider)
-	if err := putRecord(ctx, c, s.key(evidenceSuffix), checked.evidence); err != nil {
+	if err := putRecord(ctx, c, s.key(evidenceSuffix), EvidenceRecord{checked.evidence, checked.from}); err != nil {
 		return slot{}, err
 	}
 	if checked.tree != "" {

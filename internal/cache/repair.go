@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/registry"
 )
@@ -121,7 +122,7 @@ func (r repair) evidence(ctx context.Context, s slot) error {
 	if _, ok := c.loadEvidence(ctx, s, bucketAlso); ok {
 		return nil
 	}
-	return r.fromSource(s, func(v *View) error {
+	return r.fromSource(ctx, s, func(v *View) error {
 		said, err := v.ask(ctx, s.pkg, false)
 		if err != nil {
 			return err
@@ -135,7 +136,7 @@ func (r repair) evidence(ctx context.Context, s slot) error {
 		if said.Digest != s.digest {
 			return errRepublished
 		}
-		return putRecord(ctx, c, s.key(evidenceSuffix), said)
+		return putRecord(ctx, c, s.key(evidenceSuffix), EvidenceRecord{said, s.via})
 	})
 }
 
@@ -145,7 +146,7 @@ func (r repair) archive(ctx context.Context, s slot) error {
 	if digest, _, err := hashStored(ctx, c.disk, key); err == nil && digest == s.digest || c.pullArchive(ctx, s, key) {
 		return nil
 	}
-	return r.fromSource(s, func(v *View) error {
+	return r.fromSource(ctx, s, func(v *View) error {
 		said, err := v.ask(ctx, s.pkg, false)
 		if err != nil {
 			return err
@@ -169,12 +170,12 @@ func (r repair) download(ctx context.Context, v *View, s slot, said registry.Evi
 
 // fromSource fetches from the source that a slot came from, and tells a failure
 // that may pass from one that will not.
-func (r repair) fromSource(s slot, fetch func(*View) error) error {
+func (r repair) fromSource(ctx context.Context, s slot, fetch func(*View) error) error {
 	c := r.cache
 	if err := c.absent(nil); err != nil {
 		return err // the bucket may have a sound copy
 	}
-	if s.via == ViaImport {
+	if s.via == ViaImport || s.via == ViaRedirectedImport {
 		return fmt.Errorf("%w; import it again", ErrBeyondRepair)
 	}
 	if c.offline {
@@ -184,14 +185,24 @@ func (r repair) fromSource(s slot, fetch func(*View) error) error {
 	if err != nil {
 		return err
 	}
-	at := slices.IndexFunc(sources, func(source Source) bool { return source.Via() == s.via })
-	if at < 0 {
-		return fmt.Errorf("%w, since the CLI config does not name the mirror that it came from; it is fetched again when needed", ErrBeyondRepair)
+	view := c.viewWith(ctx, sources, s.via, s.pkg.Provider.Hostname, registry.ProvidersService)
+	if view == nil {
+		return fmt.Errorf("%w, since the CLI config does not lead to the place that it came from; it is fetched again when needed", ErrBeyondRepair)
 	}
-	if err = fetch(c.From(sources[at])); errors.Is(err, errRepublished) || errors.Is(err, registry.ErrNotFound) {
+	if err = fetch(view); errors.Is(err, errRepublished) || errors.Is(err, registry.ErrNotFound) {
 		return fmt.Errorf("%w, and cannot be fetched again: %w", ErrBeyondRepair, err)
 	}
 	return err
+}
+
+// viewWith returns the view of the source that has this via, or nil.
+func (c *Cache) viewWith(ctx context.Context, sources []Source, via string, host svchost.Hostname, service string) *View {
+	for _, source := range sources {
+		if view := c.From(source).at(ctx, host, service); view.via == via {
+			return view
+		}
+	}
+	return nil
 }
 
 // tree unpacks anew before it takes the old tree away, as units still link it.

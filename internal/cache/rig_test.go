@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,7 +19,6 @@ import (
 	"testing"
 	"time"
 
-	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 	"golang.org/x/mod/sumdb/dirhash"
@@ -310,10 +310,8 @@ func halting(archive []byte, b *barrier) func(context.Context, registry.Sink) er
 // unreachableOrigin is for a test with no stand-in. It needs no discovery for
 // acme/thing's host, and can dial nothing.
 func unreachableOrigin() Source {
-	const host = "registry.example.test"
 	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return nil, errors.New("this test has no network")
 	}}
-	hosts := map[svchost.Hostname]map[string]string{host: nil}
-	return registry.NewClient(registry.Options{Transport: transport}).Origin(registry.OriginOptions{Hosts: hosts})
+	return registry.NewClient(registry.Options{Transport: transport}).Server(&url.URL{Scheme: "https", Host: "server.example.test"})
 }

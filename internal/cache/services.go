@@ -32,6 +32,7 @@ func (v *View) Services(ctx context.Context, host svchost.Hostname) (registry.Se
 // gives a stale copy only if the host gives nothing better.
 func (v *View) currentServices(ctx context.Context, host svchost.Hostname) (registry.Services, error) {
 	if services, ok := v.source.Fixed(host); ok {
+		services.Via = v.via
 		return services, nil
 	}
 	c, key := v.cache, hostKey(host)

@@ -10,9 +10,12 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
+// Redirected reports whether the package came through a host block.
+func (e Entry) Redirected() bool { return registry.IsRedirect(e.Via) || e.Via == ViaRedirectedImport }
+
 // OpenStored returns a listed package's evidence and verified archive, from the
 // disk or the bucket. It asks no source, and does not count as a use.
-func (c *Cache) OpenStored(ctx context.Context, entry Entry) (registry.Evidence, *os.File, error) {
+func (c *Cache) OpenStored(ctx context.Context, entry Entry) (EvidenceRecord, *os.File, error) {
 	s := slot{entry.Via, entry.Package, entry.Digest}
 	defer c.hold(ctx, s.digest)()
 	key := s.key(archiveSuffix)
@@ -21,7 +24,7 @@ func (c *Cache) OpenStored(ctx context.Context, entry Entry) (registry.Evidence,
 			return evidence, file, nil
 		}
 	}
-	return registry.Evidence{}, nil, c.notStored(ctx, "the archive or evidence of "+s.pkg.String())
+	return EvidenceRecord{}, nil, c.notStored(ctx, "the archive or evidence of "+s.pkg.String())
 }
 
 // OpenStoredModule returns a listed module's verified archive, from the disk or

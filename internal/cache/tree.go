@@ -32,6 +32,7 @@ type derived struct {
 // arrives. It rebuilds a tree that was changed, and reads no file of one that was
 // not. No prune removes the tree before Close.
 func (v *View) Tree(ctx context.Context, evidence registry.Evidence) (Tree, error) {
+	v = v.at(ctx, evidence.Package.Provider.Hostname, registry.ProvidersService)
 	return v.derive(ctx, "tree "+v.flightName(evidence), evidence, v.readyTree, v.buildTree)
 }
 

@@ -10,6 +10,7 @@ import (
 
 // TreeHash returns a package's "h1:" hash, and keeps no tree for it.
 func (v *View) TreeHash(ctx context.Context, evidence registry.Evidence) (registry.Hash, error) {
+	v = v.at(ctx, evidence.Package.Provider.Hostname, registry.ProvidersService)
 	tree, err := v.derive(ctx, "hash "+v.flightName(evidence), evidence, v.readyHash, v.buildHash)
 	return tree.Hash, err
 }

@@ -35,6 +35,12 @@ const offlineListLife = time.Second
 // withdrawn. If the source fails, the last list stands in. Offline, it lists only
 // what is cached.
 func (v *View) Versions(ctx context.Context, provider tfaddr.Provider, want Freshness) (registry.VersionList, error) {
+	return routed(ctx, v, provider.Hostname, registry.ProvidersService, func(v *View) (registry.VersionList, error) {
+		return v.versions(ctx, provider, want)
+	})
+}
+
+func (v *View) versions(ctx context.Context, provider tfaddr.Provider, want Freshness) (registry.VersionList, error) {
 	c, key := v.cache, v.memoKey(provider)
 	needed := want.Need != versions.Unspecified
 	known, ok := c.merged.get(key)
@@ -46,7 +52,7 @@ func (v *View) Versions(ctx context.Context, provider tfaddr.Provider, want Fres
 		if !c.offline {
 			list = c.lists.stored(ctx, c, versionsKey(v.via, provider), diskOnly).Reply
 		}
-		if list = list.With(v.cached(ctx, provider, diskOnly)); list.Has(want.Need) {
+		if list = list.With(v.cached(ctx, func(via string) string { return providerFolder(via, provider) }, diskOnly)); list.Has(want.Need) {
 			c.merged.put(key, mergedList{list: list})
 			return list, nil
 		}
@@ -55,14 +61,27 @@ func (v *View) Versions(ctx context.Context, provider tfaddr.Provider, want Fres
 	if err != nil {
 		return registry.VersionList{}, err
 	}
+	if needed && c.offline {
+		merged.until = time.Time{} // it may hold an import that is only for those who need it
+	}
 	c.merged.put(key, merged)
 	return merged.list, nil
 }
 
 func (v *View) merge(ctx context.Context, provider tfaddr.Provider, want Freshness) (mergedList, error) {
 	c := v.cache
+	folder := func(via string) string { return providerFolder(via, provider) }
 	if c.offline {
-		cached := v.cached(ctx, provider, bucketAlso)
+		own, foreign := v.standInPackages(ctx, folder)
+		cached := append(v.cached(ctx, folder, bucketAlso), own...)
+		for _, pkg := range foreign {
+			if pkg.Version == want.Need {
+				cached = append(cached, pkg)
+			}
+		}
+		if len(cached) == 0 {
+			cached = foreign
+		}
 		if len(cached) == 0 {
 			return mergedList{}, c.absent(notCached(provider))
 		}
@@ -73,12 +92,15 @@ func (v *View) merge(ctx context.Context, provider tfaddr.Provider, want Freshne
 	if err != nil && !excusable(ctx, err) {
 		return mergedList{}, err
 	}
-	cached := v.cached(ctx, provider, bucketAlso)
+	cached := v.cached(ctx, folder, bucketAlso)
 	if err == nil {
 		return mergedList{listed.Reply.With(cached), listed.Fetched.Add(freshFor)}, nil
 	}
 	if errors.Is(err, registry.ErrNotFound) {
 		listed = dated[registry.VersionList]{}
+	} else {
+		own, _ := v.standInPackages(ctx, folder)
+		cached = append(cached, own...)
 	}
 	// A stand-in that lacks what is wanted would turn an outage into "not found".
 	list := listed.Reply.With(cached)
@@ -108,10 +130,10 @@ func (v *View) listed(ctx context.Context, provider tfaddr.Provider, want Freshn
 	})
 }
 
-// cached lists the provider's packages that can be installed with no source.
-func (v *View) cached(ctx context.Context, provider tfaddr.Provider, far reach) (packages []registry.Package) {
+// cached lists the packages, below one folder of each via, that can be installed with no source.
+func (v *View) cached(ctx context.Context, folder func(via string) string, far reach) (packages []registry.Package) {
 	for _, via := range v.vias() {
-		for _, held := range v.cache.survey(ctx, providerFolder(via, provider), far) {
+		for _, held := range v.cache.survey(ctx, folder(via), far) {
 			if v.cache.installable(held) {
 				packages = append(packages, held.pkg)
 			}

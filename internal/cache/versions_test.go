@@ -95,7 +95,7 @@ func TestWorksOfflineWhenTheOriginHangs(t *testing.T) {
 	// The fetch went on with nobody waiting for it.
 	hung.lift()
 	testbed.Until(t, "the late list to be stored", func() bool {
-		return v.cache.lists.stored(t.Context(), v.cache, versionsKey(v.via, r.pkg.Provider), diskOnly).Reply.Has(thingAt(t, "1.1.0").Version)
+		return v.cache.lists.stored(t.Context(), v.cache, versionsKey(ViaOrigin, r.pkg.Provider), diskOnly).Reply.Has(thingAt(t, "1.1.0").Version)
 	})
 }
 

@@ -14,8 +14,9 @@ import (
 // Source is where packages come from: their registries, a network mirror, or a
 // tfcache server. Its methods bound their own time, and retry as they see fit.
 type Source interface {
-	// Via names the way in. What came by one way never passes for another's.
-	Via() string
+	// ViaFor names the way in of a host's providers or modules. What came by one
+	// way never passes for another's.
+	ViaFor(host svchost.Hostname, service string) string
 	// Fixed gives a host's services where they need no discovery, and may not be stored.
 	Fixed(svchost.Hostname) (registry.Services, bool)
 	Discover(context.Context, svchost.Hostname) (registry.Services, error)
@@ -31,11 +32,11 @@ type Source interface {
 type View struct {
 	cache  *Cache
 	source Source
-	via    string
+	via    string // set by [View.at]
 }
 
 // From returns the cache in front of a source. It is cheap: all state is the cache's.
-func (c *Cache) From(source Source) *View { return &View{cache: c, source: source, via: source.Via()} }
+func (c *Cache) From(source Source) *View { return &View{cache: c, source: source} }
 
 // vias lists where the view looks, in order.
 func (v *View) vias() []string { return []string{v.via, ViaImport} }
@@ -45,13 +46,15 @@ func (v *View) vias() []string { return []string{v.via, ViaImport} }
 func excusable(ctx context.Context, err error) bool {
 	var denied *registry.DeniedError
 	var unverified *registry.VerifyError
-	return ctx.Err() == nil && !errors.Is(err, errClosed) && !errors.As(err, &unverified) &&
+	var redirect *registry.RedirectError
+	return ctx.Err() == nil && !errors.Is(err, errClosed) && !errors.As(err, &redirect) && !errors.As(err, &unverified) &&
 		(!errors.As(err, &denied) || denied.Status != http.StatusUnauthorized)
 }
 
 // tally counts a source's failure, and returns it.
 func (c *Cache) tally(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() == nil && !errors.Is(err, registry.ErrNotFound) && !diskFull(err) {
+	_, redirected := errors.AsType[*registry.RedirectError](err)
+	if err != nil && ctx.Err() == nil && !redirected && !errors.Is(err, registry.ErrNotFound) && !diskFull(err) {
 		c.counters.originErrors.Add(1)
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"net/url"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
@@ -42,10 +43,24 @@ func New(config *cliconfig.Config, options Options) Sources {
 	case options.Server == nil:
 	case options.ServerOnly:
 		s.Direct = client.Server(options.Server)
+		warnOfUnusedHostBlocks(config, client.Server(options.Server).Or(origins), options.Client.Log)
 	default:
 		s.Direct = client.Server(options.Server).Or(origins)
 	}
 	return s
+}
+
+// warnOfUnusedHostBlocks names the hosts that the user redirects, since with
+// ServerOnly their packages come from the server all the same.
+func warnOfUnusedHostBlocks(config *cliconfig.Config, otherwise cache.Source, log *zap.Logger) {
+	for host, urls := range config.Hosts() {
+		for _, service := range []string{registry.ProvidersService, registry.ModulesService} {
+			if log != nil && urls[service] != "" && registry.IsRedirect(otherwise.ViaFor(host, service)) {
+				log.Warn("with --server-only, the server is asked in place of the registry that your host block names", zap.Stringer("host", host))
+				break
+			}
+		}
+	}
 }
 
 // All lists the sources that a cached provider may have come from. The direct

@@ -51,7 +51,8 @@ func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
 		if err != nil {
 			return wanted{}, err
 		}
-		key := fmt.Sprintln(module.Package, call.Version, unit.Upgrade)
+		// Units with different CLI configs may find different modules under one name.
+		key := fmt.Sprintln(unit.Registries.Via(in.ctx, module.Package.Host, registry.ModulesService), module.Package, call.Version, unit.Upgrade)
 		f := in.start(key, func() (*cache.ModuleArchive, error) { return in.fromRegistry(unit, module.Package, versions) })
 		return wanted{fetch: f, subdir: module.Subdir, registered: true}, nil
 	}

@@ -4,10 +4,12 @@ package relock
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -168,6 +170,10 @@ func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, [
 	run := func() ([]byte, error) { return unit.ClientLock(ctx, from, l.platforms(unit)) }
 	if len(unit.Doubts) == 0 {
 		key := fmt.Sprintf("%s %s %q %q %q", unit.Client, unit.Client.Platform, unit.Resolver.Alias(), from, unit.Env)
+		// A relative name is another CLI config in each unit, and may lead to other registries.
+		if file := cmp.Or(unit.Env.Get("TF_CLI_CONFIG_FILE"), unit.Env.Get("TERRAFORM_CONFIG")); file != "" && !filepath.IsAbs(file) {
+			key += " " + unit.Dir
+		}
 		for _, provider := range unit.Required() {
 			key += fmt.Sprintf(" %s %q", provider, unit.Providers[provider])
 		}
