@@ -4,7 +4,7 @@ FETCH := go run ./internal/testbed/tools/fetch
 TAGS := -tags disable_grpc_modules
 export CGO_ENABLED := 0
 
-.PHONY: build demo test test-as-user lint vet cross bench reference release
+.PHONY: build demo test test-as-user compare-series lint vet cross bench reference release
 
 build:
 	go build $(TAGS) -o bin/tfcache ./cmd/tfcache
@@ -16,7 +16,7 @@ demo: build
 # The tests run a tfcache that they build themselves, which Go's result cache cannot see.
 # Narrow a run like this: make test TESTS='./e2e/run -run Destroy'
 TESTS := ./...
-TEST_TOOLS := tofu old-tofu terraform terragrunt minio helm actionlint docker-compose
+TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose
 test:
 	@$(FETCH) $(TEST_TOOLS)
 	CGO_ENABLED=1 go test -race -count=1 -timeout 60m $(TESTS)
@@ -24,6 +24,11 @@ test:
 test-as-user:
 	@$(FETCH) $(TEST_TOOLS)
 	TOOLS='$(TEST_TOOLS)' .ci/test-as-user -count=1 -timeout 60m $(TESTS)
+
+# Compares tfcache with the newest patch of every client series in conda-forge. It needs micromamba and jq.
+compare-series:
+	@$(FETCH) tofu terraform
+	.ci/compare-series
 
 lint:
 	@$(FETCH) golangci-lint
@@ -39,7 +44,7 @@ cross:
 # About half an hour. Pick some like this: make bench BENCH='Init|Server'
 BENCH := .
 bench:
-	@$(FETCH) tofu old-tofu terraform terragrunt aws-provider nginx wrk
+	@$(FETCH) tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt aws-provider nginx wrk
 	go test ./bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -v
 
 # Builds every package into dist and tries them. It publishes nothing.

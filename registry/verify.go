@@ -13,6 +13,7 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
+	"github.com/ProtonMail/go-crypto/openpgp/packet"
 )
 
 // partnerKey is HashiCorp's public "Terraform Partner Signing" key, fingerprint
@@ -30,7 +31,7 @@ const officialKey = "C874011F0AB405110D02105534365D9472D7468F"
 // client would, which is right for a server.
 type Policy struct {
 	// Terraform needs a signature always, refuses an expired one, and checks a
-	// key's trust signature. It ignores the fields below.
+	// key's trust signature. It ignores the next three fields.
 	Terraform bool
 	// EnforceSignature is OPENTOFU_ENFORCE_GPG_VALIDATION=true.
 	EnforceSignature bool
@@ -38,6 +39,12 @@ type Policy struct {
 	EnforceExpiry bool
 	// Packages checks and uses the record's "packages", as OpenTofu does from 1.12.
 	Packages bool
+
+	// OldOpenPGP is for Terraform before 1.6, which cannot read an Ed25519 key
+	// and does not notice that a signature has expired.
+	OldOpenPGP bool
+	// RefuseExpiredKey is for Terraform 1.6.0, which refuses a key that has expired.
+	RefuseExpiredKey bool
 }
 
 // Verdict is what a client concludes from evidence that it accepts.
@@ -55,7 +62,7 @@ type Verdict struct {
 // e.Digest is genuine. The error is a [*VerifyError].
 func (e Evidence) Verify(policy Policy) (Verdict, error) {
 	if policy.Terraform {
-		policy = Policy{Terraform: true}
+		policy.EnforceSignature, policy.EnforceExpiry, policy.Packages = false, false, false
 	}
 	verdict, err := e.judge(policy)
 	if err != nil {
@@ -180,9 +187,12 @@ func (e Evidence) checkSignature(keys []signingKey, policy Policy) (Verdict, err
 	}
 	var lapsed *Verdict
 	for _, key := range keys {
+		if policy.OldOpenPGP && !readByOldOpenPGP(key.Armor) {
+			return Verdict{}, errors.New("the registry lists a kind of signing key, such as Ed25519, that Terraform reads only from 1.6; use a later Terraform")
+		}
 		signer, err := signedBy(key.Armor, bytes.NewReader(e.Sums), bytes.NewReader(e.Signature))
 		keyExpired := errors.Is(err, pgperrors.ErrKeyExpired)
-		expired := keyExpired || !policy.Terraform && errors.Is(err, pgperrors.ErrSignatureExpired)
+		expired := keyExpired || (!policy.Terraform || policy.OldOpenPGP) && errors.Is(err, pgperrors.ErrSignatureExpired)
 		switch {
 		case errors.Is(err, pgperrors.ErrUnknownIssuer):
 			continue
@@ -190,6 +200,9 @@ func (e Evidence) checkSignature(keys []signingKey, policy Policy) (Verdict, err
 			return Verdict{}, fmt.Errorf("the signature of SHA256SUMS is not valid (%w); the files may have been tampered with", err)
 		}
 		verdict := Verdict{Signer: signer.PrimaryKey.KeyIdString()}
+		if keyExpired && policy.RefuseExpiredKey {
+			return Verdict{}, fmt.Errorf("signing key %s has expired, which Terraform 1.6.0 refuses; use a later Terraform", verdict.Signer)
+		}
 		if policy.Terraform {
 			return verdict, checkTrust(key, signer)
 		}
@@ -218,6 +231,20 @@ func signedBy(armoredKeys string, signed, signature io.Reader) (*openpgp.Entity,
 		return nil, fmt.Errorf("a signing key cannot be read: %w", err)
 	}
 	return openpgp.CheckDetachedSignature(ring, signed, signature, nil)
+}
+
+// readByOldOpenPGP reports whether Terraform 1.5 finds a key that it can use.
+// It passes over a key if that, or any of its subkeys, is of a newer kind.
+func readByOldOpenPGP(armoredKeys string) bool {
+	ring, err := openpgp.ReadArmoredKeyRing(strings.NewReader(armoredKeys))
+	isNewer := func(key *packet.PublicKey) bool {
+		curve, _ := key.Curve() // a key that is not elliptic has none
+		return key.Version > 4 || !slices.Contains([]packet.Curve{"", packet.CurveNistP256, packet.CurveNistP384, packet.CurveNistP521}, curve)
+	}
+	// A ring that nobody can read is reported when the signature is checked.
+	return err != nil || slices.ContainsFunc(ring, func(entity *openpgp.Entity) bool {
+		return !isNewer(entity.PrimaryKey) && !slices.ContainsFunc(entity.Subkeys, func(sub openpgp.Subkey) bool { return isNewer(sub.PublicKey) })
+	})
 }
 
 // checkTrust checks a key's claim to belong to one of HashiCorp's partners.

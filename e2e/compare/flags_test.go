@@ -1,6 +1,7 @@
 package compare_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/tfcache/tfcache/internal/testbed"
@@ -44,7 +45,18 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 	}
 	situations{
 		"switches": lockless(inOne, "-no-color", "-input=true", "-lock=false", "-lock-timeout", "1s", "-ignore-remote-version", "-compact-warnings", "--get"),
-		"-json":    lockless(inOne, "-json"),
+		"-json":    func(p *trio) { p.needs("acme/gadget"); p.compare(p.since(7, 9, inOne), []string{"init", "-json"}) },
+		"a warning": func(p *trio) {
+			p.write("main.tf", testbed.LocalBackend, "provider \"null\" {\n  version = \"< 3.3\"\n}\n")
+			for _, form := range []string{"-get", "-no-color", "-compact-warnings", "-json"} {
+				if form == "-json" && !p.client.Since(7, 9) {
+					continue
+				}
+				if _, output := p.compare(inOne, []string{"init", form}); !strings.Contains(output, deprecatedVersion) {
+					p.t.Errorf("with %s, the client is meant to warn:\n%s", form, output)
+				}
+			}
+		},
 		"-backend=false": func(p *trio) {
 			p.write("main.tf", "terraform {\n  backend \"http\" {}\n}\n", testbed.Requires("acme/gadget"))
 			p.succeeds(inOne, "-backend=false")
@@ -52,7 +64,7 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 		},
 		"-consolidate": func(p *trio) {
 			p.needs("acme/gadget")
-			p.compare(p.byClient(inOne, failing), []string{"init", "-consolidate-warnings=false", "-consolidate-errors"})
+			p.compare(p.since(9, never, inOne), []string{"init", "-consolidate-warnings=false", "-consolidate-errors"})
 		},
 		"-backend-config": func(p *trio) {
 			p.needs("acme/gadget")
@@ -122,7 +134,7 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 			p.needs("acme/gadget")
 			p.write("checks/a.tftest.hcl", runsSetup)
 			p.write("modules/setup/main.tf", testbed.Requires("hashicorp/time", "acme/gadget < 1.10"))
-			p.succeeds(inOne, "-test-directory=checks")
+			p.compare(p.since(6, 6, inOne), []string{"init", "-test-directory=checks"})
 			p.succeeds(inOne)
 		},
 		"-chdir": func(p *trio) {

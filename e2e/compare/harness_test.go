@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -54,40 +53,20 @@ type world struct {
 	hashes sync.Map // of a package's name to a function that gives its hashes
 }
 
-func clients(t *testing.T) []testbed.Client {
-	path := os.Getenv("COMPARE_CLIENT")
-	if path == "" {
-		return testbed.Clients(t)
-	}
-	banner, err := exec.Command(path, "version").Output()
-	testbed.Must(t, err)
-	words := regexp.MustCompile(`(OpenTofu|Terraform) v(\S+)`).FindStringSubmatch(string(banner))
-	if words == nil {
-		t.Fatalf("COMPARE_CLIENT printed %q", banner)
-	}
-	if words[1] == "OpenTofu" {
-		return []testbed.Client{{Name: "tofu-" + words[2], Path: path, Host: "registry.opentofu.org", OpenTofu: true}}
-	}
-	return []testbed.Client{{Name: "terraform-" + words[2], Path: path, Host: "registry.terraform.io"}}
-}
-
 type situations map[string]func(*trio)
 
 // run plays every situation on every client.
 func (all situations) run(t *testing.T) {
 	t.Parallel()
-	for _, client := range clients(t) {
-		t.Run(client.Name, func(t *testing.T) {
-			t.Parallel()
-			w := &world{bed: newBed(t), client: client}
-			for name, play := range all {
-				t.Run(name, func(t *testing.T) {
-					t.Parallel()
-					play(newTrio(t, w))
-				})
-			}
-		})
-	}
+	testbed.EachComparedClient(t, func(t *testing.T, client testbed.Client) {
+		w := &world{bed: newBed(t), client: client}
+		for name, play := range all {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				play(newTrio(t, w))
+			})
+		}
+	})
 }
 
 func newBed(t *testing.T) *testbed.Bed {
@@ -227,6 +206,12 @@ func (p *trio) fails(expected way, flags ...string) {
 	}
 }
 
+// keptWarnings must be printed as often as the client alone prints them. The
+// fast init provokes the first, from Terraform 1.16.
+var keptWarnings = []string{"Unmanaged providers are in effect", deprecatedVersion, "To see the full warning notes"}
+
+const deprecatedVersion = "Version constraints inside provider configuration blocks are deprecated"
+
 func (p *trio) compare(expected way, args []string) (exit int, output string) {
 	p.t.Helper()
 	if !expected.fast && !expected.either {
@@ -238,6 +223,11 @@ func (p *trio) compare(expected way, args []string) (exit int, output string) {
 		gotExit, gotOutput := p.start(s, true, args...)
 		if diff := cmp.Diff(want, p.outcome(s, gotExit)); diff != "" {
 			p.t.Fatalf("%q differs (-alone +%s):\n%s\n--- alone\n%s\n--- %s\n%s", args, s.name, diff, output, s.name, gotOutput)
+		}
+		for _, warning := range keptWarnings {
+			if strings.Count(output, warning) != strings.Count(gotOutput, warning) {
+				p.t.Fatalf("%q differs in the warning %q:\n--- alone\n%s\n--- %s\n%s", args, warning, output, s.name, gotOutput)
+			}
 		}
 		if i > 0 {
 			continue

@@ -177,6 +177,18 @@ func TestInvisibleForEveryLockFile(t *testing.T) {
 	}.run(t)
 }
 
+// never is later than every release.
+const never = 1000
+
+// since expects the given way from OpenTofu 1.openTofu and Terraform
+// 1.terraform on, and that an earlier client refuses the situation.
+func (p *trio) since(openTofu, terraform int, expected way) way {
+	if p.client.Since(openTofu, terraform) {
+		return expected
+	}
+	return failing
+}
+
 // byClient picks what to expect of OpenTofu or of Terraform.
 func (p *trio) byClient(openTofu, terraform way) way {
 	if p.client.OpenTofu {

@@ -33,14 +33,16 @@ func TestInvisibleForEverySourceOfRequirements(t *testing.T) {
 		return with(expected, "main.tf", testbed.Requires("acme/gadget "+text))
 	}
 	situations{
-		"none":              with(inOne),
-		"built in":          with(inOne, "main.tf", `resource "terraform_data" "a" {}`),
-		"provider block":    with(inOne, "main.tf", "provider \"null\" {\n  version = \"< 3.3\"\n}\n"),
-		"resource":          with(inOne, "main.tf", `resource "null_resource" "a" {}`),
-		"data":              with(inOne, "main.tf", `data "random_x" "a" {}`),
-		"ephemeral":         with(eitherWay, "main.tf", `ephemeral "random_password" "a" {}`),
-		"action":            func(p *trio) { with(p.byClient(failing, inOne), "main.tf", `action "time_tick" "a" {}`)(p) },
-		"import":            with(inOne, "main.tf", "import {\n  to = time_static.a\n  id = \"1\"\n}\n"),
+		"none":           with(inOne),
+		"built in":       with(inOne, "main.tf", `resource "terraform_data" "a" {}`),
+		"provider block": with(inOne, "main.tf", "provider \"null\" {\n  version = \"< 3.3\"\n}\n"),
+		"resource":       with(inOne, "main.tf", `resource "null_resource" "a" {}`),
+		"data":           with(inOne, "main.tf", `data "random_x" "a" {}`),
+		"ephemeral":      with(eitherWay, "main.tf", `ephemeral "random_password" "a" {}`),
+		"action":         func(p *trio) { with(p.since(never, 14, inOne), "main.tf", `action "time_tick" "a" {}`)(p) },
+		"import":         with(inOne, "main.tf", "import {\n  to = time_static.a\n  id = \"1\"\n}\n"),
+		"import by another provider": with(inOne, "main.tf", testbed.Requires("acme/gadget")+"resource \"time_static\" \"a\" {\n  provider = gadget\n}\n"+
+			"import {\n  provider = gadget\n  to = time_static.a\n  id = \"1\"\n}\n"),
 		"check":             with(inOne, "main.tf", "check \"a\" {\n  data \"time_x\" \"a\" {}\n  assert {\n    condition = data.time_x.a.ok\n    error_message = \"no\"\n  }\n}\n"),
 		"provider_meta":     with(inOne, "main.tf", "terraform {\n  provider_meta \"null\" {}\n}\n"),
 		"provider argument": with(inOne, "main.tf", testbed.Requires("acme/gadget")+"resource \"null_resource\" \"a\" {\n  provider = gadget\n}\n"),
@@ -57,7 +59,7 @@ func TestInvisibleForEverySourceOfRequirements(t *testing.T) {
 			"modules/a/main.tf", testbed.Requires("acme/gadget != 1.10.0, >= 1.0.0")+calls("c", "../c"), "modules/c/main.tf", `resource "time_static" "a" {}`),
 		"test's module":   with(inOne, "tests/a.tftest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
 		"test in root":    with(inOne, "a.tftest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time >= 0.1")),
-		"test's provider": with(fast, "main.tf", testbed.Requires("acme/gadget"), "a.tftest.hcl", "provider \"null\" {}\nrun \"a\" {}\n"),
+		"test's provider": with(inOne, "main.tf", testbed.Requires("acme/gadget"), "a.tftest.hcl", "provider \"null\" {}\nrun \"a\" {}\n"),
 		".tofutest.hcl":   with(inOne, "a.tftest.hcl", "run \"a\" {}\n", "a.tofutest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
 
 		"exact prerelease":   constraint(inOne, "2.0.0-beta1"),
@@ -119,8 +121,8 @@ func TestInvisibleForEverySourceOfRequirements(t *testing.T) {
 			p.write("call.tf", "variable \"which\" {\n"+constant+"}\nmodule \"m\" {\n  source = \"./modules/${var.which}\"\n}\n")
 			p.write("modules/a/main.tf", testbed.Requires("hashicorp/time"))
 			p.write("modules/b/main.tf", testbed.Requires("hashicorp/null < 3.3"))
-			p.succeeds(fast, "-var=which=a")
-			p.succeeds(fast, "-var=which=b")
+			p.compare(p.since(8, 15, fast), []string{"init", "-var=which=a"})
+			p.compare(p.since(8, 15, fast), []string{"init", "-var=which=b"})
 		},
 
 		"state": func(p *trio) {

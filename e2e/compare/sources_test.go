@@ -115,6 +115,13 @@ func TestInvisibleForEverySourceOfPackages(t *testing.T) {
 			p.compare(expected, []string{"init"})
 		}
 	}
+	signedBy := func(newSigner func() (*standin.Signer, error)) func(*trio) {
+		return func(p *trio) {
+			signer, err := newSigner()
+			testbed.Must(p.t, err)
+			published(eitherWay, standin.Provider{Signer: signer})(p)
+		}
+	}
 	situations{
 		"mirror with both hashes": mirrored(complete),
 		"mirror with h1 only":     mirrored(treeOnly),
@@ -211,7 +218,15 @@ func TestInvisibleForEverySourceOfPackages(t *testing.T) {
 		"wrong signature":      faulty(standin.BadSignature),
 		"not for this machine": published(ordinary("acme/gadget"), standin.Provider{Platforms: []string{"plan9_arm"}}),
 		"protocol too old":     published(ordinary("protocol"), standin.Provider{Protocols: []string{"4.0"}}),
-		"no execute bit":       func(p *trio) { p.publishZip(0o644, "terraform-provider-handmade"); p.succeeds(inOne) },
+		"Ed25519 key":          signedBy(standin.NewEd25519Signer),
+		"expired key":          signedBy(standin.NewExpiredSigner),
+		"version 0.0.0": func(p *trio) {
+			p.isolate()
+			testbed.Must(p.t, p.bed.Registry.Publish(standin.Provider{Address: "acme/gadget", Version: "0.0.0"}))
+			p.needs("acme/gadget 0.0.0")
+			p.compare(ordinary(""), []string{"init"})
+		},
+		"no execute bit": func(p *trio) { p.publishZip(0o644, "terraform-provider-handmade"); p.succeeds(inOne) },
 		"no program": func(p *trio) {
 			p.publishZip(0o755, "terraform-provider-handmadex")
 			p.fails(ordinary("holds no program"))

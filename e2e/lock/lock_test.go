@@ -58,6 +58,10 @@ func situations(host string) map[string]map[string]string {
 			"tests/a.tftest.hcl":  "provider \"time\" {}\nrun \"a\" {\n  module { source = \"./tests/setup\" }\n}\n",
 			"tests/setup/main.tf": `resource "random_id" "a" {}`,
 		},
+		"import": {
+			"main.tf": gadget + "resource \"time_static\" \"a\" { provider = gadget }\nimport {\n  provider = gadget\n  to = time_static.a\n  id = \"1\"\n}\n",
+		},
+		".tofu file": {"main.tf": gadget, "main.tofu": `resource "random_id" "a" {}`},
 		"doubt": {
 			"main.tf":           gadget + "provider \"null\" { version = null }\nmodule \"m\" { source = \"./modules/m\" }",
 			"modules/m/main.tf": `resource "random_id" "a" {}`,
@@ -93,7 +97,7 @@ func lockOf(s testbed.Shell) string {
 }
 
 func TestInvisibleLockFilesAreThoseOfProvidersLock(t *testing.T) {
-	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
+	testbed.EachComparedClient(t, func(t *testing.T, client testbed.Client) {
 		bed := testbed.New(t)
 		bed.Registry.SendPackages(true)
 		units := situations(client.Host)
@@ -138,7 +142,7 @@ func TestInvisibleLockFilesAreThoseOfProvidersLock(t *testing.T) {
 }
 
 func TestInvisibleThroughANetworkMirror(t *testing.T) {
-	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
+	testbed.EachComparedClient(t, func(t *testing.T, client testbed.Client) {
 		bed := testbed.New(t)
 		const mirror = "https://" + standin.MirrorHost + "/"
 		for _, dir := range []string{"plain", "cached"} {
@@ -159,7 +163,7 @@ func TestInvisibleThroughANetworkMirror(t *testing.T) {
 }
 
 func TestInvisibleUpgrade(t *testing.T) {
-	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
+	testbed.EachComparedClient(t, func(t *testing.T, client testbed.Client) {
 		bed := testbed.New(t)
 		for name, more := range map[string]string{"certain": "", "doubted": `provider "gadget" { version = null }`} {
 			plain, cached := bed.In("plain/"+name), bed.In("cached/"+name)

@@ -16,39 +16,6 @@ import (
 	"github.com/tfcache/tfcache/internal/testbed/tools"
 )
 
-// Client is a real tofu or terraform.
-type Client struct {
-	Name     string // for a subtest: "tofu-1.11.5"
-	Path     string
-	Host     string // the registry of an address with no host
-	OpenTofu bool
-}
-
-// Clients returns the newer OpenTofu, the older OpenTofu and Terraform.
-func Clients(t testing.TB) []Client {
-	t.Helper()
-	client := func(tool tools.Tool, host string) Client {
-		path := Tool(t, tool)
-		return Client{filepath.Base(path) + "-" + tool.Version, path, host, tool != tools.Terraform}
-	}
-	return []Client{
-		client(tools.OpenTofu, "registry.opentofu.org"),
-		client(tools.OldOpenTofu, "registry.opentofu.org"),
-		client(tools.Terraform, "registry.terraform.io"),
-	}
-}
-
-// EachClient runs test as a parallel subtest for each of the [Clients].
-func EachClient(t *testing.T, test func(*testing.T, Client)) {
-	t.Helper()
-	for _, client := range Clients(t) {
-		t.Run(client.Name, func(t *testing.T) {
-			t.Parallel()
-			test(t, client)
-		})
-	}
-}
-
 // Tool returns the path of a pinned program. See [Missing].
 func Tool(t testing.TB, tool tools.Tool) string {
 	t.Helper()

@@ -32,7 +32,7 @@ type Surveyor struct {
 	Configs *tfconfig.Memo
 	// Scratch is a private folder, which the caller removes.
 	Scratch string
-	// ForLock reads a unit as "providers lock" does, which in OpenTofu leaves out test files.
+	// ForLock reads a unit as "providers lock" does, which in most releases leaves out test files.
 	ForLock bool
 	// Fresh passes over the modules that a unit has installed, as a new checkout
 	// would have none, and so brings them all into the cache.
@@ -107,7 +107,7 @@ func (v *Survey) take(ctx context.Context) (err error) {
 	if v.Lock, v.LockBytes, err = lockfile.Read(v.Dir); err != nil {
 		return err
 	}
-	if v.Client.Quirks.AdoptsTerraformLocks {
+	if quirks := v.Client.Quirks; quirks.AdoptsTerraformLocks && (!s.ForLock || quirks.LockAdoptsTerraformLocks) {
 		adopt(v.Lock)
 	}
 	if _, v.dataDir, err = call.Folders(client.Args{}); err != nil {
@@ -138,7 +138,7 @@ func adopt(lock lockfile.File) {
 func (v *Survey) read(installed bool) (err error) {
 	s := v.surveyor
 	v.Needs, err = tfconfig.Requirements(v.Dir, tfconfig.Search{
-		Dialect: v.Client.Dialect(), DataDir: v.dataDir, SkipTests: s.ForLock && v.Client.OpenTofu, AfterInit: installed, Memo: s.Configs,
+		Dialect: v.Client.Dialect(), DataDir: v.dataDir, SkipTests: s.ForLock && !v.Client.Quirks.LockReadsTestFiles, AfterInit: installed, Memo: s.Configs,
 	})
 	return err
 }

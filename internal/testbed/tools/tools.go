@@ -29,9 +29,11 @@ const github = "https://github.com/"
 var (
 	OpenTofu    = openTofu("tofu", "1.11.5")
 	OldOpenTofu = openTofu("old-tofu", "1.9.1")
-	Terraform   = Tool{"terraform", "bin/terraform", "1.15.5", "terraform",
-		"https://releases.hashicorp.com/terraform/{v}/terraform_{v}_{os}_{arch}.zip",
-		"https://releases.hashicorp.com/terraform/{v}/terraform_{v}_SHA256SUMS"}
+	Terraform   = terraform("terraform", "1.15.5")
+	// Only the comparisons with a plain client, and a benchmark, run these two.
+	OldestTerraform = terraform("terraform-1.5", "1.5.7")
+	OldTerraform    = terraform("terraform-1.14", "1.14.9")
+
 	Terragrunt = Tool{"terragrunt", "bin/terragrunt", "1.0.6", "terragrunt",
 		github + "gruntwork-io/terragrunt/releases/download/v{v}/terragrunt_{os}_{arch}",
 		github + "gruntwork-io/terragrunt/releases/download/v{v}/SHA256SUMS"}
@@ -65,9 +67,14 @@ func openTofu(name, version string) Tool {
 	return Tool{name, "bin/tofu", version, "opentofu", base + "{os}_{arch}.zip", base + "SHA256SUMS"}
 }
 
+func terraform(name, version string) Tool {
+	const base = "https://releases.hashicorp.com/terraform/{v}/terraform_{v}_"
+	return Tool{name, "bin/terraform", version, "terraform", base + "{os}_{arch}.zip", base + "SHA256SUMS"}
+}
+
 // All lists every pinned program.
 func All() []Tool {
-	return []Tool{OpenTofu, OldOpenTofu, Terraform, Terragrunt, MinIO, Helm, Actionlint, Compose, GolangciLint, GoReleaser, AWSProvider, Nginx, Wrk}
+	return []Tool{OpenTofu, OldOpenTofu, Terraform, OldestTerraform, OldTerraform, Terragrunt, MinIO, Helm, Actionlint, Compose, GolangciLint, GoReleaser, AWSProvider, Nginx, Wrk}
 }
 
 // Checkout returns the top of the checkout that the working folder is in.

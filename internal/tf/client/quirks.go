@@ -23,6 +23,8 @@ type Quirks struct {
 	// AdoptsTerraformLocks says that the client takes the versions of its own
 	// hashicorp providers from entries that Terraform locked.
 	AdoptsTerraformLocks bool `json:"adopts_terraform_locks"`
+	// LockAdoptsTerraformLocks says that "providers lock" does so too.
+	LockAdoptsTerraformLocks bool `json:"lock_adopts_terraform_locks"`
 	// LocksMirrorArchives says that the client records the "zh:" hash that a
 	// network mirror offers, beside the "h1:".
 	LocksMirrorArchives bool `json:"locks_mirror_archives"`
@@ -38,6 +40,14 @@ type Quirks struct {
 
 	// ReadsTestFiles says that init installs what .tftest.hcl files need.
 	ReadsTestFiles bool `json:"reads_test_files"`
+	// LockReadsTestFiles says that "providers lock" locks that too.
+	LockReadsTestFiles bool `json:"lock_reads_test_files"`
+	// ReadsTestProviders says that a provider block in a test file makes that
+	// provider required.
+	ReadsTestProviders bool `json:"reads_test_providers"`
+	// ImportImpliesProvider says that an import block requires the provider that
+	// its resource type implies, even where a provider argument names another.
+	ImportImpliesProvider bool `json:"import_implies_provider"`
 	// ReadsTofuFiles says that the client reads x.tofu, and then ignores x.tf.
 	ReadsTofuFiles bool `json:"reads_tofu_files"`
 	// InitTakesVariables says that init uses -var and -var-file, for backends
@@ -48,6 +58,13 @@ type Quirks struct {
 	SavedPlanTakesVariables bool `json:"saved_plan_takes_variables"`
 	// UsesNetrc says that the client logs in to an archive's host from .netrc.
 	UsesNetrc bool `json:"uses_netrc"`
+
+	// OldOpenPGP says that the client cannot read an Ed25519 key, and does not
+	// notice that a signature has expired.
+	OldOpenPGP bool `json:"old_openpgp"`
+	// RefusesExpiredKeys says that the client refuses a package whose signing
+	// key has since expired.
+	RefusesExpiredKeys bool `json:"refuses_expired_keys"`
 }
 
 // The last patch of each 1.x series that was run or whose source was read, by
@@ -66,10 +83,18 @@ func QuirksOf(openTofu bool, version versions.Version) (quirks Quirks, known boo
 		release := versions.Version{Major: version.Major, Minor: version.Minor, Patch: version.Patch}
 		return !release.LessThan(versions.Version{Major: 1, Minor: minor, Patch: patch})
 	}
+	between := func(minor, firstPatch, lastPatch uint64) bool {
+		return since(minor, firstPatch) && !since(minor, lastPatch+1)
+	}
 	lastKnown := lastKnownTerraform
 	quirks = Quirks{
-		UpgradesStateProviders:  !since(15, 0) || since(15, 8),
+		UpgradesStateProviders:  !between(15, 0, 7),
 		ReadsTestFiles:          since(6, 0),
+		LockReadsTestFiles:      since(14, 1),
+		ReadsTestProviders:      since(6, 0) && !since(9, 0),
+		ImportImpliesProvider:   !since(7, 0),
+		OldOpenPGP:              !since(6, 0),
+		RefusesExpiredKeys:      between(6, 0, 0),
 		InitTakesVariables:      since(15, 0),
 		SavedPlanTakesVariables: since(10, 0),
 		UsesNetrc:               since(11, 0),
@@ -77,16 +102,19 @@ func QuirksOf(openTofu bool, version versions.Version) (quirks Quirks, known boo
 	if openTofu {
 		lastKnown = lastKnownOpenTofu
 		quirks = Quirks{
-			RefreshesConstraints:    since(10, 0),
-			AdoptsTerraformLocks:    since(10, 0),
-			LocksMirrorArchives:     since(10, 0),
-			TrustsMirrors:           since(12, 0),
-			ReadsPackages:           since(12, 0),
-			UpgradesStateProviders:  true,
-			ReadsTestFiles:          true,
-			ReadsTofuFiles:          since(8, 0),
-			InitTakesVariables:      since(8, 0),
-			SavedPlanTakesVariables: since(11, 0),
+			RefreshesConstraints:     since(10, 0),
+			AdoptsTerraformLocks:     since(10, 0),
+			LockAdoptsTerraformLocks: since(10, 2),
+			LocksMirrorArchives:      since(10, 0),
+			TrustsMirrors:            since(12, 0),
+			ReadsPackages:            since(12, 0),
+			UpgradesStateProviders:   true,
+			ReadsTestFiles:           true,
+			ReadsTestProviders:       true,
+			ImportImpliesProvider:    !since(7, 8) || between(8, 0, 8) || between(9, 0, 0),
+			ReadsTofuFiles:           since(8, 0),
+			InitTakesVariables:       since(8, 0),
+			SavedPlanTakesVariables:  since(11, 0),
 		}
 	}
 	lastPatch, listed := lastKnown[version.Minor]
@@ -98,9 +126,11 @@ func QuirksOf(openTofu bool, version versions.Version) (quirks Quirks, known boo
 // Dialect is how the client reads a configuration.
 func (c *Client) Dialect() tfconfig.Dialect {
 	return tfconfig.Dialect{
-		OpenTofu:         c.OpenTofu,
-		IgnoresTofuFiles: c.OpenTofu && !c.Quirks.ReadsTofuFiles,
-		IgnoresTestFiles: !c.Quirks.ReadsTestFiles,
+		OpenTofu:              c.OpenTofu,
+		IgnoresTofuFiles:      c.OpenTofu && !c.Quirks.ReadsTofuFiles,
+		IgnoresTestFiles:      !c.Quirks.ReadsTestFiles,
+		ReadsTestProviders:    c.Quirks.ReadsTestProviders,
+		ImportImpliesProvider: c.Quirks.ImportImpliesProvider,
 	}
 }
 
@@ -112,5 +142,7 @@ func (c *Client) Policy(env []string) registry.Policy {
 		EnforceSignature: on("OPENTOFU_ENFORCE_GPG_VALIDATION"),
 		EnforceExpiry:    on("OPENTOFU_ENFORCE_GPG_EXPIRATION"),
 		Packages:         c.Quirks.ReadsPackages,
+		OldOpenPGP:       c.Quirks.OldOpenPGP,
+		RefuseExpiredKey: c.Quirks.RefusesExpiredKeys,
 	}
 }

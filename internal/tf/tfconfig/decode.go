@@ -150,7 +150,7 @@ func decodeTest(d *decoder, body hcl.Body) {
 			for _, module := range d.nested(block.Body, header("module")) {
 				d.callBlock(block.Labels[0], module)
 			}
-		case block.Type == "provider" && d.dialect.OpenTofu:
+		case block.Type == "provider" && d.dialect.ReadsTestProviders:
 			d.providerBlock(block)
 		}
 	}

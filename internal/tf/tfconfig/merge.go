@@ -166,8 +166,13 @@ func (m *merger) finish() *Module {
 	for _, block := range m.imported {
 		target := block.item.target
 		m.imports = append(m.imports, Position{block.path, target.line})
-		// Terraform leaves it to the resource block, if there is or may be one.
-		if _, declared := m.resources[target.resourceKey]; m.dialect.OpenTofu || !declared && !block.item.inModule {
+		// Only a recent OpenTofu does not leave it to the resource block, if there is or may be one.
+		_, declared := m.resources[target.resourceKey]
+		if m.dialect.OpenTofu && !m.dialect.ImportImpliesProvider || !declared && !block.item.inModule {
+			m.requireFor(placed[resource]{target, block.path})
+		}
+		if m.dialect.ImportImpliesProvider {
+			target.provider = ""
 			m.requireFor(placed[resource]{target, block.path})
 		}
 	}

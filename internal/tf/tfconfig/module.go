@@ -22,6 +22,12 @@ type Dialect struct {
 	IgnoresTofuFiles bool
 	// IgnoresTestFiles is for Terraform before 1.6.
 	IgnoresTestFiles bool
+	// ReadsTestProviders makes a provider block in a test file a requirement, as
+	// in OpenTofu and in Terraform 1.6 to 1.8.
+	ReadsTestProviders bool
+	// ImportImpliesProvider is for older clients, in which an import always
+	// requires the provider that its resource type implies.
+	ImportImpliesProvider bool
 }
 
 // Host is the registry of an address that names none.

@@ -218,7 +218,7 @@ func (w *walker) followTests() error {
 		path := filepath.Join(w.root, name)
 		test := w.Memo.read(path, w.Dialect, decodeTest)
 		w.Doubts = append(w.Doubts, test.doubtsAt(path)...)
-		// Of two blocks with one name and alias, OpenTofu keeps the last.
+		// Of two blocks with one name and alias, the client keeps the last.
 		blocks := map[providerKey]providerBlock{}
 		for _, block := range test.providers {
 			blocks[block.providerKey] = block
