@@ -118,6 +118,30 @@ func TestField19AnExpiredKeyPassesAndAWrongSignatureDoesNot(t *testing.T) {
 	}
 }
 
+func TestOldReleasesOfTerraformHaveTheirOwnRulesForKeys(t *testing.T) {
+	oldest, strict := Policy{Terraform: true, OldOpenPGP: true}, Policy{Terraform: true, RefuseExpiredKey: true}
+	for name, test := range map[string]struct {
+		signer             *standin.Signer
+		byOldest, byStrict bool
+	}{
+		"P-256":   {must(standin.NewSigner()), true, true},
+		"Ed25519": {must(standin.NewEd25519Signer()), false, true},
+		"expired": {must(standin.NewExpiredSigner()), true, false},
+	} {
+		w := newWorld(t, Options{})
+		w.publish(standin.Provider{Signer: test.signer})
+		evidence := w.mustEvidence(TerraformHost)
+		for policy, want := range map[Policy]bool{oldest: test.byOldest, strict: test.byStrict} {
+			if _, err := evidence.Verify(policy); (err == nil) != want {
+				t.Errorf("%s key under %+v: %v", name, policy, err)
+			}
+		}
+	}
+	if !readByOldOpenPGP(partnerKey) {
+		t.Error("an RSA key is taken for one that Terraform 1.5 cannot read")
+	}
+}
+
 func TestVerdictHasTheHashesThatTheClientRecords(t *testing.T) {
 	w := newWorld(t, Options{})
 	w.SendPackages(true)

@@ -58,6 +58,7 @@ func TestInvisibleForEverySourceOfRequirements(t *testing.T) {
 		"local modules": with(inOne, "main.tf", testbed.Requires("acme/gadget >= 1")+calls("a", "./modules/a")+calls("b", "./modules/a"),
 			"modules/a/main.tf", testbed.Requires("acme/gadget != 1.10.0, >= 1.0.0")+calls("c", "../c"), "modules/c/main.tf", `resource "time_static" "a" {}`),
 		"test's module":   with(inOne, "tests/a.tftest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
+		"hidden test":     with(inOne, "tests/.a.tftest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time")),
 		"test in root":    with(inOne, "a.tftest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time >= 0.1")),
 		"test's provider": with(inOne, "main.tf", testbed.Requires("acme/gadget"), "a.tftest.hcl", "provider \"null\" {}\nrun \"a\" {}\n"),
 		".tofutest.hcl":   with(inOne, "a.tftest.hcl", "run \"a\" {}\n", "a.tofutest.hcl", runsSetup, "modules/setup/main.tf", testbed.Requires("hashicorp/time")),

@@ -42,6 +42,9 @@ type Quirks struct {
 	ReadsTestFiles bool `json:"reads_test_files"`
 	// LockReadsTestFiles says that "providers lock" locks that too.
 	LockReadsTestFiles bool `json:"lock_reads_test_files"`
+	// ReadsHiddenTests says that the client reads test files whose names start
+	// with a dot, in the test folder.
+	ReadsHiddenTests bool `json:"reads_hidden_tests"`
 	// ReadsTestProviders says that a provider block in a test file makes that
 	// provider required.
 	ReadsTestProviders bool `json:"reads_test_providers"`
@@ -90,6 +93,7 @@ func QuirksOf(openTofu bool, version versions.Version) (quirks Quirks, known boo
 	quirks = Quirks{
 		UpgradesStateProviders:  !between(15, 0, 7),
 		ReadsTestFiles:          since(6, 0),
+		ReadsHiddenTests:        since(13, 0),
 		LockReadsTestFiles:      since(14, 1),
 		ReadsTestProviders:      since(6, 0) && !since(9, 0),
 		ImportImpliesProvider:   !since(7, 0),
@@ -129,6 +133,7 @@ func (c *Client) Dialect() tfconfig.Dialect {
 		OpenTofu:              c.OpenTofu,
 		IgnoresTofuFiles:      c.OpenTofu && !c.Quirks.ReadsTofuFiles,
 		IgnoresTestFiles:      !c.Quirks.ReadsTestFiles,
+		ReadsHiddenTests:      c.Quirks.ReadsHiddenTests,
 		ReadsTestProviders:    c.Quirks.ReadsTestProviders,
 		ImportImpliesProvider: c.Quirks.ImportImpliesProvider,
 	}

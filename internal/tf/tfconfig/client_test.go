@@ -64,7 +64,7 @@ func TestInvisibleRequirementsAreTheClients(t *testing.T) {
 				want[provider] = all.String()
 			}
 			for _, afterInit := range []bool{false, true} {
-				needs, err := Requirements(unit.Dir, Search{Dialect: Dialect{OpenTofu: client.OpenTofu, ReadsTestProviders: client.OpenTofu}, AfterInit: afterInit, Memo: new(Memo)})
+				needs, err := Requirements(unit.Dir, Search{Dialect: Dialect{OpenTofu: client.OpenTofu, ReadsTestProviders: client.OpenTofu, ReadsHiddenTests: !client.OpenTofu}, AfterInit: afterInit, Memo: new(Memo)})
 				testbed.Must(t, err)
 				if diff := cmp.Diff(want, printed(needs)); diff != "" || len(want) == 0 || needs.Doubts != nil || needs.Uninstalled != nil {
 					t.Errorf("%s: doubts %v, uninstalled %v, -client +tfconfig:\n%s", name, needs.Doubts, needs.Uninstalled, diff)

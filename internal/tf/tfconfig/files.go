@@ -90,8 +90,7 @@ func (d Dialect) testFiles(root, testDir string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Terraform reads hidden files in the test folder, and nowhere else.
-	names, err := d.list(filepath.Join(root, testDir), testSuffixes, !d.OpenTofu)
+	names, err := d.list(filepath.Join(root, testDir), testSuffixes, d.ReadsHiddenTests)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

@@ -22,6 +22,9 @@ type Dialect struct {
 	IgnoresTofuFiles bool
 	// IgnoresTestFiles is for Terraform before 1.6.
 	IgnoresTestFiles bool
+	// ReadsHiddenTests is for Terraform from 1.13, which reads files whose names
+	// start with a dot in the test folder, and nowhere else.
+	ReadsHiddenTests bool
 	// ReadsTestProviders makes a provider block in a test file a requirement, as
 	// in OpenTofu and in Terraform 1.6 to 1.8.
 	ReadsTestProviders bool
