@@ -98,7 +98,7 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 		"-lockfile of other value":  lockless(inOne, "-lockfile=other"),
 		"-lockfile of no value":     refused(ordinary("-lockfile"), "-lockfile"),
 		"unknown flag":              refused(ordinary("-nonsense"), "-nonsense"),
-		"a folder as argument":      refused(ordinary("elsewhere"), "elsewhere"),
+		"a folder as argument":      refused(ordinary("no flag"), "elsewhere"),
 		"-target":                   foreign("-target", "=a.b"),
 		"-exclude":                  foreign("-exclude", "=a.b"),
 		"-concise":                  foreign("-concise", ""),

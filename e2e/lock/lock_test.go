@@ -61,7 +61,7 @@ func situations(host string) map[string]map[string]string {
 		"import": {
 			"main.tf": gadget + "resource \"time_static\" \"a\" { provider = gadget }\nimport {\n  provider = gadget\n  to = time_static.a\n  id = \"1\"\n}\n",
 		},
-		".tofu file": {"main.tf": gadget, "main.tofu": `resource "random_id" "a" {}`},
+		"tofu file": {"main.tf": gadget, "main.tofu": `resource "random_id" "a" {}`},
 		"doubt": {
 			"main.tf":           gadget + "provider \"null\" { version = null }\nmodule \"m\" { source = \"./modules/m\" }",
 			"modules/m/main.tf": `resource "random_id" "a" {}`,
