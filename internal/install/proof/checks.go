@@ -50,6 +50,7 @@ var checks = []check{
 	{"lock file that changes", fastInit, initWithOutdatedLockFile, sameWithFastInit},
 	{"upgrade", fastInit, initWithUpgrade, sameWithFastInit},
 	{"configuration files", fastInit, initWithEveryKindOfFile, sameWithFastInit},
+	{"import blocks", fastInit, listWithImport, nil},
 	{"signatures", fastInit, initWithWeakSignatures, sameWithFastInit},
 	{"network mirror", fastInit, initFromMirror, sameFromMirror},
 	{"JSON output", fastInit, initWithJSON, sameWithJSON},

@@ -121,6 +121,7 @@ func TestEachCheckCatchesAClientThatMisbehaves(t *testing.T) {
 		"lists providers otherwise":      {"lock file that changes", `[ "$1" = providers ] && { echo "Providers:"; exit; }`, "printed no list"},
 		"does not upgrade":               {"upgrade", `[ "$2" = -upgrade ] && [ -z "$TF_REATTACH_PROVIDERS" ] && sed -E 's/~> 1.0/1.0.0/' main.tf > new && mv new main.tf`, "1.0.0"},
 		"ignores override files":         {"configuration files", `[ -z "$TF_REATTACH_PROVIDERS" ] && : > versions_override.tf`, "2.0.0"},
+		"cannot read an import":          {"import blocks", `[ "$1" = providers ] && exit 1`, "providers exited with 1"},
 		"insists on signatures":          {"signatures", "export OPENTOFU_ENFORCE_GPG_VALIDATION=true", "init exited with 1"},
 		"refuses expired keys":           {"signatures", "export OPENTOFU_ENFORCE_GPG_EXPIRATION=true", "init exited with 1"},
 		"locks no h1 from a mirror":      {"network mirror", editLock(`/"h1:/d`), "h1:"},

@@ -107,15 +107,30 @@ func initWithEveryKindOfFile(ctx context.Context, t *trial) error {
 		"twin.tf":               `resource "tf_thing" "one" {}`,
 		"twin.tofu":             `resource "tofu_thing" "one" {}`,
 		".hidden.tf":            `resource "hidden_thing" "one" {}`,
-		"tests/main.tftest.hcl": testOfModule,
+		"tests/main.tftest.hcl": testOfModule + "provider \"block\" {}\n",
 		"setup/main.tf":         requires("acme/tested ~> 1.0"),
+		"tests/.x.tftest.hcl":   strings.ReplaceAll(testOfModule, "setup", "dotted"),
+		"dotted/main.tf":        requires("acme/dotted ~> 1.0"),
 	}, "init", "-backend=false")
 	if err != nil {
 		return err
 	}
 	_, t.quirks.ReadsTofuFiles = t.lock[t.provider("hashicorp/tofu")]
 	_, t.quirks.ReadsTestFiles = t.lock[t.provider("acme/tested")]
+	_, t.quirks.ReadsHiddenTests = t.lock[t.provider("acme/dotted")]
+	_, t.quirks.ReadsTestProviders = t.lock[t.provider("hashicorp/block")]
 	return nil
+}
+
+// listWithImport asks "providers", which needs no init, what an import requires.
+func listWithImport(ctx context.Context, t *trial) error {
+	err := t.alone(ctx, files{"main.tf": "resource \"implied_thing\" \"one\" {\n  provider = named\n}\n" +
+		"import {\n  provider = named\n  to = implied_thing.one\n  id = \"1\"\n}\n"}, "providers")
+	if strings.Contains(t.ran.output(), "Unsupported block type") {
+		return nil // it has no import blocks, beneath tfcache either
+	}
+	t.quirks.ImportImpliesProvider = strings.Contains(t.ran.output(), "hashicorp/implied")
+	return err
 }
 
 // initWithWeakSignatures has packages that tfcache accepts for this client, and

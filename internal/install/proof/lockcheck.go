@@ -17,6 +17,9 @@ import (
 func lockTwoPlatforms(ctx context.Context, t *trial) error {
 	inherited := registry.TerraformHost.String() + "/hashicorp/inherited"
 	unit := files{"main.tf": requires("acme/locked >= 1.0.0", "acme/new ~> 1.0", "hashicorp/inherited ~> 1.0")}
+	// The module is recorded as installed, as "providers lock" installs none.
+	unit["main.tftest.hcl"], unit["setup/main.tf"] = testOfModule, requires("acme/tested ~> 1.0")
+	unit[".terraform/modules/modules.json"] = `{"Modules": [{"Key": "test.main.setup", "Source": "./setup", "Dir": "setup"}]}`
 	for _, source := range []string{"acme/locked", "acme/unneeded", inherited} {
 		unit[lockfile.Name] += t.locked(source, "1.0.0", t.build(source, oldVersion).archiveHash())
 	}
@@ -24,6 +27,8 @@ func lockTwoPlatforms(ctx context.Context, t *trial) error {
 		return err
 	}
 	t.quirks.AdoptsTerraformLocks = t.client.OpenTofu && t.lock[t.provider("hashicorp/inherited")].Version.String() == oldVersion
+	t.quirks.LockAdoptsTerraformLocks = t.quirks.AdoptsTerraformLocks
+	_, t.quirks.LockReadsTestFiles = t.lock[t.provider("acme/tested")]
 	return nil
 }
 

@@ -61,13 +61,6 @@ type Quirks struct {
 	SavedPlanTakesVariables bool `json:"saved_plan_takes_variables"`
 	// UsesNetrc says that the client logs in to an archive's host from .netrc.
 	UsesNetrc bool `json:"uses_netrc"`
-
-	// OldOpenPGP says that the client cannot read an Ed25519 key, and does not
-	// notice that a signature has expired.
-	OldOpenPGP bool `json:"old_openpgp"`
-	// RefusesExpiredKeys says that the client refuses a package whose signing
-	// key has since expired.
-	RefusesExpiredKeys bool `json:"refuses_expired_keys"`
 }
 
 // The last patch of each 1.x series that was run or whose source was read, by
@@ -97,8 +90,6 @@ func QuirksOf(openTofu bool, version versions.Version) (quirks Quirks, known boo
 		LockReadsTestFiles:      since(14, 1),
 		ReadsTestProviders:      since(6, 0) && !since(9, 0),
 		ImportImpliesProvider:   !since(7, 0),
-		OldOpenPGP:              !since(6, 0),
-		RefusesExpiredKeys:      between(6, 0, 0),
 		InitTakesVariables:      since(15, 0),
 		SavedPlanTakesVariables: since(10, 0),
 		UsesNetrc:               since(11, 0),
@@ -142,12 +133,13 @@ func (c *Client) Dialect() tfconfig.Dialect {
 // Policy is how the client judges a package's evidence in an environment.
 func (c *Client) Policy(env []string) registry.Policy {
 	on := func(name string) bool { return c.OpenTofu && Env(env).Get(name) == "true" }
+	changedLibrary := versions.Version{Major: 1, Minor: 6} // Terraform took another OpenPGP library
 	return registry.Policy{
 		Terraform:        !c.OpenTofu,
 		EnforceSignature: on("OPENTOFU_ENFORCE_GPG_VALIDATION"),
 		EnforceExpiry:    on("OPENTOFU_ENFORCE_GPG_EXPIRATION"),
 		Packages:         c.Quirks.ReadsPackages,
-		OldOpenPGP:       c.Quirks.OldOpenPGP,
-		RefuseExpiredKey: c.Quirks.RefusesExpiredKeys,
+		OldOpenPGP:       !c.OpenTofu && c.Version.LessThan(changedLibrary),
+		RefuseExpiredKey: !c.OpenTofu && c.Version.Same(changedLibrary),
 	}
 }
