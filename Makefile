@@ -16,7 +16,7 @@ demo: build
 # The tests run a tfcache that they build themselves, which Go's result cache cannot see.
 # Narrow a run like this: make test TESTS='./e2e/run -run Destroy'
 TESTS := ./...
-TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose
+TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose git-lfs
 test:
 	@$(FETCH) $(TEST_TOOLS)
 	CGO_ENABLED=1 go test -race -count=1 -timeout 60m $(TESTS)

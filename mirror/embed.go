@@ -58,7 +58,7 @@ func Embed(options embedded.Options) (embedded.Server, error) {
 func embeddedProtocols(options embedded.Options) *protocols {
 	p := &protocols{
 		views: options.Views, choose: options.Choose, status: embeddedStatus,
-		platform: cmp.Or(options.Platform, registry.ThisPlatform()), gitEnv: options.Env,
+		platform: cmp.Or(options.Platform, registry.ThisPlatform()), moduleSource: options.ModuleSource,
 		moduleViews: func(host svchost.Hostname) (*cache.View, error) {
 			if options.Modules == nil {
 				return nil, unserved(host)

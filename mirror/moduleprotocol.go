@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/go-chi/chi/v5"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/modulearchive"
 )
 
 // The module registry protocol. An archive's URL names the module's version and
@@ -22,11 +24,17 @@ import (
 // moduleArchiveName has the suffix by which clients know to unpack it.
 const moduleArchiveName = "module.tar.gz"
 
+// modulePageName is a page that names a module's source once it has been fetched.
+const modulePageName = "source"
+
 func (p *protocols) routeModules(router chi.Router) {
 	const module = "/{host}/{namespace}/{name}/{system}/"
 	get(router, "/v1/modules"+module+"versions", p.json(p.moduleVersions))
 	get(router, "/v1/modules"+module+"{version}/download", p.handle(p.moduleLocation))
 	get(router, filesPath+"modules"+module+"{version}/"+moduleArchiveName, p.handle(p.moduleFile))
+	if p.moduleSource != nil {
+		get(router, filesPath+"modules"+module+"{version}/"+modulePageName, p.handle(p.modulePage))
+	}
 }
 
 // moduleOffer is the module that a request names, and where it is.
@@ -73,15 +81,46 @@ func (p *protocols) moduleLocation(x *exchange, r *http.Request) error {
 	}
 	location := place.Elsewhere
 	if location == "" {
+		name := moduleArchiveName
+		if p.moduleSource != nil {
+			name = modulePageName
+		}
 		location = p.link(x, r, strings.Join([]string{
-			"modules", module.address.Host.String(), module.address.ForRegistryProtocol(), module.version.String(), moduleArchiveName,
+			"modules", module.address.Host.String(), module.address.ForRegistryProtocol(), module.version.String(), name,
 		}, "/"))
 		if place.Subdir != "" {
 			// The sub-folder goes before any signature, and never reaches the server.
-			location = strings.Replace(location, "/"+moduleArchiveName, "/"+moduleArchiveName+"//"+place.Subdir, 1)
+			file, signature, signed := strings.Cut(location, "?")
+			location = file + "//" + place.Subdir
+			if signed {
+				location += "?" + signature
+			}
 		}
 	}
 	x.Header().Set("X-Terraform-Get", location)
+	x.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (p *protocols) modulePage(x *exchange, r *http.Request) error {
+	module, err := p.requestedModule(r)
+	if err != nil {
+		return err
+	}
+	address, err := p.moduleSource.Address(r.Context(), module.address, module.version)
+	if err != nil {
+		return err
+	}
+	if address == "" {
+		// The URI as it was sent has the server's secret path, which the router never sees.
+		page, _, _ := strings.Cut(r.RequestURI, "?")
+		archive := url.URL{Scheme: "http", Host: r.Host}
+		if r.TLS != nil {
+			archive.Scheme = "https"
+		}
+		address = archive.String() + strings.TrimSuffix(page, modulePageName) + moduleArchiveName
+	}
+	x.Header().Set("X-Terraform-Get", address)
 	x.WriteHeader(http.StatusNoContent)
 	return nil
 }
@@ -91,13 +130,22 @@ func (p *protocols) moduleFile(x *exchange, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	archive, err := module.view.Module(r.Context(), module.address, module.version, p.gitEnv)
+	var archive *cache.ModuleArchive
+	if p.moduleSource != nil {
+		archive, err = p.moduleSource.Archive(r.Context(), module.address, module.version)
+	} else {
+		archive, err = module.view.Module(r.Context(), module.address, module.version, nil)
+	}
 	if errors.Is(err, errors.ErrUnsupported) {
 		return statusError{http.StatusNotFound, err} // its location was never given as this URL
 	} else if err != nil {
 		return err
 	}
 	defer archive.Close()
-	serveFile(x, r, "application/gzip", archive.Digest, archive.Reader())
+	content := archive.Reader()
+	if !r.URL.Query().Has(modulearchive.SourceQuery) {
+		content, _ = modulearchive.Split(content)
+	}
+	serveFile(x, r, "application/gzip", archive.Digest, content)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/embedded"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/mirror/internal/rules"
 	"github.com/tfcache/tfcache/registry"
@@ -29,8 +30,8 @@ type protocols struct {
 	rules  rules.Set
 
 	moduleViews func(svchost.Hostname) (*cache.View, error)
-	// gitEnv is git's environment, where no guard replaces it.
-	gitEnv []string
+	// moduleSource is set if the clients are on this machine, with a git of their own.
+	moduleSource embedded.ModuleSource
 
 	// platform, if set, is the only one that a mirror's reply needs to name.
 	platform registry.Platform

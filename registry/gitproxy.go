@@ -11,12 +11,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tfcache/tfcache/internal/gitclone"
 )
 
 // gitProxy brings git's requests under the [Guard]. Git resolves names, follows
@@ -68,19 +68,10 @@ func (c *Client) startGitProxy(chosen []string) (*gitProxy, error) {
 
 func (p *gitProxy) close() { _ = p.server.Close() }
 
-// confine returns the environment and options of a git that has no other way
-// out, and none of the operator's settings or credentials.
-func (p *gitProxy) confine(home string) (env, args []string) {
-	env = []string{
-		"HOME=" + home, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "GIT_CEILING_DIRECTORIES=" + filepath.Dir(home),
-		"GIT_ALLOW_PROTOCOL=http", "http_proxy=http://" + p.login + "@" + p.address, "GIT_HTTP_PROXY_AUTHMETHOD=basic",
-	}
-	for _, name := range []string{"PATH", "SYSTEMROOT", "GIT_EXEC_PATH"} {
-		if value, ok := os.LookupEnv(name); ok {
-			env = append(env, name+"="+value)
-		}
-	}
-	return env, []string{"-c", "url.http://.insteadOf=https://"}
+// confine leaves a git with no other way out than the proxy.
+func (p *gitProxy) confine(git gitclone.Git) gitclone.Git {
+	return git.WithSetting("url.http://.insteadOf=https://").
+		WithEnv("GIT_ALLOW_PROTOCOL=http", "http_proxy=http://"+p.login+"@"+p.address, "GIT_HTTP_PROXY_AUTHMETHOD=basic")
 }
 
 // RoundTrip sends one of git's requests on.

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/go-getter"
 
@@ -29,6 +29,11 @@ type FetchOptions struct {
 	Env []string
 	// Known is the revision that the caller already has, if any.
 	Known string
+	// Dir is where git starts. The default is this process's folder.
+	Dir string
+	// WithSource asks for the origin's own archive, or the repository's objects,
+	// after the files. A reader of a .tar.gz stops before it.
+	WithSource bool
 }
 
 // Revision is what a location held when it was fetched.
@@ -39,23 +44,37 @@ type Revision struct {
 	Pinned bool
 	// Unchanged is set if it is the known revision, and nothing was written.
 	Unchanged bool
+	// GitRemote is the repository that was cloned, with no login in it, or "".
+	GitRemote string
+	// HasSource is set if the source was written. An older server sends none.
+	HasSource bool
+}
+
+// fetchedModule is a package in the work folder.
+type fetchedModule struct {
+	Revision
+	files  modulearchive.Files
+	source modulearchive.Source
+	// packed is set in their place if a tfcache server sent the archive ready made.
+	packed string
 }
 
 // Fetch writes the whole package to archive as a .tar.gz whose bytes depend
-// only on the package's files. Git's own folder is left out.
+// only on the package's files, and on none of the user's git settings. Git's own
+// folder is left out.
 func (l Location) Fetch(ctx context.Context, options FetchOptions, archive io.Writer) (Revision, error) {
 	if options.Env == nil {
 		options.Env = os.Environ()
 	}
-	dir, revision, err := l.get(ctx, options, 0)
+	got, err := l.get(ctx, options, 0)
 	if err != nil && l.otherwise != nil {
 		var other Location
 		if other, err = l.otherwise(ctx, err); err == nil {
-			dir, revision, err = other.get(ctx, options, 0)
+			got, err = other.get(ctx, options, 0)
 		}
 	}
-	if err == nil && !revision.Unchanged {
-		err = modulearchive.Pack(archive, dir)
+	if err == nil && !got.Unchanged {
+		got.HasSource, err = got.write(archive, options.WithSource)
 	}
 	if errors.Is(err, modulearchive.ErrTooLarge) {
 		err = fmt.Errorf("it is %w: the limits are 100,000 files and 16 GiB", ErrTooLarge)
@@ -63,31 +82,41 @@ func (l Location) Fetch(ctx context.Context, options FetchOptions, archive io.Wr
 	if err != nil {
 		return Revision{}, fmt.Errorf("fetching module %s: %w", l, err)
 	}
-	return revision, nil
+	return got.Revision, nil
+}
+
+func (m fetchedModule) write(archive io.Writer, withSource bool) (hasSource bool, err error) {
+	switch {
+	case m.packed != "":
+		return modulearchive.CopyChecked(archive, m.packed)
+	case withSource:
+		return true, modulearchive.PackWithSource(archive, m.files, m.source)
+	}
+	return false, m.files.Pack(archive)
 }
 
 // get puts the package in a new folder below the work folder.
-func (l Location) get(ctx context.Context, options FetchOptions, pages int) (dir string, revision Revision, err error) {
+func (l Location) get(ctx context.Context, options FetchOptions, pages int) (fetchedModule, error) {
 	if !l.Fetchable() {
-		return "", Revision{}, fmt.Errorf("%w: tfcache does not fetch %s", errors.ErrUnsupported, l)
+		return fetchedModule{}, fmt.Errorf("%w: tfcache does not fetch %s", errors.ErrUnsupported, l)
 	}
 	work, err := os.MkdirTemp(options.WorkDir, "")
-	if err != nil {
-		return "", Revision{}, err
+	if err == nil {
+		work, err = filepath.Abs(work)
 	}
-	dir = filepath.Join(work, "files")
+	if err != nil {
+		return fetchedModule{}, err
+	}
 	if !l.guarded() {
 		l.netrcFile = netrcFile(options.Env)
 	}
-	switch format := l.archiveFormat(); {
+	switch {
 	case l.getter == "git":
-		revision, err = l.getGit(ctx, options, dir)
-	case format != "":
-		revision, err = l.getArchive(ctx, options.Known, format, dir)
-	default:
-		return l.getNamed(ctx, options, pages)
+		return l.getGit(ctx, options, work)
+	case l.archiveFormat() != "":
+		return l.getArchive(ctx, options, work)
 	}
-	return dir, revision, err
+	return l.getNamed(ctx, options, pages)
 }
 
 // netrcFile is the file that clients take a module's login from.
@@ -109,25 +138,28 @@ func netrcFile(env []string) string {
 
 // getNamed fetches the package that a web page names. Its sub-folder, if it
 // names one, takes the place of the whole.
-func (l Location) getNamed(ctx context.Context, options FetchOptions, pages int) (string, Revision, error) {
+func (l Location) getNamed(ctx context.Context, options FetchOptions, pages int) (fetchedModule, error) {
 	if pages == maxPages {
-		return "", Revision{}, fmt.Errorf("more than %d pages lead to one another", maxPages)
+		return fetchedModule{}, fmt.Errorf("more than %d pages lead to one another", maxPages)
 	}
 	next, err := l.readPage(ctx)
 	if err != nil {
-		return "", Revision{}, err
+		return fetchedModule{}, err
 	}
 	// The page may name another package tomorrow, with the same ETag.
 	options.Known = ""
-	dir, _, err := next.get(ctx, options, pages+1)
+	got, err := next.get(ctx, options, pages+1)
+	got.Revision = Revision{GitRemote: got.GitRemote}
 	if err != nil || next.Subdir == "" {
-		return dir, Revision{}, err
+		return got, err
 	}
-	inside, err := folderIn(dir, next.Subdir)
-	return inside, Revision{}, err
+	inside, err := folderIn(got.files.Dir, next.Subdir)
+	got.files, got.source.Subdir = got.files.Below(inside), path.Join(got.source.Subdir, inside)
+	return got, err
 }
 
-// folderIn finds the folder that a pattern names, which no link may take outside dir.
+// folderIn returns the name, with slashes, of the folder that a pattern matches
+// in dir. No link may take it outside.
 func folderIn(dir, pattern string) (string, error) {
 	match, err := getter.SubdirGlob(dir, filepath.FromSlash(pattern))
 	if err != nil {
@@ -142,16 +174,7 @@ func folderIn(dir, pattern string) (string, error) {
 	if err == nil {
 		_, err = root.Stat(name)
 	}
-	return match, err
-}
-
-// checkTimeout is how long to wait for word of a change, given a copy to use
-// in its place.
-func (l Location) checkTimeout(known string) time.Duration {
-	if known == "" {
-		return 0
-	}
-	return l.client.options.StallTimeout
+	return filepath.ToSlash(name), err
 }
 
 // host names the location in an outage.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/hashicorp/go-getter"
@@ -17,20 +18,10 @@ import (
 	"github.com/tfcache/tfcache/internal/modulearchive"
 )
 
-// decompressors are the kinds of archive that clients unpack into a folder.
-func decompressors() map[string]getter.Decompressor {
-	all := getter.LimitedDecompressors(modulearchive.MaxEntries, modulearchive.MaxSize)
-	kinds := map[string]getter.Decompressor{"tar.tbz2": all["tar.bz2"]}
-	for _, format := range []string{"zip", "tar.gz", "tgz", "tar.bz2", "tar.xz", "txz"} {
-		kinds[format] = all[format]
-	}
-	return kinds
-}
-
 // archiveFormat is "" if the location is not an archive.
 func (l Location) archiveFormat() string {
 	named := l.url.Query().Get("archive")
-	for format := range decompressors() {
+	for format := range modulearchive.Decompressors() {
 		if named == format || named == "" && strings.HasSuffix(l.url.Path, "."+format) {
 			return format
 		}
@@ -50,14 +41,24 @@ func (l Location) request(u *url.URL) request {
 }
 
 // getArchive has go-getter download the archive, check its "checksum" and
-// unpack it into dir.
-func (l Location) getArchive(ctx context.Context, known, format, dir string) (Revision, error) {
+// unpack it below work.
+func (l Location) getArchive(ctx context.Context, options FetchOptions, work string) (fetchedModule, error) {
+	got := fetchedModule{
+		files:  modulearchive.Files{Dir: filepath.Join(work, "files")},
+		source: modulearchive.Source{Dir: filepath.Join(work, "source"), Format: l.archiveFormat()},
+	}
+	if err := os.Mkdir(got.source.Dir, 0o700); err != nil {
+		return fetchedModule{}, err
+	}
 	// Left to itself, go-getter would keep the archive in the system's temporary
 	// folder, where nothing clears it after a kill.
 	source, query := *l.url, l.url.Query()
 	query.Set("archive", "false")
+	if l.packed && options.WithSource {
+		query.Set(modulearchive.SourceQuery, "1")
+	}
 	source.RawQuery = query.Encode()
-	web := &webGetter{ctx: ctx, location: l, file: dir + ".archive", known: known}
+	web := &webGetter{ctx: ctx, location: l, file: got.source.Archive(), known: options.Known}
 	err := (&getter.Client{
 		Ctx: ctx, Src: source.String(), Dst: web.file, Mode: getter.ClientModeFile,
 		Detectors: []getter.Detector{}, Getters: map[string]getter.Getter{"http": web, "https": web},
@@ -65,25 +66,21 @@ func (l Location) getArchive(ctx context.Context, known, format, dir string) (Re
 		Decompressors: getter.LimitedDecompressors(1, maxSums),
 	}).Get()
 	if errors.Is(err, errUnchanged) {
-		return Revision{ID: known, Unchanged: true}, nil
+		return fetchedModule{Revision: Revision{ID: options.Known, Unchanged: true}}, nil
 	}
 	if mismatch, ok := errors.AsType[*getter.ChecksumError](err); ok {
 		err = fmt.Errorf("the archive has checksum %x, but its address asks for %x", mismatch.Actual, mismatch.Expected)
 	}
 	if err != nil {
-		return Revision{}, err
+		return fetchedModule{}, err
 	}
 	checksum := query.Get("checksum")
-	revision := Revision{ID: web.revision, Pinned: checksum != "" && !strings.HasPrefix(checksum, "file:")}
-	if !l.packed {
-		return revision, decompressors()[format].Decompress(dir, web.file, true, 0)
+	got.Revision = Revision{ID: web.revision, Pinned: checksum != "" && !strings.HasPrefix(checksum, "file:")}
+	if l.packed {
+		got.packed = web.file
+		return got, nil
 	}
-	file, err := os.Open(web.file)
-	if err != nil {
-		return Revision{}, err
-	}
-	defer file.Close()
-	return revision, modulearchive.Unpack(file, dir, nil)
+	return got, got.source.Extract(got.files.Dir)
 }
 
 var errUnchanged = errors.New("unchanged")
@@ -131,7 +128,7 @@ func (g *webGetter) GetFile(name string, u *url.URL) error {
 
 // check returns errUnchanged if the host still has the known revision.
 func (g *webGetter) check(r request) error {
-	r.header, r.patience = http.Header{"Range": {byteRange(0, 1)}}, g.location.checkTimeout(g.known)
+	r.header, r.patience = http.Header{"Range": {byteRange(0, 1)}}, g.location.client.options.StallTimeout
 	reply, err := g.location.client.send(g.ctx, r)
 	if err != nil {
 		return err

@@ -113,14 +113,13 @@ func TestInvisibleInFailure(t *testing.T) {
 func TestInvisibleWhereOnlyTheClientKnows(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tofu(t))
-	w.git.Commit("stamp", map[string]string{"main.tf": "output \"head\" { value = file(\"${path.module}/.git/HEAD\") }\n"})
 	w.twins("main.tf", testbed.LocalBackend+`
 locals { at = "1.1.0" }
 module "computed" {
   source  = "acme/files/null"
   version = local.at
 }
-`+call("stamp", "git::https://"+githost.Name+"/stamp.git")+call("net", netRepo))
+`+call("net", netRepo))
 	w.compare("init")
 	w.In("cached").OK("tfcache", "run", "--", "plan")
 	if w.compare("init", "-upgrade"); w.Registry.ModuleDownloads("acme/files/null", "1.1.0") != 0 {
@@ -149,8 +148,8 @@ func TestOnceBeneathExec(t *testing.T) {
 		w.unit(name, call("net", netRepo+"?ref=main"))
 	}
 	w.OK("tfcache", "exec", "--", "sh", "-c", "tofu -chdir=a init & tofu -chdir=b init & tofu -chdir=c init & wait; tofu -chdir=d init")
-	if w.wantClones(1); w.git.LookUps() != 2 {
-		t.Errorf("%d conversations with the git host; want one look-up and one clone", w.git.LookUps())
+	if w.wantClones(1); w.git.LookUps() != 1 {
+		t.Errorf("%d conversations with the git host; want only the clone", w.git.LookUps())
 	}
 	for _, name := range []string{"a", "b", "c", "d"} {
 		wantText(t, w.Read(name+"/.terraform/modules/net/main.tf"), "v1")

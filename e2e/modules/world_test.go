@@ -75,9 +75,14 @@ func (w *world) unit(dir, text string) testbed.Shell {
 	return w.In(dir)
 }
 
-// installed describes a modules folder: each entry's kind and content. It leaves
-// out git's own folder, and puts the manifest in order, which some clients do not.
-func installed(t *testing.T, dir string) map[string]string {
+// askGit is what a module's script could learn from its repository.
+const askGit = `git log -1 --format='%H %D'; git describe --tags --always; git rev-list --count HEAD; git status --short --branch
+git config --get-regexp '^(remote|branch|submodule)\.'; true`
+
+// installed describes a modules folder: each entry's mode and content, and what
+// git says of each clone. It puts the manifest in order, which some clients do not.
+func (w *world) installed(dir string) map[string]string {
+	t := w.t
 	t.Helper()
 	found := map[string]string{}
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
@@ -89,10 +94,11 @@ func installed(t *testing.T, dir string) map[string]string {
 		switch {
 		case err != nil:
 			return err
-		case entry.Name() == ".git":
+		case entry.Name() == ".git" && entry.IsDir():
+			found[name] = w.In(filepath.Dir(path)).OK("sh", "-c", askGit).Output()
 			return filepath.SkipDir
 		case entry.IsDir():
-			found[name] = "folder"
+			found[name] = info.Mode().String()
 		case entry.Type() == fs.ModeSymlink:
 			found[name], err = os.Readlink(path)
 		default:
@@ -100,7 +106,7 @@ func installed(t *testing.T, dir string) map[string]string {
 			if raw, err = os.ReadFile(path); entry.Name() == "modules.json" {
 				raw = sortedManifest(t, raw)
 			}
-			found[name] = fmt.Sprintf("%s %s", info.Mode()&0o700, raw)
+			found[name] = fmt.Sprintf("%s %s", info.Mode(), raw)
 		}
 		return err
 	})
@@ -147,7 +153,7 @@ func (w *world) compare(args ...string) testbed.Result {
 // the first gets its hidden files. Terraform takes the calls in a random order,
 // so for it, such a file counts in whichever module it is.
 func (w *world) comparable(unit string) map[string]string {
-	files := installed(w.t, w.Path(unit+"/"+w.data+"/modules"))
+	files := w.installed(w.Path(unit + "/" + w.data + "/modules"))
 	if filepath.Base(w.client) != "terraform" {
 		return files
 	}

@@ -71,7 +71,7 @@ func (in *Intake) AddModule(m Module, archive StagedFile) error {
 		return err
 	}
 	defer file.Close()
-	if err := modulearchive.Check(file); err != nil {
+	if err := modulearchive.Check(io.NewSectionReader(file, 0, archive.Size)); err != nil {
 		return fmt.Errorf("module %q: %w", m, err)
 	}
 	m.Checked = time.Time{}
@@ -110,11 +110,11 @@ func (in *Intake) Commit(ctx context.Context) error {
 }
 
 // commitModules moves tags and branches to what was imported. What is cached for
-// good stays as it is.
+// good stays as it is, unless only the import has its source.
 func (in *Intake) commitModules(ctx context.Context) error {
 	c := in.cache
 	for _, module := range in.modules {
-		m, held := c.heldModule(ctx, module.record.key(), func(m Module) bool { return m.Pinned })
+		m, held := c.heldModule(ctx, module.record.key(), func(m Module) bool { return m.Pinned && (m.HasSource || !module.record.HasSource) })
 		if !held {
 			blob, err := in.take(module.blob)
 			if err == nil {

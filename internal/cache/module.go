@@ -42,6 +42,13 @@ type Module struct {
 	ID registry.Digest `json:"id"`
 	// Subdir is the folder in the package that a registry named.
 	Subdir string `json:"subdir,omitempty"`
+	// Remote is the git repository that a registry or a web page named.
+	Remote string `json:"remote,omitempty"`
+	// Rewrite is the [gitclone.User.Rewrite] of the user who fetched it.
+	Rewrite string `json:"rewrite,omitempty"`
+	// HasSource is set if the archive holds a [modulearchive.Source]. Without one,
+	// its files may bear the marks of the git settings of whoever fetched it.
+	HasSource bool `json:"has_source,omitempty"`
 	// Revision is a commit, or an archive's ETag or date.
 	Revision string `json:"revision,omitempty"`
 	// Pinned is set if the address names this content for good.
@@ -68,14 +75,14 @@ func (m Module) key() string {
 		return ""
 	}
 	if m.Version == "" {
-		return moduleSourceKey(m.ID)
+		return rewrittenKey(moduleSourceKey(m.ID), m.Rewrite)
 	}
 	address, addressErr := hostname.Module(m.Address)
 	version, versionErr := goversion.NewVersion(m.Version)
 	if addressErr != nil || versionErr != nil {
 		return ""
 	}
-	return moduleVersionKey(m.Via, address.Package, version)
+	return rewrittenKey(moduleVersionKey(m.Via, address.Package, version), m.Rewrite)
 }
 
 func (m Module) archiveKey() string { return moduleArchiveKey(m.Digest) }
@@ -130,6 +137,8 @@ func (a *ModuleArchive) Close() error {
 type moduleState struct {
 	lists    documents[registry.ModuleList]
 	fetching flights[Module]
+	// refetched has the time of the last attempt, by key, to replace a record that has no source.
+	refetched sync.Map
 
 	mu   sync.Mutex
 	used map[string]Module // by key

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,27 +14,31 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/registry"
 )
 
 // moduleErrand is one module to get.
 type moduleErrand struct {
+	// key is the record's for a user who rewrites no URL. See [Cache.keyFor].
 	key string
 	// name has the record's Address and Version.
 	name Module
 	// since is how recently an address that can move must have been checked.
-	since  time.Time
-	env    []string
+	since time.Time
+	user  *gitclone.User
+	// remote is the git repository, if the address names it.
+	remote string
 	locate func(context.Context) (registry.Location, error)
 }
 
 // Module opens one version of a registry's module, fetching it if need be. It is
-// then cached for good. env is git's environment. The error matches
+// then cached for good. user may be nil on a server. The error matches
 // [errors.ErrUnsupported] if the module is where only a client can fetch it.
-func (v *View) Module(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version, env []string) (*ModuleArchive, error) {
+func (v *View) Module(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version, user *gitclone.User) (*ModuleArchive, error) {
 	return routed(ctx, v, module.Host, registry.ModulesService, func(v *View) (*ModuleArchive, error) {
 		archive, err := v.cache.module(ctx, moduleErrand{
-			key: moduleVersionKey(v.via, module, version), name: Module{Address: module.String(), Version: version.String(), Via: v.via}, env: env,
+			key: moduleVersionKey(v.via, module, version), name: Module{Address: module.String(), Version: version.String(), Via: v.via}, user: user,
 			locate: func(ctx context.Context) (registry.Location, error) { return v.locate(ctx, module, version) },
 		})
 		if m, ok := v.moduleStandIn(ctx, module, version, err); ok {
@@ -50,15 +55,20 @@ func (v *View) Module(ctx context.Context, module tfaddr.ModulePackage, version 
 // address that can move, such as a branch, is looked up again unless that was
 // done after since. If its source gives no answer, the last known content stands
 // in, with a warning.
-func (c *Cache) ModuleAt(ctx context.Context, location registry.Location, env []string, since time.Time) (*ModuleArchive, error) {
+func (c *Cache) ModuleAt(ctx context.Context, location registry.Location, user *gitclone.User, since time.Time) (*ModuleArchive, error) {
 	return c.module(ctx, moduleErrand{
-		key: moduleSourceKey(location.ID()), name: Module{Address: location.String()}, since: since, env: env,
+		key: moduleSourceKey(location.ID()), name: Module{Address: location.String()}, since: since, user: user, remote: location.GitRemote(),
 		locate: func(context.Context) (registry.Location, error) { return location, nil },
 	})
 }
 
 func (c *Cache) module(ctx context.Context, e moduleErrand) (*ModuleArchive, error) {
-	m, found := c.loadModule(ctx, e.key, diskOnly, e.current(c))
+	e.user = cmp.Or(e.user, &gitclone.User{})
+	key, err := c.keyFor(ctx, e, diskOnly)
+	if err != nil {
+		return nil, err
+	}
+	m, found := c.loadModule(ctx, key, diskOnly, e.current(c))
 	downloaded := false
 	// A prune can take the archive between its flight and its opening.
 	for range 4 {
@@ -69,11 +79,10 @@ func (c *Cache) module(ctx context.Context, e moduleErrand) (*ModuleArchive, err
 			}
 		}
 		var fetched bool
-		f, _ := c.modules.fetching.join(c, e.key, func(ctx context.Context) (m Module, err error) {
+		f, _ := c.modules.fetching.join(c, fmt.Sprint(e.key, e.user.Fingerprint()), func(ctx context.Context) (m Module, err error) {
 			m, fetched, err = c.obtainModule(ctx, e)
 			return m, err
 		})
-		var err error
 		if m, err = f.wait(ctx); err != nil {
 			return nil, err
 		}
@@ -84,32 +93,44 @@ func (c *Cache) module(ctx context.Context, e moduleErrand) (*ModuleArchive, err
 
 // current returns the test for a record that needs no word from its source.
 func (e moduleErrand) current(c *Cache) func(Module) bool {
-	return func(m Module) bool { return m.Pinned || !m.Checked.Before(e.since) && !m.Checked.After(c.now()) }
+	return func(m Module) bool {
+		return !c.worthRefetching(m) && (m.Pinned || !m.Checked.Before(e.since) && !m.Checked.After(c.now()))
+	}
 }
 
 // obtainModule gets the archive onto the disk, from the nearest place that has it.
 func (c *Cache) obtainModule(ctx context.Context, e moduleErrand) (m Module, downloaded bool, err error) {
+	key := e.key
 	err = c.once(ctx, errand{
 		name: e.key,
 		what: moduleName(e.name.String()),
 		look: func(ctx context.Context) (found bool) {
-			m, found = c.heldModule(ctx, e.key, e.current(c))
+			var err error
+			if key, err = c.keyFor(ctx, e, bucketAlso); err == nil {
+				m, found = c.heldModule(ctx, key, e.current(c))
+			}
 			return found
 		},
 		fetch: func(ctx context.Context) (keys []string, err error) {
-			known, _ := c.heldModule(ctx, e.key, anyModule)
-			if m, downloaded, err = c.downloadModule(ctx, e, known); downloaded {
-				return []string{m.archiveKey(), e.key}, err
+			known, _ := c.heldModule(ctx, key, anyModule)
+			if known.Address != "" && !known.HasSource {
+				defer c.modules.refetched.Store(key, c.now())
 			}
-			return []string{e.key}, err
+			if m, downloaded, err = c.downloadModule(ctx, e, known); downloaded {
+				return []string{m.archiveKey(), m.key()}, err
+			}
+			return []string{key}, err
 		},
 	})
 	if err == nil || ctx.Err() != nil {
 		return m, downloaded, err
 	}
-	last, held := c.lastKnown(ctx, e.key)
+	last, held := c.lastKnown(ctx, key)
+	if !held {
+		last, held = c.recordForAnyUser(ctx, e.key)
+	}
 	// An import stands in whatever the network says: it is for places that have none.
-	if !held || isRefusal(err) && !last.Checked.IsZero() {
+	if !held || isRefusal(err) && !last.Checked.IsZero() && !last.Pinned {
 		return Module{}, false, err
 	}
 	if errors.Is(err, ErrNotCached) {
@@ -182,17 +203,22 @@ func (c *Cache) downloadModule(ctx context.Context, e moduleErrand, known Module
 	if err != nil {
 		return Module{}, false, err
 	}
-	work, err := c.work.subfolder()
+	work, err := e.user.WorkDir(c.work.subfolder)
 	if err != nil {
 		return Module{}, false, c.diskError(err)
 	}
 	defer func() { _ = removeAll(work) }()
 
 	c.log.Debug("fetching a module", zap.Stringer("module", e.name), zap.Stringer("from", location))
+	options := registry.FetchOptions{WorkDir: work, Env: e.user.Git.Env, Dir: e.user.Git.Dir, Known: known.Revision, WithSource: true}
+	if known.Revision != "" && !known.HasSource {
+		// No source has this revision. Having one at all limits the wait for a host that hangs.
+		options.Known = "outdated"
+	}
 	var revision registry.Revision
 	blob, err := c.receive(e.key, registry.Package{}, func(sink registry.Sink) (err error) {
 		out := bufio.NewWriterSize(io.NewOffsetWriter(countedSink{sink, &c.counters.bytesIn}, 0), chunkSize)
-		if revision, err = location.Fetch(ctx, registry.FetchOptions{WorkDir: work, Env: e.env, Known: known.Revision}, out); err != nil {
+		if revision, err = location.Fetch(ctx, options, out); err != nil {
 			return err
 		}
 		return out.Flush()
@@ -208,7 +234,7 @@ func (c *Cache) downloadModule(ctx context.Context, e moduleErrand, known Module
 	defer blob.discard()
 	if revision.Unchanged {
 		known.Checked = c.now().UTC()
-		c.unsaved(putRecord(ctx, c, e.key, known))
+		c.unsaved(putRecord(ctx, c, known.key(), known))
 		return known, false, nil
 	}
 
@@ -216,6 +242,13 @@ func (c *Cache) downloadModule(ctx context.Context, e moduleErrand, known Module
 	m.ID, m.Revision, m.Pinned, m.Checked = location.ID(), revision.ID, revision.Pinned, c.now().UTC()
 	if m.Version != "" {
 		m.Subdir, m.Pinned = location.Subdir, true
+	}
+	m.HasSource = revision.HasSource
+	if e.remote == "" {
+		m.Remote = revision.GitRemote
+	}
+	if m.Rewrite, err = e.user.Rewrite(ctx, cmp.Or(e.remote, m.Remote)); err != nil {
+		return Module{}, false, err
 	}
 	c.counters.downloads.Add(1)
 	m, err = c.publishModule(ctx, m, blob)

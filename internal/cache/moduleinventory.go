@@ -30,7 +30,7 @@ func surveyModules(ctx context.Context, from shelf) (moduleStock, error) {
 		err := listAll(ctx, from, folder, func(info storage.Info) {
 			digest, suffix, isBlob := parseBlobKey(info.Key)
 			switch name := path.Base(info.Key); {
-			case name == moduleRecordName:
+			case isModuleRecord(info.Key):
 				keys = append(keys, info.Key)
 			case name == listName:
 				stock.lists = append(stock.lists, info)

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -98,6 +100,10 @@ func (r repair) refetch(ctx context.Context, old Module) (Module, error) {
 			return registry.Location{}, fmt.Errorf("%w: its registry is not among the sources", errors.ErrUnsupported)
 		}
 		return view.locate(ctx, address, version)
+	}
+	var err error
+	if e.user, err = gitclone.ReadUser(ctx, gitclone.ForUser(os.Environ(), ""), ""); err != nil {
+		return Module{}, err
 	}
 	m, _, err := r.cache.downloadModule(ctx, e, Module{})
 	return m, err

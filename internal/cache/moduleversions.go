@@ -90,13 +90,13 @@ func (c *Cache) cachedModuleVersions(ctx context.Context, via string, module tfa
 	seen := map[string]bool{}
 	add := func(info storage.Info) {
 		text, _ := url.PathUnescape(path.Base(path.Dir(info.Key)))
-		if version, err := goversion.NewVersion(text); err == nil && !seen[info.Key] && moduleVersionKey(via, module, version) == info.Key {
-			seen[info.Key], cached = true, append(cached, version)
+		if version, err := goversion.NewVersion(text); err == nil && !seen[plainKey(info.Key)] && moduleVersionKey(via, module, version) == plainKey(info.Key) {
+			seen[plainKey(info.Key)], cached = true, append(cached, version)
 		}
 	}
 	_ = listAll(ctx, c.disk, moduleFolder(via, module), func(info storage.Info) {
 		// A record on the disk outlives an archive that was evicted.
-		if path.Base(info.Key) != moduleRecordName {
+		if !isModuleRecord(info.Key) {
 			return
 		}
 		if m, ok := c.loadModule(ctx, info.Key, diskOnly, anyModule); ok {

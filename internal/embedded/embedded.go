@@ -4,8 +4,10 @@
 package embedded
 
 import (
+	"context"
 	"io"
 
+	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
@@ -22,8 +24,8 @@ type Options struct {
 	Choose func(registry.Package) cache.Choice
 	// Modules is where registries' modules come from. If nil, none is offered.
 	Modules *cache.View
-	// Env is git's environment, for the modules that are in git.
-	Env []string
+	// ModuleSource gets each of those modules. It is set whenever Modules is.
+	ModuleSource ModuleSource
 	// Platform is the client's, which the mirror protocol does not send. The
 	// default is this program's.
 	Platform registry.Platform
@@ -31,6 +33,15 @@ type Options struct {
 	TLS bool
 	// Log is told, once, the cause of each failure: clients print only a status.
 	Log *zap.Logger
+}
+
+// ModuleSource gets registries' modules for one unit's client.
+type ModuleSource interface {
+	// Address returns a source address that gives the client the module as its
+	// origin would, or "" if the module's archive does.
+	Address(context.Context, tfaddr.ModulePackage, *goversion.Version) (string, error)
+	// Archive opens the module's archive.
+	Archive(context.Context, tfaddr.ModulePackage, *goversion.Version) (*cache.ModuleArchive, error)
 }
 
 // Server is running, behind a path that nobody can guess. Close stops it at once.

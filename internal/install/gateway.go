@@ -180,7 +180,7 @@ func (g *gateway) serve(view *cache.View, tls bool) (embedded.Server, error) {
 			}
 			return cache.Choice{Policy: policy, Hashes: wish{entry: entry, locked: locked}.lockedHashes(pkg.Version)}
 		},
-		Modules: g.profile.direct, Env: g.call.Env,
+		Modules: g.profile.direct, ModuleSource: g.modules.ForClient(g.forModules(g.background)),
 		Platform: g.client.Platform, TLS: tls, Log: g.once,
 	})
 	if err == nil {

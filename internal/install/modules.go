@@ -1,9 +1,13 @@
 package install
 
 import (
+	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
+	"sync"
 
+	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/install/modules"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
@@ -25,10 +29,9 @@ func (u *unit) installModules(ctx context.Context) error {
 	if u.args.Command == "init" {
 		u.prefetch() // the providers that are in sight need not wait for the modules
 	}
-	result, err := u.modules.Install(ctx, modules.Unit{
-		Dir: u.root, DataDir: client.Env(u.call.Env).Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
-		Dialect: u.client.Dialect(), Env: u.call.Env, Upgrade: upgrade, Client: u.profile.client, Registries: u.profile.direct, Alias: u.alias,
-	})
+	unit := u.forModules(ctx)
+	unit.Upgrade = upgrade
+	result, err := u.modules.Install(ctx, unit)
 	if err != nil || result.Placed == 0 {
 		return err
 	}
@@ -37,4 +40,16 @@ func (u *unit) installModules(ctx context.Context) error {
 	}
 	u.read()
 	return nil
+}
+
+// forModules describes the unit to the installer of modules.
+func (u *unit) forModules(ctx context.Context) modules.Unit {
+	place := cmp.Or(u.gitPlace, filepath.Join(u.data, "modules"))
+	return modules.Unit{
+		Dir: u.root, DataDir: client.Env(u.call.Env).Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
+		Dialect: u.client.Dialect(), RefRule: u.client.GitRefRule(), Client: u.profile.client, Registries: u.profile.direct, Alias: u.alias,
+		Git: sync.OnceValues(func() (*gitclone.User, error) {
+			return gitclone.ReadUser(ctx, gitclone.ForUser(u.call.Env, u.root), place)
+		}),
+	}
 }

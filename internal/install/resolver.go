@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/apparentlymart/go-versions/versions"
@@ -57,6 +58,11 @@ func (r Resolver) Run(ctx context.Context, call client.Call) (exit int, err erro
 		return 1, err
 	}
 	u.alias, u.profile = r.unit.alias, r.unit.profile
+	// Git's settings can depend on the folder. The unit's data folder is not made for them.
+	u.gitPlace = r.unit.data
+	if _, err := os.Stat(u.gitPlace); err != nil {
+		u.gitPlace = r.unit.root
+	}
 	return u.runDownloading(ctx)
 }
 

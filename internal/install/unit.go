@@ -30,6 +30,8 @@ type unit struct {
 	config  *cliconfig.Config
 	alias   hostalias.Alias
 	log     *zap.Logger
+	// gitPlace, if set, is where git's settings are read in place of the data folder.
+	gitPlace string
 
 	// What read found.
 	lock      lockfile.File

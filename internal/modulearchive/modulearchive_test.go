@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -55,15 +57,72 @@ func TestLinksAreCopiesToClientsAndLinksToUs(t *testing.T) {
 	}
 
 	copied := filepath.Join(t.TempDir(), "copy")
-	testbed.Must(t, Unpack(bytes.NewReader(archive), copied, nil))
+	testbed.Must(t, Unpack(bytes.NewReader(archive), copied))
 	for name, target := range links {
 		if got, err := os.Readlink(filepath.Join(copied, name)); got != target {
 			t.Errorf("%s leads to %q, %v", name, got, err)
 		}
 	}
+	for _, name := range []string{"a/main.tf", "run.sh"} {
+		testbed.Must(t, os.Chmod(filepath.Join(copied, name), 0o700))
+	}
 	testbed.Must(t, os.Chtimes(filepath.Join(copied, "run.sh"), time.Unix(1, 0), time.Unix(1, 0)))
 	if !bytes.Equal(pack(t, copied), archive) {
 		t.Error("the same files gave another archive")
+	}
+}
+
+func TestModesComeFromTheTreeWhereTheDiskHasNone(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{"run.sh": "run", "link": "run.sh", "plain": ""} {
+		testbed.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	var archive bytes.Buffer
+	testbed.Must(t, Files{Dir: dir, Modes: map[string]fs.FileMode{"run.sh": 0o755, "link": fs.ModeSymlink, "plain": 0o644}}.Pack(&archive))
+	got := map[string]string{}
+	testbed.Must(t, Walk(&archive, func(name string, header *tar.Header, _ io.Reader) error {
+		got[name] = fmt.Sprintf("%o %s", header.Mode, header.PAXRecords[linkRecord])
+		return nil
+	}))
+	if diff := cmp.Diff(map[string]string{"run.sh": "755 ", "link": "644 run.sh", "plain": "644 "}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTheSourceFollowsTheFilesInAValidArchive(t *testing.T) {
+	files, source := Files{Dir: t.TempDir()}, Source{Dir: t.TempDir(), Format: "zip"}
+	testbed.Must(t, os.WriteFile(filepath.Join(files.Dir, "main.tf"), []byte("main"), 0o600))
+	testbed.Must(t, os.WriteFile(source.Archive(), []byte("as it came"), 0o600))
+	var whole bytes.Buffer
+	testbed.Must(t, PackWithSource(&whole, files, source))
+	split := func(raw []byte) (files, source *io.SectionReader) {
+		return Split(io.NewSectionReader(bytes.NewReader(raw), 0, int64(len(raw))))
+	}
+
+	first, second := split(whole.Bytes())
+	if raw, _ := io.ReadAll(first); !bytes.Equal(raw, pack(t, files.Dir)) {
+		t.Error("the first part is not the archive of the files")
+	}
+	got, err := UnpackSource(second, t.TempDir())
+	testbed.Must(t, err)
+	if raw, _ := os.ReadFile(got.Archive()); string(raw) != "as it came" || got.Format != "zip" {
+		t.Errorf("got %+v, holding %q", got, raw)
+	}
+	for _, raw := range [][]byte{pack(t, files.Dir), nil, whole.Bytes()[:whole.Len()-1]} {
+		if _, none := split(raw); none != nil {
+			t.Errorf("%d bytes with no footer have a source", len(raw))
+		}
+	}
+
+	var names []string
+	testbed.Must(t, Walk(bytes.NewReader(whole.Bytes()), func(name string, _ *tar.Header, _ io.Reader) error {
+		names = append(names, name)
+		return nil
+	}))
+	zipped, err := gzip.NewReader(&whole)
+	testbed.Must(t, err)
+	if _, err := io.Copy(io.Discard, zipped); err != nil || len(names) != 1 {
+		t.Errorf("a reader that knows of no source found %q, and %v", names, err)
 	}
 }
 
@@ -84,7 +143,7 @@ func unpackBeside(t *testing.T, raw []byte) (escaped bool, err error) {
 	_, _ = zipped.Write(raw)
 	_ = zipped.Close()
 	outside := t.TempDir()
-	err = Unpack(&archive, filepath.Join(outside, "module"), nil)
+	err = Unpack(&archive, filepath.Join(outside, "module"))
 	entries, _ := os.ReadDir(outside)
 	return len(entries) != 1, err
 }

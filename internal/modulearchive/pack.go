@@ -1,6 +1,7 @@
-// Package modulearchive packs a module's files into the one form in which they
-// are stored, served and carried: a .tar.gz whose bytes depend only on the
-// files' names, contents and execute bits.
+// Package modulearchive packs a module into the one form in which it is stored,
+// served and carried. That starts with a .tar.gz of the module's files, whose
+// bytes depend only on their names, contents and modes. The module's [Source] may
+// follow, after the point at which a reader of a .tar.gz stops.
 //
 // Clients unpack a symbolic link as an empty file. So a link is packed as a
 // copy of what it leads to, with its target in a PAX record that clients
@@ -9,13 +10,16 @@ package modulearchive
 
 import (
 	"archive/tar"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -50,22 +54,46 @@ func (b *Budget) Spend(size int64) error {
 	return nil
 }
 
+// Files is a folder to pack.
+type Files struct {
+	Dir string
+	// Modes, by a file's name with slashes, take the place of the disk's. A file
+	// whose mode here is a link's holds the link's target.
+	Modes map[string]fs.FileMode
+}
+
+// Below returns the files in one folder, which is named with slashes.
+func (f Files) Below(folder string) Files {
+	below := Files{Dir: filepath.Join(f.Dir, filepath.FromSlash(folder)), Modes: maps.Clone(f.Modes)}
+	clear(below.Modes)
+	for name, mode := range f.Modes {
+		if inside, ok := strings.CutPrefix(name, folder+"/"); ok {
+			below.Modes[inside] = mode
+		}
+	}
+	return below
+}
+
 type packer struct {
 	root   *os.Root
+	modes  map[string]fs.FileMode
 	out    *tar.Writer
 	budget Budget
 }
 
 // Pack writes the files in dir, less git's own, to w. It reads nothing outside
 // dir, wherever a link leads.
-func Pack(w io.Writer, dir string) error {
-	root, err := os.OpenRoot(dir)
+func Pack(w io.Writer, dir string) error { return Files{Dir: dir}.Pack(w) }
+
+// Pack is like the function [Pack].
+func (f Files) Pack(w io.Writer) error {
+	root, err := os.OpenRoot(f.Dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
 	zipped := gzip.NewWriter(w)
-	p := &packer{root: root, out: tar.NewWriter(zipped)}
+	p := &packer{root: root, modes: f.Modes, out: tar.NewWriter(zipped)}
 	top, err := root.Stat(".")
 	if err != nil {
 		return err
@@ -119,9 +147,13 @@ func (p *packer) entry(name string, kind fs.FileMode, above []fs.FileInfo) error
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%s in the module is not a file, a folder or a link", name)
 	}
-	if header.Size = info.Size(); info.Mode()&0o100 != 0 {
-		header.Mode = 0o755
+	mode := p.modeOf(name, kind, info)
+	if mode == fs.ModeSymlink {
+		target, err := p.root.ReadFile(name)
+		header.PAXRecords = map[string]string{linkRecord: string(target)}
+		return cmp.Or(err, p.begin(header))
 	}
+	header.Size, header.Mode = info.Size(), int64(mode)
 	if err := p.begin(header); err != nil {
 		return err
 	}
@@ -132,6 +164,20 @@ func (p *packer) entry(name string, kind fs.FileMode, above []fs.FileInfo) error
 	defer file.Close()
 	_, err = io.Copy(p.out, file)
 	return err
+}
+
+// modeOf returns a file's permissions, or [fs.ModeSymlink] if it stands for a link.
+func (p *packer) modeOf(name string, kind fs.FileMode, info fs.FileInfo) fs.FileMode {
+	mode, known := p.modes[name]
+	switch {
+	case known && kind != fs.ModeSymlink:
+		return mode
+	case p.modes == nil && runtime.GOOS != "windows":
+		return info.Mode().Perm()
+	case info.Mode()&0o100 != 0:
+		return 0o755
+	}
+	return 0o644
 }
 
 // inGit reports whether a link may lead into a .git folder. Its files differ from

@@ -48,9 +48,9 @@ func Walk(archive io.Reader, visit func(name string, header *tar.Header, content
 }
 
 // Unpack writes an archive's files into dir, which it makes, and nothing
-// outside it. If keep is not nil, it chooses entries by name. Where the system
-// allows no link, a link's copy takes its place.
-func Unpack(archive io.Reader, dir string, keep func(name string) bool) error {
+// outside it. Of a file's mode it keeps the execute bit, as git does. Where the
+// system allows no link, a link's copy takes its place.
+func Unpack(archive io.Reader, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func Unpack(archive io.Reader, dir string, keep func(name string) bool) error {
 	buffer := make([]byte, 64<<10)
 	linked := "" // the last link made; the copy of a folder follows its link
 	return Walk(archive, func(name string, header *tar.Header, content io.Reader) error {
-		if keep != nil && !keep(name) || linked != "" && strings.HasPrefix(name, linked+"/") {
+		if linked != "" && strings.HasPrefix(name, linked+"/") {
 			return nil
 		}
 		if target, ok := header.PAXRecords[linkRecord]; ok && root.Symlink(filepath.FromSlash(target), name) == nil {
@@ -86,7 +86,13 @@ func Unpack(archive io.Reader, dir string, keep func(name string) bool) error {
 	})
 }
 
-// Check reads an archive to its end, and returns what [Walk] would refuse it for.
-func Check(archive io.Reader) error {
-	return Walk(archive, func(string, *tar.Header, io.Reader) error { return nil })
+// Check reads an archive to its end, and returns what [Walk] would refuse either
+// of its parts for.
+func Check(archive *io.SectionReader) error {
+	pass := func(string, *tar.Header, io.Reader) error { return nil }
+	files, source := Split(archive)
+	if err := Walk(files, pass); err != nil || source == nil {
+		return err
+	}
+	return Walk(source, pass)
 }

@@ -1,21 +1,16 @@
 package modules
 
 import (
-	"archive/tar"
-	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io"
-	"path"
-	"regexp"
-	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
-	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -26,8 +21,15 @@ type fetch struct {
 	done    chan struct{}
 	archive *cache.ModuleArchive
 	err     error
-	// needsGit reports whether the package looks at its own repository.
-	needsGit func() bool
+}
+
+func (f *fetch) wait(ctx context.Context) error {
+	select {
+	case <-f.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // wanted is a remote call whose fetch has begun.
@@ -36,10 +38,16 @@ type wanted struct {
 	subdir string // the call's own, below any that a registry names
 	// registered is set for a registry's module, whose sub-folder is no pattern.
 	registered bool
+	// remote is the git repository that the call names, with any login.
+	remote string
 }
 
 // want starts the fetch for a remote call. The error says why it is the client's.
 func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
+	user, err := unit.Git()
+	if err != nil {
+		return wanted{}, err
+	}
 	if module, ok := unit.Dialect.RegistryModule(call.Source); ok {
 		versions, err := parseConstraint(call.Version)
 		if err == nil {
@@ -53,7 +61,7 @@ func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
 		}
 		// Units with different CLI configs may find different modules under one name.
 		key := fmt.Sprintln(unit.Registries.Via(in.ctx, module.Package.Host, registry.ModulesService), module.Package, call.Version, unit.Upgrade)
-		f := in.start(key, func() (*cache.ModuleArchive, error) { return in.fromRegistry(unit, module.Package, versions) })
+		f := in.start(key, user, func() (*cache.ModuleArchive, error) { return in.fromRegistry(unit, user, module.Package, versions) })
 		return wanted{fetch: f, subdir: module.Subdir, registered: true}, nil
 	}
 	if call.Version != "" {
@@ -66,20 +74,21 @@ func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
 	if !location.Fetchable() {
 		return wanted{}, errors.New("its source is of a kind that is not cached")
 	}
-	f := in.start(location.ID().String(), func() (*cache.ModuleArchive, error) {
-		return in.Cache.ModuleAt(in.ctx, location, unit.Env, in.Started)
+	f := in.start(fmt.Sprint(location.ID(), location.GitRemote()), user, func() (*cache.ModuleArchive, error) {
+		return in.Cache.ModuleAt(in.ctx, location, user, in.Started)
 	})
-	return wanted{fetch: f, subdir: location.Subdir}, nil
+	return wanted{fetch: f, subdir: location.Subdir, remote: location.GitRemote()}, nil
 }
 
-func (in *Installer) start(key string, get func() (*cache.ModuleArchive, error)) *fetch {
+// start shares a fetch between the units whose git has the same settings.
+func (in *Installer) start(key string, user *gitclone.User, get func() (*cache.ModuleArchive, error)) *fetch {
+	key += fmt.Sprint(user.Fingerprint())
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if f := in.fetches[key]; f != nil {
 		return f
 	}
 	f := &fetch{done: make(chan struct{})}
-	f.needsGit = sync.OnceValue(func() bool { return f.archive.FromGit() && readsGit(f.archive.Reader()) })
 	in.fetches[key] = f
 	in.running.Go(func() {
 		defer close(f.done)
@@ -93,10 +102,10 @@ func (in *Installer) start(key string, get func() (*cache.ModuleArchive, error))
 
 // final reports a failure that the client must not be left to get around.
 func final(err error) bool {
-	return errors.Is(err, cache.ErrNotCached) || errors.Is(err, registry.ErrTooLarge)
+	return errors.Is(err, cache.ErrNotCached) || errors.Is(err, registry.ErrTooLarge) || errors.Is(err, gitclone.ErrLoginSpent)
 }
 
-func (in *Installer) fromRegistry(unit Unit, module tfaddr.ModulePackage, versions constraint) (*cache.ModuleArchive, error) {
+func (in *Installer) fromRegistry(unit Unit, user *gitclone.User, module tfaddr.ModulePackage, versions constraint) (*cache.ModuleArchive, error) {
 	view := unit.Registries
 	known, err := view.ModuleVersions(in.ctx, module, unit.Upgrade)
 	if err == nil && !unit.Upgrade && versions.newest(known.Listed.Versions()) == nil {
@@ -110,7 +119,7 @@ func (in *Installer) fromRegistry(unit Unit, module tfaddr.ModulePackage, versio
 	err = known.Failure
 	if version := versions.newest(known.Listed.Versions()); version != nil {
 		var archive *cache.ModuleArchive
-		archive, err = view.Module(in.ctx, module, version, unit.Env)
+		archive, err = view.Module(in.ctx, module, version, user)
 		if _, outage := errors.AsType[*registry.OutageError](err); !outage {
 			return archive, err
 		}
@@ -120,27 +129,7 @@ func (in *Installer) fromRegistry(unit Unit, module tfaddr.ModulePackage, versio
 			in.Log.Warn("the registry gives no version of a module that fits; using a cached one",
 				zap.Stringer("module", module), zap.Stringer("version", version), zap.Error(err))
 		}
-		return view.Module(in.ctx, module, version, unit.Env)
+		return view.Module(in.ctx, module, version, user)
 	}
 	return nil, fmt.Errorf("no version of module %s fits %q: %w", module, versions.terms, cmp.Or(err, registry.ErrNotFound))
-}
-
-// usesGit matches configuration that reads a repository's files, or runs git to
-// learn its commit.
-var usesGit = regexp.MustCompile(`path\.module[^\n]*\.git\b|\bgit\b[^\n]*\b(describe|rev-parse|symbolic-ref)\b`)
-
-// readsGit reports whether a package seems to need the .git folder that a plain
-// clone has and the cache does not keep.
-func readsGit(archive io.Reader) bool {
-	found := errors.New("found")
-	return errors.Is(modulearchive.Walk(archive, func(name string, _ *tar.Header, content io.Reader) error {
-		if kind := path.Ext(name); kind != ".tf" && kind != ".tofu" {
-			return nil
-		}
-		text, err := io.ReadAll(io.LimitReader(content, 1<<20))
-		if bytes.Contains(text, []byte("git")) && usesGit.Match(text) {
-			return found
-		}
-		return err
-	}), found)
 }

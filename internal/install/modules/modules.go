@@ -8,12 +8,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
@@ -38,12 +40,14 @@ type Installer struct {
 
 	mu      sync.Mutex
 	fetches map[string]*fetch
+	sources map[registry.Digest]func() (*source, error)
+	scratch []string // the folders of the sources
 }
 
 // New makes an installer, whose fetches end with ctx or at Close.
 func New(ctx context.Context, options Options) *Installer {
 	options.Log = cmp.Or(options.Log, zap.NewNop())
-	in := &Installer{Options: options, fetches: map[string]*fetch{}}
+	in := &Installer{Options: options, fetches: map[string]*fetch{}, sources: map[registry.Digest]func() (*source, error){}}
 	in.ctx, in.cancel = context.WithCancel(ctx)
 	return in
 }
@@ -58,6 +62,9 @@ func (in *Installer) Close() error {
 			err = errors.Join(err, f.archive.Close())
 		}
 	}
+	for _, dir := range in.scratch {
+		_ = os.RemoveAll(dir) // what is left goes when the cache is closed
+	}
 	return err
 }
 
@@ -70,8 +77,10 @@ type Unit struct {
 	TestDirectory string
 	// Dialect is that of the unit's client.
 	Dialect tfconfig.Dialect
-	// Env is git's environment.
-	Env []string
+	// RefRule is that of the unit's client.
+	RefRule gitclone.RefRule
+	// Git returns the user's git, with the settings that hold in this unit.
+	Git func() (*gitclone.User, error)
 	// Registries leads to the registries' modules, and Client to the sources
 	// that are named directly. Both have the user's credentials.
 	Registries *cache.View
@@ -91,8 +100,8 @@ type Result struct {
 }
 
 // Install brings a unit's modules up to date. What cannot be fetched is left to
-// the client, which fails in its own words, unless the cache is offline or a
-// limit was passed.
+// the client, which fails in its own words, unless the cache is offline, a limit
+// was passed or a login was refused.
 func (in *Installer) Install(ctx context.Context, unit Unit) (Result, error) {
 	w, err := in.newWalk(ctx, unit)
 	if err != nil {
@@ -100,6 +109,10 @@ func (in *Installer) Install(ctx context.Context, unit Unit) (Result, error) {
 		return Result{}, nil
 	}
 	err = w.root()
+	// The user may be typing a login for another of the unit's modules.
+	for _, f := range w.begun {
+		_ = f.wait(ctx)
+	}
 	// What was placed before an error is whole, and the next run keeps it.
 	if w.Placed > 0 {
 		err = cmp.Or(err, w.manifest.save())

@@ -14,7 +14,6 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/internal/modulearchive"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/registry"
@@ -30,8 +29,10 @@ type walk struct {
 	unit     Unit
 	manifest *manifest
 	calls    int
-	// seen has the packages that this walk has placed.
-	seen map[registry.Digest]bool
+	// placedIn has the folder of each package's first copy, by its location's ID.
+	placedIn map[registry.Digest]string
+	// begun has the fetches that were started ahead of their calls.
+	begun []*fetch
 }
 
 func (in *Installer) newWalk(ctx context.Context, unit Unit) (w *walk, err error) {
@@ -39,7 +40,7 @@ func (in *Installer) newWalk(ctx context.Context, unit Unit) (w *walk, err error
 		return nil, err
 	}
 	unit.DataDir = cmp.Or(unit.DataDir, ".terraform")
-	w = &walk{Installer: in, Result: Result{Complete: true}, ctx: ctx, unit: unit, seen: map[registry.Digest]bool{}}
+	w = &walk{Installer: in, Result: Result{Complete: true}, ctx: ctx, unit: unit, placedIn: map[registry.Digest]string{}}
 	w.manifest, err = readManifest(w.path(unit.DataDir))
 	return w, err
 }
@@ -84,7 +85,9 @@ func (w *walk) each(calls []tfconfig.KeyedCall, from string, depth int) error {
 	// Siblings arrive together, though they are placed in order.
 	for _, call := range calls {
 		if _, kept := w.kept(call); !kept && understood(call) == nil && !call.Local() {
-			_, _ = w.want(w.unit, call.Call)
+			if want, err := w.want(w.unit, call.Call); err == nil {
+				w.begun = append(w.begun, want.fetch)
+			}
 		}
 	}
 	for _, call := range calls {
@@ -195,23 +198,27 @@ func (w *walk) installRemote(call tfconfig.KeyedCall) (dir, version string, err 
 	if err != nil {
 		return "", "", w.leave(call.Key, err)
 	}
-	select {
-	case <-want.done:
-	case <-w.ctx.Done():
-		return "", "", w.ctx.Err()
+	if err := want.wait(w.ctx); err != nil {
+		return "", "", err
 	}
 	switch {
 	case final(want.err):
 		return "", "", fmt.Errorf("%s: %w", call.Position, want.err)
 	case want.err != nil:
 		return "", "", w.leave(call.Key, want.err)
-	case !want.registered && !w.Cache.Offline() && want.needsGit():
-		return "", "", w.leave(call.Key, errors.New("it reads its own git repository"))
 	}
 
 	top := filepath.Join(w.unit.DataDir, "modules", call.Key)
-	if err := w.place(call, want, w.path(top)); err != nil {
+	if err := w.clear(call); err != nil {
 		return "", "", fmt.Errorf("%s: installing module %q: %w", call.Position, call.Name, err)
+	}
+	w.Placed++
+	if err := w.place(want, w.path(top)); err != nil {
+		_ = os.RemoveAll(w.path(top)) // no record names it, so the next init replaces what stays
+		if w.Cache.Offline() || w.ctx.Err() != nil {
+			return "", "", fmt.Errorf("%s: installing module %q: %w", call.Position, call.Name, err)
+		}
+		return "", "", w.leave(call.Key, err)
 	}
 	inside := filepath.Join(filepath.FromSlash(want.archive.Subdir), filepath.FromSlash(want.subdir))
 	if !want.registered {
@@ -224,20 +231,4 @@ func (w *walk) installRemote(call tfconfig.KeyedCall) (dir, version string, err 
 		return "", "", w.leave(call.Key, fmt.Errorf("its package has no folder %q", inside))
 	}
 	return dir, want.archive.Version, nil
-}
-
-// place gives a call its own copy of a package.
-func (w *walk) place(call tfconfig.KeyedCall, want wanted, folder string) error {
-	if err := w.clear(call); err != nil {
-		return err
-	}
-	// The client fetches a package once for a unit and copies it for further
-	// calls, leaving hidden files out.
-	var keep func(string) bool
-	if w.seen[want.archive.ID] {
-		keep = func(name string) bool { return !strings.HasPrefix(name, ".") && !strings.Contains(name, "/.") }
-	}
-	w.seen[want.archive.ID] = true
-	w.Placed++
-	return modulearchive.Unpack(want.archive.Reader(), folder, keep)
 }

@@ -58,6 +58,9 @@ var (
 	AWSProvider = Tool{"aws-provider", "plugins/*/*/aws/*/*/terraform-provider-aws*", "6.46.0", "terraform-provider-aws",
 		"https://releases.hashicorp.com/terraform-provider-aws/{v}/terraform-provider-aws_{v}_{os}_{arch}.zip",
 		"https://releases.hashicorp.com/terraform-provider-aws/{v}/terraform-provider-aws_{v}_SHA256SUMS"}
+	GitLFS = Tool{"git-lfs", "bin/git-lfs", "3.7.1", "git-lfs",
+		github + "git-lfs/git-lfs/releases/download/v{v}/git-lfs-{os}-{arch}-v{v}.tar.gz",
+		github + "git-lfs/git-lfs/releases/download/v{v}/sha256sums.asc"}
 	Nginx = Tool{Name: "nginx", Program: "bin/nginx", Version: "1.31.1", Conda: "nginx"}
 	Wrk   = Tool{Name: "wrk", Program: "bin/wrk", Version: "4.2.0", Conda: "wrk"}
 )
@@ -74,7 +77,7 @@ func terraform(name, version string) Tool {
 
 // All lists every pinned program.
 func All() []Tool {
-	return []Tool{OpenTofu, OldOpenTofu, Terraform, OldestTerraform, OldTerraform, Terragrunt, MinIO, Helm, Actionlint, Compose, GolangciLint, GoReleaser, AWSProvider, Nginx, Wrk}
+	return []Tool{OpenTofu, OldOpenTofu, Terraform, OldestTerraform, OldTerraform, Terragrunt, MinIO, Helm, Actionlint, Compose, GolangciLint, GoReleaser, AWSProvider, GitLFS, Nginx, Wrk}
 }
 
 // Checkout returns the top of the checkout that the working folder is in.

@@ -1,0 +1,81 @@
+package modules
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	goversion "github.com/hashicorp/go-version"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/modulearchive"
+)
+
+// ClientSource has the registries' modules that a unit's client installs by
+// itself, such as one whose version is computed.
+type ClientSource struct {
+	installer *Installer
+	unit      Unit
+}
+
+// ForClient returns the source for one unit's client.
+func (in *Installer) ForClient(unit Unit) ClientSource { return ClientSource{in, unit} }
+
+// Archive opens a module's archive, fetching it if need be.
+func (s ClientSource) Archive(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (*cache.ModuleArchive, error) {
+	user, err := s.unit.Git()
+	if err != nil {
+		return nil, err
+	}
+	return s.unit.Registries.Module(ctx, module, version, user)
+}
+
+// Address returns a git address for a module that is in git, so that the client
+// clones it with its user's settings. That is the cached repository's if a plain
+// clone of it is complete, and otherwise the origin's. It returns "" if the
+// archive is all there is to offer.
+func (s ClientSource) Address(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (string, error) {
+	archive, err := s.Archive(ctx, module, version)
+	if err != nil {
+		return "", err
+	}
+	defer archive.Close()
+	from, err := s.installer.source(archive)
+	if err != nil || from == nil || from.Repository == nil || from.Subdir != "" {
+		return "", err
+	}
+	repo := *from.Repository
+	switch {
+	case !needsItsRemote(archive.Reader()):
+		local := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(string(from.snapshot)), "/")}
+		repo.URL = local.String()
+	case s.installer.Cache.Offline():
+		return "", nil
+	}
+	return "git::" + repo.URL + "?" + url.Values{"ref": {repo.Ref}, "depth": {strconv.Itoa(repo.Depth)}}.Encode(), nil
+}
+
+// needsItsRemote reports whether a git module has submodules or LFS files, which
+// git looks for beside the remote that it cloned.
+func needsItsRemote(archive io.Reader) bool {
+	return modulearchive.Walk(archive, func(name string, _ *tar.Header, content io.Reader) error {
+		if path.Base(name) == ".gitattributes" {
+			attributes, err := io.ReadAll(io.LimitReader(content, 1<<20))
+			if err != nil || bytes.Contains(attributes, []byte("filter=lfs")) {
+				return errors.ErrUnsupported
+			}
+		}
+		if name == ".gitmodules" {
+			return errors.ErrUnsupported
+		}
+		return nil
+	}) != nil
+}

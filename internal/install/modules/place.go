@@ -1,0 +1,160 @@
+package modules
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/gitclone"
+	"github.com/tfcache/tfcache/internal/modulearchive"
+)
+
+// source is a package's source, unpacked once for the whole run.
+type source struct {
+	modulearchive.Source
+	snapshot gitclone.Snapshot // if it is in git
+}
+
+// source returns nil if the package has to be made from its packed files.
+func (in *Installer) source(archive *cache.ModuleArchive) (*source, error) {
+	in.mu.Lock()
+	unpack := in.sources[archive.Digest]
+	if unpack == nil {
+		unpack = sync.OnceValues(func() (*source, error) { return in.unpackSource(archive) })
+		in.sources[archive.Digest] = unpack
+	}
+	in.mu.Unlock()
+	return unpack()
+}
+
+func (in *Installer) unpackSource(archive *cache.ModuleArchive) (*source, error) {
+	_, part := modulearchive.Split(archive.Reader())
+	if part == nil {
+		return nil, nil
+	}
+	dir, err := in.Cache.Scratch()
+	if err != nil {
+		return nil, err
+	}
+	in.mu.Lock()
+	in.scratch = append(in.scratch, dir)
+	in.mu.Unlock()
+	unpacked, err := modulearchive.UnpackSource(part, dir)
+	if err != nil || unpacked.Repository == nil {
+		return &source{Source: unpacked}, err
+	}
+	if _, err := exec.LookPath("git"); err != nil {
+		in.Log.Warn("git is not installed, so a module gets only its plain files", zap.Stringer("module", archive))
+		return nil, nil
+	}
+	snapshot, err := gitclone.Open(unpacked.Snapshot())
+	return &source{Source: unpacked, snapshot: snapshot}, err
+}
+
+// place gives a call its own copy of a package, in a folder that does not exist.
+func (w *walk) place(want wanted, folder string) error {
+	// The client fetches a package once for a unit, and copies that for further calls.
+	if first, ok := w.placedIn[want.archive.ID]; ok {
+		return copyFolder(first, folder, func(entry fs.DirEntry) (bool, error) { return !strings.HasPrefix(entry.Name(), "."), nil })
+	}
+	from, err := w.source(want.archive)
+	switch {
+	case err != nil:
+	case from == nil:
+		err = modulearchive.Unpack(want.archive.Reader(), folder)
+	case from.Subdir == "":
+		err = w.restore(from, want.remote, folder)
+	default:
+		err = w.restoreSubdir(from, folder)
+	}
+	if err == nil {
+		w.placedIn[want.archive.ID] = folder
+	}
+	return err
+}
+
+// restore does with a source what the client does once it has downloaded it.
+// remote, if set, is the repository as the call spells it, with any login.
+func (w *walk) restore(from *source, remote, folder string) error {
+	if from.Repository == nil {
+		return from.Extract(folder)
+	}
+	user, err := w.unit.Git()
+	if err != nil {
+		return err
+	}
+	repo := *from.Repository
+	repo.URL = cmp.Or(remote, repo.URL)
+	return user.Checkout(w.ctx, from.snapshot, repo, w.unit.RefRule, folder)
+}
+
+// restoreSubdir places the one folder of a source that a web page named. The
+// client puts the whole in a temporary folder, and copies from there.
+func (w *walk) restoreSubdir(from *source, folder string) error {
+	if !filepath.IsLocal(from.Subdir) {
+		return fmt.Errorf("the folder %q is outside the package", from.Subdir)
+	}
+	temporary, err := os.MkdirTemp(from.Dir, "whole")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(temporary)
+	whole := filepath.Join(temporary, "files")
+	if err := w.restore(from, "", whole); err != nil {
+		return err
+	}
+	return copyFolder(filepath.Join(whole, from.Subdir), folder, func(entry fs.DirEntry) (bool, error) {
+		if entry.Type() == fs.ModeSymlink {
+			return false, errors.New("clients differ on the links in a folder that a web page names")
+		}
+		return true, nil
+	})
+}
+
+// copyFolder copies the entries that keep chooses, with the modes that a client's
+// copy has: a file's own, and a folder's by the umask.
+func copyFolder(from, to string, keep func(fs.DirEntry) (bool, error)) error {
+	entries, err := os.ReadDir(from)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(to, 0o755); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		kept, err := keep(entry)
+		if kept {
+			err = copyEntry(entry, filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name()), keep)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func copyEntry(entry fs.DirEntry, from, to string, keep func(fs.DirEntry) (bool, error)) error {
+	info, err := entry.Info()
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return copyFolder(from, to, keep)
+	case entry.Type() == fs.ModeSymlink:
+		target, err := os.Readlink(from)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(target, to)
+	}
+	return cmp.Or(modulearchive.CopyFile(from, to), os.Chmod(to, info.Mode()))
+}
