@@ -10,7 +10,7 @@ import (
 )
 
 // claimingNewRelease is the start of a script for [world.watch].
-const claimingNewRelease = `if [ "$1" = version ]; then echo OpenTofu v1.99.0; exit; fi; `
+const claimingNewRelease = `case $* in *version) echo OpenTofu v1.99.0; exit;; esac; `
 
 // proved is what the debug log says at the end of each proof.
 const proved = "checked a new client"
@@ -110,4 +110,14 @@ func TestWithTheFastInitOffANewReleaseIsNotProved(t *testing.T) {
 	commands := w.watch(claimingNewRelease)
 	w.ok("--fast-init=false", "--", "init")
 	w.ran(commands(), "init")
+}
+
+// By its number it would take variables in "get", and this release does not.
+func TestCommandsAreGivenVariablesByANewReleasesMeasuredQuirks(t *testing.T) {
+	w := oneClient(t)
+	w.Write("main.tf", testbed.LocalBackend+"variable \"name\" {}\n")
+	w.Write("name.tfvars", "name = \"x\"\n")
+	w.Write("tfcache.hcl", "unit \".\" {\n  var_files = [\"name.tfvars\"]\n}\n")
+	w.watch(claimingNewRelease + `case $* in "get "*-var*) echo "flag provided but not defined" >&2; exit 1;; esac`)
+	w.ok("--", "get")
 }

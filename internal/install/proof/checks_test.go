@@ -154,6 +154,29 @@ func TestEachCheckCatchesAClientThatMisbehaves(t *testing.T) {
 	}
 }
 
+func TestAVersionManagerIsLedToTheSameClientInTheSandbox(t *testing.T) {
+	t.Parallel()
+	old, newer := testbed.Clients(t)[1], testbed.Clients(t)[0]
+	for name, pinned := range map[string]string{
+		"it reads a usual version file": "grep -qs 1.9.1 .opentofu-version ../../.opentofu-version",
+		"it reads a file of its own":    "[ -e own.yaml ]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			unit := testbed.TempDir(t)
+			testbed.Must(t, writeFiles(unit, files{".opentofu-version": "1.9.1\n", "own.yaml": ""}))
+			shim := filepath.Join(unit, "shim")
+			testbed.WriteProgram(t, shim, fmt.Sprintf("#!/bin/sh\n%s && exec %q \"$@\"\nexec %q \"$@\"\n", pinned, old.Path, newer.Path))
+			c, err := client.Identify(t.Context(), shim, client.Call{Dir: unit}, atomicfile.Folder{})
+			testbed.Must(t, err)
+			verdict, err := newProver(t, Options{}, "lock file that changes").Verdict(t.Context(), c)
+			if err != nil || len(verdict.Failures) > 0 || verdict.Quirks.RefreshesConstraints {
+				t.Errorf("want the quirks of %s, got %+v, %v", old.Name, verdict, err)
+			}
+		})
+	}
+}
+
 func TestAWrapperThatLeadsToAnotherFolderIsNotRunThere(t *testing.T) {
 	t.Parallel()
 	unit := testbed.TempDir(t)

@@ -64,7 +64,7 @@ func attempt(ctx context.Context, s subject, scratch func() (string, error), som
 	runStep(ctx, trials, func(c check) step { return c.measure })
 
 	measured := *s.client
-	measured.Quirks, measured.Wrapper = *quirks, false // reachSubject has seen which client starts here
+	measured.Quirks = *quirks
 	store, err := cache.Open(ctx, cache.Options{Dir: filepath.Join(box.dir, "cache")})
 	if err != nil {
 		return nil, err

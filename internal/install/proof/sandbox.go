@@ -55,12 +55,11 @@ func (s *sandbox) furnish() error {
 // inheritedEnv is what the client keeps of the user's environment. A wrapper may
 // need any of it to find its client, so it loses only what that client would read.
 func (s *sandbox) inheritedEnv() client.Env {
-	user := client.Env(s.where.Env)
 	if !s.client.Wrapper {
-		return client.Env{"HOME=" + s.dir, "PATH=" + user.Get("PATH"), "SYSTEMROOT=" + user.Get("SYSTEMROOT"), "TMP=" + s.dir}
+		return client.Env{"HOME=" + s.dir, "PATH=" + os.Getenv("PATH"), "SYSTEMROOT=" + os.Getenv("SYSTEMROOT"), "TMP=" + s.dir}
 	}
 	read := []string{"TF_", "TOFU_", "OPENTOFU_", "TERRAFORM_CONFIG=", "OTEL_", "HTTP_PROXY=", "HTTPS_PROXY=", "ALL_PROXY=", "NO_PROXY="}
-	return slices.DeleteFunc(slices.Clone(user), func(entry string) bool {
+	return slices.DeleteFunc(slices.Clone(s.client.Env), func(entry string) bool {
 		return slices.ContainsFunc(read, func(prefix string) bool { return strings.HasPrefix(strings.ToUpper(entry), prefix) })
 	})
 }
@@ -90,16 +89,16 @@ func (s *sandbox) reachSubject(ctx context.Context) error {
 	if !s.client.Wrapper {
 		return nil
 	}
-	userDir, err := filepath.Abs(s.where.Dir)
+	userDir, err := filepath.Abs(s.client.Dir)
 	if err != nil {
 		return err
 	}
 	for _, s.startDir = range []string{"", userDir} {
-		started, err := askWrapper(ctx, s.client, s.call(s.dir, s.env))
+		path, sameRelease, err := askWrapper(ctx, s.client, s.call(s.dir, s.env))
 		if err != nil {
 			return err
 		}
-		if started == s.behind {
+		if sameRelease && (s.behind == "" || path == s.behind) {
 			return s.confirmFolder(ctx)
 		}
 	}

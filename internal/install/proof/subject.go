@@ -16,55 +16,45 @@ import (
 // subject is the program that a proof is about.
 type subject struct {
 	client *client.Client
-	// where has the folder and the environment in which the user runs it.
-	where client.Call
-	// behind is what a wrapper starts there.
-	behind startedClient
+	// behind is the file that a wrapper starts, if that can be told.
+	behind string
 }
 
-// startedClient is a client's account of itself.
-type startedClient struct {
-	release string // "Terraform v1.17.0"
-	path    string // empty if it does not say
-}
-
-func identify(ctx context.Context, c *client.Client) (subject, error) {
-	s := subject{client: c, where: client.Call{Dir: ".", Env: os.Environ()}}
-	if !c.Wrapper {
-		return s, nil
+func identify(ctx context.Context, c *client.Client) (s subject, err error) {
+	s.client = c
+	if c.Wrapper {
+		s.behind, _, err = askWrapper(ctx, c, client.Call{Dir: c.Dir, Env: c.Env})
 	}
-	s.where = client.Call{Dir: c.Dir, Env: c.Env}
-	var err error
-	s.behind, err = askWrapper(ctx, c, s.where)
 	return s, err
 }
 
 var (
-	releaseLine = regexp.MustCompile(`(?m)^(?:OpenTofu|Terraform) v\S+`)
+	releaseLine = regexp.MustCompile(`(?m)^(OpenTofu|Terraform) v(\S+)`)
 	// A client logs its arguments as it starts, and the first is its own path.
 	loggedPath = regexp.MustCompile(`CLI args: \[\]string\{("(?:[^"\\]|\\.)*")`)
 )
 
-// askWrapper finds out which client a script or a version manager starts.
-func askWrapper(ctx context.Context, c *client.Client, call client.Call) (started startedClient, _ error) {
+// askWrapper reports whether a script or a version manager starts c's release
+// in the call's folder and environment, and if so from which file.
+func askWrapper(ctx context.Context, c *client.Client, call client.Call) (path string, sameRelease bool, _ error) {
 	call.Args = append(call.Args, "version")
 	call.Env = client.Env(call.Env).WithoutArgs().Without("TF_LOG_PATH", "TF_LOG_CORE").With("TF_LOG", "info").With("CHECKPOINT_DISABLE", "1")
 	ran, err := run(ctx, c, call)
-	if err != nil {
-		return started, err
+	release := releaseLine.FindStringSubmatch(ran.stdout)
+	if err != nil || release == nil || release[1]+" "+release[2] != c.String() {
+		return "", false, err
 	}
-	started.release = releaseLine.FindString(ran.stdout)
 	if match := loggedPath.FindStringSubmatch(ran.stderr); match != nil {
-		started.path, _ = strconv.Unquote(match[1]) // a path that cannot be read is left out
+		path, _ = strconv.Unquote(match[1]) // a path that cannot be read is left out
 	}
-	return started, nil
+	return path, true, nil
 }
 
 // verdictName changes with the program, with the one behind it, and with
 // tfcache, whose checks or whose own rules may have changed.
 func (s subject) verdictName(checks []check) string {
 	sum := sha256.New()
-	fmt.Fprintln(sum, s.client, s.client.Platform, fileIdentity(s.client.Path), fileIdentity(s.behind.path))
+	fmt.Fprintln(sum, s.client, s.client.Platform, fileIdentity(s.client.Path), fileIdentity(s.behind))
 	fmt.Fprintf(sum, "%d %+v\n", revision, s.client.Quirks)
 	for _, c := range checks {
 		fmt.Fprintln(sum, c.name)

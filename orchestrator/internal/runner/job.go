@@ -164,6 +164,8 @@ func (r *run) perform(ctx context.Context, j *job) error {
 		return r.initialise(ctx, j)
 	case j.given.file != "" && j.command.applies() && !r.mayApply(j):
 		return nil
+	case !j.command.is("fmt"):
+		j.client = r.Installer.Proven(ctx, j.client) // its quirks say which commands take variables
 	}
 	if err := r.prepare(ctx, j); err != nil {
 		return err

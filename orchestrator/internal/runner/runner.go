@@ -24,6 +24,7 @@ import (
 
 // Installer gives units their providers and modules.
 type Installer interface {
+	Proven(context.Context, *client.Client) *client.Client
 	Prefetch(context.Context, []client.Call)
 	Init(ctx context.Context, call client.Call, initArgs ...string) (exit int, err error)
 	Prepare(ctx context.Context, call client.Call, initArgs []string) (exit int, err error)
