@@ -15,7 +15,7 @@ var attachedWarning = regexp.MustCompile(`(?m)` +
 	`|^\nWarning: ` + attachedTitle + `\n(?s:.*?)without\s+TF_REATTACH_PROVIDERS\s+set\.\n` +
 	// With -compact-warnings it is the whole of a list, or one item.
 	`|^\n` + anyColour + `Warnings:` + anyColour + `\n\n` + anyColour + `- ` + attachedTitle + `\n\nTo see the full warning notes.*\n` +
-	`|^` + anyColour + `- ` + attachedTitle + `\n` +
+	`|^(?P<keep>` + anyColour + `)- ` + attachedTitle + `\n` +
 	// With -json it is one event.
 	`|^\{.*"summary":"` + attachedTitle + `".*\n`)
 
@@ -23,5 +23,5 @@ var attachedWarning = regexp.MustCompile(`(?m)` +
 // warning that Terraform, from 1.16, gives about TF_REATTACH_PROVIDERS. It is
 // for an init where tfcache set that variable, and the user did not.
 func WithoutAttachedWarning(stdout []byte) []byte {
-	return attachedWarning.ReplaceAll(stdout, nil)
+	return attachedWarning.ReplaceAll(stdout, []byte("${keep}"))
 }
