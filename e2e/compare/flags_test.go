@@ -92,9 +92,15 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 			p.succeeds(ordinary("read-only"), "-lockfile=readonly")
 			p.succeeds(inOne)
 		},
-		"readonly and absent":       func(p *trio) { p.needs("acme/gadget"); p.fails(ordinary("read-only"), "-lockfile=readonly") },
-		"readonly and stale":        func(p *trio) { p.gadget(complete); p.needs(); p.fails(failing, "-lockfile", "readonly") },
-		"readonly and -upgrade":     refused(failing, "-lockfile=readonly", "-upgrade"),
+		"readonly and absent": func(p *trio) { p.needs("acme/gadget"); p.fails(ordinary("read-only"), "-lockfile=readonly") },
+		"readonly and stale":  func(p *trio) { p.gadget(complete); p.needs(); p.fails(failing, "-lockfile", "readonly") },
+		"readonly and -upgrade": func(p *trio) {
+			p.needs("acme/gadget")
+			p.write("pet.tf", pet)
+			p.fails(ordinary(""), "-lockfile=readonly", "-upgrade")
+			p.gadget(complete)
+			p.fails(failing, "-lockfile=readonly", "-upgrade")
+		},
 		"-lockfile of other value":  lockless(inOne, "-lockfile=other"),
 		"-lockfile of no value":     refused(ordinary("-lockfile"), "-lockfile"),
 		"unknown flag":              refused(ordinary("-nonsense"), "-nonsense"),

@@ -88,7 +88,7 @@ func (u *unit) foreseen(more []tfaddr.Provider) []tfaddr.Provider {
 func (u *unit) foresee(ctx context.Context) *foresight {
 	ahead := &foresight{}
 	u.prefetch()
-	if len(u.lock) > 0 || u.lockErr != nil || !u.awaitsModules() || len(u.piped) > 0 || u.args.Off("get") || u.args.Has("from-module") || u.args.Has("plugin-dir") {
+	if len(u.lock) > 0 || u.lockErr != nil || !u.awaitsModules() || len(u.piped) > 0 || u.misused() || u.args.Off("get") || u.args.Has("from-module") || u.args.Has("plugin-dir") {
 		return ahead
 	}
 	var subject []string

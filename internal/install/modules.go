@@ -23,7 +23,7 @@ func (u *unit) installModules(ctx context.Context) error {
 	}
 	upgrade := u.args.Bool(replace)
 	fetches := u.args.Command == "get" || u.args.Command == "init" && !u.args.Off("get") && !u.args.Has("from-module")
-	if !fetches || u.args.Help || len(u.args.Positional) > 0 || len(u.needs.RemoteCalls) == 0 || !upgrade && !u.awaitsModules() {
+	if !fetches || u.args.Help || u.misused() || len(u.needs.RemoteCalls) == 0 || !upgrade && !u.awaitsModules() {
 		return nil
 	}
 	if u.args.Command == "init" {

@@ -112,6 +112,10 @@ func (u *unit) skipsBackend() bool { return u.args.Off("backend") || u.args.Off(
 
 func (u *unit) readOnly() bool { return u.args.Value("lockfile") == "readonly" }
 
+// misused reports whether the client will refuse the arguments. It may do so
+// before it installs a module, and then tfcache must install none either.
+func (u *unit) misused() bool { return len(u.args.Positional) > 0 || u.upgrading() && u.readOnly() }
+
 func (u *unit) run(ctx context.Context, call client.Call) (exit int, err error) {
 	u.clients++
 	// An init moves state when a flag or an answer says so, and a kill must not cut that short.
