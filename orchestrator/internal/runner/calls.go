@@ -49,7 +49,7 @@ func (r *run) call(j *job, flags ...string) client.Call {
 	case j.command.is("init"):
 		flags = append(r.initFlags(j), flags...)
 	case j.command.applies() && j.given.file != "" && !r.repeatsVariables(j): // its plan holds them
-	case j.command.takesVarFiles(j.client):
+	case j.client.TakesVariables(j.command.Args):
 		flags = append(j.varFileFlags(true), flags...)
 	}
 	return client.Call{Client: j.client, Dir: j.dir, Env: j.env, Args: slices.Insert(slices.Clone(r.Args), j.command.FlagsAt, flags...)}

@@ -58,19 +58,6 @@ func (c command) downloads() bool {
 	return c.is("get") || c.is("providers") && (c.Sub == "lock" || c.Sub == "mirror")
 }
 
-// takesVarFiles says whether the client accepts -var-file here, and can use it.
-func (c command) takesVarFiles(program *client.Client) bool {
-	switch {
-	case c.is("plan", "apply", "destroy", "refresh", "import", "console", "test", "query"):
-		return true
-	case c.is("get"):
-		return program.Quirks.InitTakesVariables
-	}
-	// OpenTofu may need variables for a backend or for a state's encryption.
-	return program.OpenTofu && program.Quirks.InitTakesVariables &&
-		(c.is("validate", "output", "show", "providers", "taint", "untaint", "force-unlock", "graph") || c.is("state", "workspace") && c.Sub != "")
-}
-
 // printsData is true of commands whose output is a state's values, which no log keeps.
 func (c command) printsData() bool {
 	return c.is("show", "output") || c.is("state") && (c.Sub == "pull" || c.Sub == "show")

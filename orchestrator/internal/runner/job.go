@@ -41,7 +41,7 @@ type job struct {
 	stateless bool      // its plan found no state
 	given     savedPlan // the plan that it is to apply, if any
 	// outputsChanged is set if it may have changed them. The history has that too,
-	// but not in a cache that cannot be written to.
+	// unless it cannot be written.
 	outputsChanged time.Time
 	done           bool // guarded by run.mu
 }
@@ -189,7 +189,7 @@ func (r *run) perform(ctx context.Context, j *job) error {
 
 // ask runs a command that only reads, and returns its output, which goes in no log.
 func (r *run) ask(ctx context.Context, j *job, env client.Env, words []string, operands ...string) ([]byte, error) {
-	if j.client.OpenTofu && j.client.Quirks.InitTakesVariables {
+	if asked, _ := client.ParseArgs(words, nil); j.client.TakesVariables(asked) {
 		words = slices.Concat(words, j.variableFlags())
 	}
 	var stdout, stderr bytes.Buffer
