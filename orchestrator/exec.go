@@ -44,6 +44,7 @@ func Exec(ctx context.Context, options Options, args []string) (exit int, err er
 	if err != nil {
 		return 1, err
 	}
+	options.moveOldLogs(store)
 	exit, err = options.exec(ctx, store, args)
 	if err = errors.Join(err, store.Close()); err != nil {
 		return 1, err

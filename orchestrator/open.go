@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/install/proof"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
+	"github.com/tfcache/tfcache/orchestrator/internal/history"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -48,6 +52,9 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 
 	w.cache, err = openCache(interruptible, w.Options)
 	if err == nil {
+		if w.started.IsZero() { // beneath exec, that is done once and not by every shim
+			w.moveOldLogs(w.cache)
+		}
 		w.picker = w.newPicker(w.cache.Local("clients"))
 		if !w.clientOptional || w.ClientPath != "" {
 			err = w.picker.Check(interruptible)
@@ -56,7 +63,7 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 	if err == nil {
 		w.prover = proof.NewProver(interruptible, proof.Options{Verdicts: w.cache.Local("clients"), Scratch: w.cache.Scratch, Log: w.Log})
 		w.session, err = install.Open(interruptible, install.Options{
-			Cache: w.cache, Processes: w.processes, Env: w.Env, Configs: w.configs,
+			Cache: w.cache, Notes: w.notes(w.cache), Processes: w.processes, Env: w.Env, Configs: w.configs,
 			Route: install.Route(w.Route), Link: install.Link(w.Link), FastInit: !w.OrdinaryInit, Prover: w.prover,
 			Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Started: w.started, Log: w.Log,
 		})
@@ -76,6 +83,18 @@ func openCache(ctx context.Context, o Options) (_ *cache.Cache, err error) {
 		}
 	}
 	return cache.Open(ctx, options)
+}
+
+// notes returns the state folder, with its counterpart in the cache.
+func (o Options) notes(c *cache.Cache) statedir.Notes {
+	return statedir.Open(o.stateDir, c.Local(""), !o.defaultCache)
+}
+
+// moveOldLogs keeps a cache that is saved or shared from carrying a run's output.
+func (o Options) moveOldLogs(c *cache.Cache) {
+	if err := history.MoveLogsOutOfCache(o.notes(c)); err != nil {
+		o.Log.Warn("the cache folder holds logs of earlier runs, which may have secrets and cannot be moved; delete v1/local/runs in it before you share it", zap.Error(err))
+	}
 }
 
 // Close may wait for uploads to a bucket, which a signal can cut short.

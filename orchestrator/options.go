@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 	"github.com/tfcache/tfcache/storage"
@@ -30,6 +31,7 @@ type Options struct {
 	ChangedSince string
 
 	// CacheDir is the cache folder. Default: tfcache in the user's cache folder.
+	// One that is given also gets a copy of the notes on units and runs that hold no secret.
 	CacheDir string
 	// Storage, if it has a URL, is the store, and CacheDir a cache in front of it.
 	Storage storage.S3Options
@@ -42,7 +44,7 @@ type Options struct {
 	// ServerOnly makes an unreachable Server an error, not a reason to go to the origin.
 	ServerOnly bool
 
-	// ClientPath names the client. Default: tofu, else terraform.
+	// ClientPath names the client. Default: each unit's own, else tofu, else terraform.
 	ClientPath string
 	// Parallelism is how many clients run at once. Default: twice the processors, and at least 4.
 	Parallelism int
@@ -66,6 +68,10 @@ type Options struct {
 
 	// clientOptional is set for work that runs no client.
 	clientOptional bool
+	// stateDir is the user's state folder, or empty if there is none.
+	stateDir string
+	// defaultCache is set if the user named no cache folder.
+	defaultCache bool
 	// started is when the exec began that this process is a shim of.
 	started time.Time
 }
@@ -119,12 +125,13 @@ func (o Options) withDefaults() (Options, error) {
 			o.Env = client.Env(o.Env).With(name, path)
 		}
 	}
+	o.stateDir = cmp.Or(o.stateDir, statedir.Locate(client.Env(o.Env).Get), statedir.Locate(os.Getenv))
 	if o.CacheDir == "" {
 		dir, err := os.UserCacheDir()
 		if err != nil {
 			return o, fmt.Errorf("cannot place the cache: %w; give a cache folder", err)
 		}
-		o.CacheDir = filepath.Join(dir, "tfcache")
+		o.CacheDir, o.defaultCache = filepath.Join(dir, "tfcache"), true
 	}
 	return o, nil
 }

@@ -74,7 +74,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 			filepath.Join(e.Terragrunt[0], "terragrunt.hcl"),
 			redact.ShellLine(append([]string{"tfcache", "exec", "--", "terragrunt", "run", "--all", "--"}, args...)...), estate.FileName)
 	}
-	past := history.Open(w.cache.Local("runs"), e.Root)
+	past := history.Open(w.notes(w.cache), e.Root)
 	targets, err := w.choose(ctx, e, slices.Concat(parsed.Values("var-file"), parsed.Values("backend-config"))...)
 	if err == nil && w.Run.Failed {
 		targets, err = onlyUnfinished(targets, past)
@@ -114,8 +114,8 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, cl
 		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
 		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
 		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, CountChanges: w.Run.ReportFile != "",
-		ClientOf: clients.of, Processes: w.processes, Installer: w.session, History: past, Outputs: history.Outputs(w.cache.Local("outputs")),
-		Scratch: w.cache.Scratch, Traffic: w.traffic, Downloading: w.downloading,
+		ClientOf: clients.of, Processes: w.processes, Installer: w.session, History: past, Outputs: history.OpenOutputs(w.notes(w.cache)),
+		Scratch: w.notes(w.cache).Scratch, Traffic: w.traffic, Downloading: w.downloading,
 		Stdin: w.Stdin, Console: w.console, Log: w.Log,
 	}
 }
@@ -123,7 +123,7 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, cl
 func onlyUnfinished(targets []*estate.Target, past *history.History) ([]*estate.Target, error) {
 	names, remembered := past.Unfinished()
 	if !remembered {
-		return nil, errors.New("--failed: no earlier run of this estate is remembered in the cache folder")
+		return nil, errors.New("--failed: no earlier run of this estate is remembered; a CI job must keep the state folder, or a cache folder that --cache-dir names")
 	}
 	slices.Sort(names)
 	return slices.DeleteFunc(targets, func(t *estate.Target) bool {

@@ -23,7 +23,8 @@ import (
 
 // shimSettings are the options that reach a shim, through a file. They hold no secret.
 type shimSettings struct {
-	CacheDir                          string
+	CacheDir, StateDir                string
+	DefaultCache                      bool
 	Storage                           storage.S3Options
 	MaxSize                           int64
 	Offline, ServerOnly, OrdinaryInit bool
@@ -38,6 +39,7 @@ func (o Options) forShims(cacheDir string) shimSettings {
 	s := shimSettings{
 		CacheDir: cacheDir, Storage: o.Storage, MaxSize: o.MaxSize, Offline: o.Offline, ServerOnly: o.ServerOnly,
 		OrdinaryInit: o.OrdinaryInit, Route: o.Route, Link: o.Link, UserAgent: o.UserAgent, Started: time.Now(),
+		StateDir: o.stateDir, DefaultCache: o.defaultCache,
 	}
 	s.Storage.AccessKey, s.Storage.SecretKey = "", ""
 	if s.Storage.CAFile != "" {
@@ -53,6 +55,7 @@ func (s shimSettings) options() (Options, error) {
 	o := Options{
 		CacheDir: s.CacheDir, Storage: s.Storage, MaxSize: s.MaxSize, Offline: s.Offline, ServerOnly: s.ServerOnly,
 		OrdinaryInit: s.OrdinaryInit, Route: s.Route, Link: s.Link, UserAgent: s.UserAgent, started: s.Started,
+		stateDir: s.StateDir, defaultCache: s.DefaultCache,
 	}
 	if s.Server == "" {
 		return o, nil

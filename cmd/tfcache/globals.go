@@ -26,14 +26,15 @@ type globals struct {
 	logLevel, logFormat string
 
 	// Set before a command runs.
-	sources *settings.Sources
-	server  *url.URL // nil without --server; its path ends in "/"
-	log     *zap.Logger
+	sources    *settings.Sources
+	cacheGiven bool     // by a flag, the environment or a config file
+	server     *url.URL // nil without --server; its path ends in "/"
+	log        *zap.Logger
 }
 
 func (g *globals) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&g.cacheDir, "cache-dir", "", "the cache `folder` (default: tfcache in the user's cache folder)")
-	flags.StringVar(&g.tfPath, "tf-path", "", "the client `program` (default: tofu, else terraform)")
+	flags.StringVar(&g.tfPath, "tf-path", "", "the client `program` (default: each unit's own, else tofu, else terraform)")
 	flags.IntVar(&g.parallelism, "parallelism", 0, "how many clients run at once (default: twice the processors, and at least 4)")
 	flags.StringVar(&g.serverText, "server", "", "the `URL` of a tfcache server")
 	flags.BoolVar(&g.offline, "offline", false, "make no request: use only what is cached")
@@ -54,6 +55,7 @@ func (g *globals) complete() (err error) {
 	if g.server, err = parseServer(g.serverText); err != nil {
 		return err
 	}
+	g.cacheGiven = g.cacheDir != ""
 	g.cacheDir, err = cacheFolder(g.cacheDir)
 	return err
 }

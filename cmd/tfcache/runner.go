@@ -40,7 +40,10 @@ func (r *runnerFlags) bindInit(flags *pflag.FlagSet) {
 // options joins these flags to the common ones.
 func (r *runnerFlags) options(g *globals) (orchestrator.Options, error) {
 	options := r.given
-	options.CacheDir, options.ClientPath, options.Link, options.Parallelism = g.cacheDir, g.tfPath, g.link, g.parallelism
+	if g.cacheGiven {
+		options.CacheDir = g.cacheDir
+	}
+	options.ClientPath, options.Link, options.Parallelism = g.tfPath, g.link, g.parallelism
 	options.Offline, options.Server, options.Log, options.UserAgent = g.offline, g.server, g.log, userAgent()
 	options.OrdinaryInit = r.inits && !r.fastInit
 	options.Storage = r.bucket.options

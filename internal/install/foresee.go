@@ -8,6 +8,7 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/registry"
@@ -93,7 +94,7 @@ func (u *unit) foresee(ctx context.Context) *foresight {
 	}
 	var subject []string
 	for _, call := range u.needs.RemoteCalls {
-		subject = append(subject, call.Source, call.Version)
+		subject = append(subject, redact.Address(call.Source), call.Version) // a password can be guessed from a digest
 	}
 	for _, provider := range u.foreseen(nil) {
 		subject = append(subject, provider.String())

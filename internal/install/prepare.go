@@ -56,6 +56,8 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 		return 1, err
 	}
 	u.read()
+	// This also gives the stamp to any place that has lost it, or never had it.
+	u.writeStamp(u.withSavedBackend(u.readStamp()))
 	reason := u.needsInit(use, setup)
 	if reason == "" {
 		return 0, nil
@@ -176,7 +178,10 @@ func (u *unit) unaskedInit(initArgs []string, output io.Writer) (client.Call, er
 		call.Args = append(call.Args, args.Words("test-directory")...)
 		if u.client.Quirks.InitTakesVariables {
 			_, args = args.Pipes(u.root) // those are for the command itself
-			call.Args = append(call.Args, args.Words("var", "var-file")...)
+			// Each is given once, so that the stamp is the same whichever command comes first.
+			variables := args.Words("var", "var-file")
+			call.Args = slices.DeleteFunc(call.Args, func(word string) bool { return slices.Contains(variables, word) })
+			call.Args = append(call.Args, variables...)
 		}
 	}
 	return call, nil

@@ -26,6 +26,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/install/modules"
 	"github.com/tfcache/tfcache/internal/process"
+	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
@@ -56,6 +57,8 @@ type Options struct {
 	// Client runs a call that names none. It may be nil if every call names one.
 	Client    *client.Client
 	Processes *process.Group
+	// Notes is the user's state folder.
+	Notes statedir.Notes
 	// Env is the environment of a call that has none. Default: this process's.
 	Env      []string
 	Route    Route

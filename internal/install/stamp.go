@@ -20,14 +20,20 @@ import (
 )
 
 // stamp holds digests of what a unit's last init was given and the client does
-// not record. It lives in the cache, so the unit stays as a plain init leaves
-// it. Without it, the worst case is one more init.
+// not record. It spares the unit an init, and stops one that would lack the
+// backend's settings and so start on another state.
 type stamp struct {
 	backend, modules string
 	// typed says that the backend was given more than the values in backend,
 	// which are those that an unasked init would give.
 	typed bool
 }
+
+// These stand in a stamp for the digest of a backend's settings.
+const (
+	backendGiven = "given" // init was given some, and their digest is not at hand
+	backendSeen  = "seen"  // the data folder has some that the backend block lacks
+)
 
 // keepStamp follows an init that succeeded. setsBackend says that the init
 // started the backend's settings afresh.
@@ -45,9 +51,7 @@ func (u *unit) keepStamp(setsBackend bool) {
 	if len(u.needs.Uninstalled) > 0 && len(u.readNeeds(false).Uninstalled) > 0 {
 		next.modules = u.moduleInputs(u.readNeeds(true))
 	}
-	if next != last {
-		u.writeStamp(next)
-	}
+	u.writeStamp(u.withSavedBackend(next))
 }
 
 // discountTyped follows an init that was given -backend-config beside that in
@@ -67,15 +71,28 @@ func (u *unit) discountTyped(ctx context.Context, initArgs []string) error {
 	return nil
 }
 
-func (u *unit) writeStamp(s stamp) {
-	u.writeNote(u.notePath("stamps", u.data), fmt.Sprintf("%s\n%s\n%t", s.backend, s.modules, s.typed))
-}
-
-func (u *unit) readStamp() (s stamp) {
-	text, _ := readNote(u.notePath("stamps", u.data))
-	s.backend, text, _ = strings.Cut(text, "\n")
-	s.modules, text, _ = strings.Cut(text, "\n")
-	s.typed = text == "true"
+// withSavedBackend adds what the data folder shows of an init that tfcache did
+// not see, or that took the backend's settings from the user's answers.
+func (u *unit) withSavedBackend(s stamp) stamp {
+	block := u.needs.Root.Backend
+	var saved struct {
+		Backend struct {
+			Type   string
+			Config map[string]json.RawMessage
+		}
+	}
+	raw, _ := os.ReadFile(u.backendFile()) // with no file, there is nothing to decode
+	if block == nil || block.Settings.Opaque || json.Unmarshal(raw, &saved) != nil || saved.Backend.Type != block.Type || s.backend != "" && s.backend != backendSeen {
+		return s
+	}
+	s.backend = ""
+	for name, value := range saved.Backend.Config {
+		_, inBlock := block.Settings.Literal[name]
+		isText := len(value) > len(`""`) && value[0] == '"'
+		if isText && !inBlock && !slices.Contains(block.Settings.Computed, name) {
+			s.backend = backendSeen
+		}
+	}
 	return s
 }
 

@@ -15,8 +15,9 @@ import (
 type bedKey struct{}
 
 // Scripts runs each testscript in dir, in a bed of its own. $TF is the client's
-// path, which is also tfcache's --tf-path, and $HOST its registry; [tofu] is a
-// condition. With no clients given, it is the newer OpenTofu. More commands:
+// path, which is also tfcache's --tf-path, and $HOST its registry. $STATE is the
+// state folder, and [tofu] is a condition.
+// With no clients given, it is the newer OpenTofu. More commands:
 //
 //	exits CODE PROGRAM ARGS...      like exec, for an exact exit code
 //	fault NAME|none                 see standin.Fault
@@ -43,7 +44,7 @@ func Scripts(t *testing.T, dir string, clients ...Client) {
 				Setup: func(env *testscript.Env) error {
 					bed := New(env.T().(testing.TB))
 					env.Values[bedKey{}] = bed
-					for _, entry := range bed.With("TF="+client.Path, "TFCACHE_TF_PATH="+client.Path, "HOST="+client.Host).Env {
+					for _, entry := range bed.With("TF="+client.Path, "TFCACHE_TF_PATH="+client.Path, "HOST="+client.Host, "STATE="+bed.StateDir).Env {
 						name, value, _ := strings.Cut(entry, "=")
 						env.Setenv(name, value)
 					}

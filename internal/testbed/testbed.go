@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 )
 
@@ -18,6 +19,7 @@ type Bed struct {
 	Shell
 	Home     string // HOME
 	CacheDir string // TFCACHE_CACHE_DIR
+	StateDir string // tfcache's state folder, which is below Home
 	Registry *standin.Registry
 }
 
@@ -32,6 +34,7 @@ func New(t testing.TB) *Bed {
 		Must(t, os.Mkdir(dir, 0o755))
 	}
 	b.Env = append(SealedEnv(b.Registry, b.Home, filepath.Join(root, "tmp"), searchPath(t)), "TFCACHE_CACHE_DIR="+b.CacheDir)
+	b.StateDir = statedir.Locate(func(name string) string { return map[string]string{"HOME": b.Home}[name] })
 	return b
 }
 

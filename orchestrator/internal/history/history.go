@@ -1,32 +1,30 @@
 // Package history remembers an estate's runs: how long units took, which did
-// not succeed, when outputs changed, and each unit's log. It lives in the cache
-// folder, and anything missing or damaged there is simply not remembered.
+// not succeed, when outputs changed, and each unit's log. It lives in the state
+// folder, and all but the logs may have a copy in the cache.
 package history
 
 import (
 	"encoding/json"
 	"maps"
-	"os"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/statedir"
 )
 
 const (
 	fileName = "history.json"
-	// keptRuns is how many runs of one estate keep their logs.
-	keptRuns = 5
 	// keptFor is how long an estate is remembered after its last run.
 	keptFor = 30 * 24 * time.Hour
+	// outputsKeptFor is how long a change of outputs is remembered. It is longer,
+	// because it guards saved plans.
+	outputsKeptFor = 365 * 24 * time.Hour
 )
 
 // History is safe for concurrent use.
 type History struct {
-	folder atomicfile.Folder
-	mu     sync.Mutex
+	state, estate statedir.Notes
+	mu            sync.Mutex
 	// What was known at the start, and what this run has added.
 	old, fresh record
 }
@@ -36,23 +34,38 @@ type record struct {
 	// Unfinished is nil if no run is remembered.
 	Unfinished []string                 `json:"unfinished"`
 	Durations  map[string]time.Duration `json:"durations"` // by "command target"
+	// Saved tells which is newer, the state folder's record or the cache's.
+	// Restoring a CI cache can give a file any time.
+	Saved time.Time `json:"saved"`
 }
 
 func newRecord() record {
 	return record{Durations: map[string]time.Duration{}}
 }
 
-// Open reads what the folder runs holds on the estate at root.
-func Open(runs atomicfile.Folder, root string) *History {
-	h := &History{folder: runs.In(shortName(root)), fresh: newRecord()}
+// Open reads what the state folder holds on the estate at root.
+func Open(state statedir.Notes, root string) *History {
+	h := &History{state: state, estate: state.In("runs").In(shortName(root)), fresh: newRecord()}
 	h.old = h.read()
 	return h
 }
 
 func (h *History) read() record {
+	own, inCache := h.estate.Read(fileName)
+	newer, older := parse(own), parse(inCache)
+	if older.Saved.After(newer.Saved) {
+		newer, older = older, newer
+	}
+	maps.Copy(older.Durations, newer.Durations)
+	newer.Durations = older.Durations
+	return newer
+}
+
+// parse takes a damaged record for none.
+func parse(note statedir.Note) record {
 	stored := newRecord()
-	raw, err := os.ReadFile(h.folder.Path(fileName))
-	if err != nil || json.Unmarshal(raw, &stored) != nil || stored.Durations == nil {
+	stored.Saved = note.Modified // earlier releases wrote no time
+	if json.Unmarshal(note.Text, &stored) != nil || stored.Durations == nil {
 		return newRecord()
 	}
 	return stored
@@ -80,43 +93,17 @@ func (h *History) Save(unfinished []string) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	stored := h.read()
-	stored.Unfinished = append([]string{}, unfinished...)
+	stored.Unfinished, stored.Saved = append([]string{}, unfinished...), time.Now()
 	maps.Copy(stored.Durations, h.fresh.Durations)
 	raw, err := json.Marshal(stored)
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(h.folder.Dir); err != nil {
-		h.forgetIdleEstates()
+	// Old notes go as each new estate appears, so that CI jobs in ever-new
+	// folders leave a bounded trail.
+	if own, _ := h.estate.Read(fileName); !own.Exists() {
+		h.state.In("runs").RemoveIdle(keptFor)
+		OpenOutputs(h.state).units.RemoveIdle(outputsKeptFor)
 	}
-	return h.folder.Write(fileName, raw, 0o600)
-}
-
-// forgetIdleEstates runs as each new estate appears, so that CI jobs in
-// ever-new folders leave a bounded trail.
-func (h *History) forgetIdleEstates() {
-	entries, _ := os.ReadDir(filepath.Dir(h.folder.Dir))
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > keptFor {
-			_ = os.RemoveAll(filepath.Join(filepath.Dir(h.folder.Dir), entry.Name()))
-		}
-	}
-}
-
-// NewLogs makes a folder for a run's logs, and removes those of old runs.
-// Call it after Save.
-func (h *History) NewLogs(started time.Time) (dir string, err error) {
-	runs, _ := os.ReadDir(h.folder.Dir)
-	runs = slices.DeleteFunc(runs, func(entry os.DirEntry) bool { return !entry.IsDir() })
-	for _, run := range runs[:max(0, len(runs)-keptRuns+1)] {
-		_ = os.RemoveAll(h.folder.Path(run.Name()))
-	}
-	// Names sort by time, and two runs in one millisecond get a folder each.
-	for {
-		dir = h.folder.Path(started.UTC().Format("20060102-150405.000"))
-		if err = os.Mkdir(dir, 0o700); !os.IsExist(err) {
-			return dir, err
-		}
-		started = started.Add(time.Millisecond)
-	}
+	return h.estate.Write(fileName, raw)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/statedir"
 )
 
 func must(t *testing.T, err error) {
@@ -17,8 +18,23 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func newState(t *testing.T) statedir.Notes {
+	return statedir.Open(t.TempDir(), atomicfile.Folder{}, false)
+}
+
+func TestOfTwoRunnersThatShareACacheTheLaterRunCounts(t *testing.T) {
+	cache := atomicfile.Folder{Dir: t.TempDir()}
+	first, second := statedir.Open(t.TempDir(), cache, true), statedir.Open(t.TempDir(), cache, true)
+	must(t, Open(first, "/estate").Save([]string{"net"}))
+	must(t, Open(second, "/estate").Save([]string{"app"}))
+	must(t, OpenOutputs(second).EndChange("/net", "default", time.Unix(5, 0)))
+	if names, _ := Open(first, "/estate").Unfinished(); !slices.Equal(names, []string{"app"}) || OpenOutputs(first).Changed("/net", "").Unix() != 5 {
+		t.Errorf("the first runner remembers %q, and a change at %v", names, OpenOutputs(first).Changed("/net", ""))
+	}
+}
+
 func TestRunsSideBySideKeepEachOthersNotes(t *testing.T) {
-	runs := atomicfile.Folder{Dir: t.TempDir()}
+	runs := newState(t)
 	first, second := Open(runs, "/estate"), Open(runs, "/estate")
 	first.SetDuration("plan", "net", time.Hour)
 	second.SetDuration("plan", "app", time.Minute)
@@ -36,7 +52,7 @@ func TestRunsSideBySideKeepEachOthersNotes(t *testing.T) {
 }
 
 func TestOutputsCountAsChangedUntilARunSaysOtherwise(t *testing.T) {
-	outputs := Outputs{Dir: t.TempDir()}
+	outputs := OpenOutputs(newState(t))
 	expect := func(want time.Time, after string) {
 		t.Helper()
 		if got := outputs.Changed("/net", "dev"); !got.Equal(want) || !outputs.Changed("/net", "").Equal(want) {
@@ -60,10 +76,10 @@ func TestOutputsCountAsChangedUntilARunSaysOtherwise(t *testing.T) {
 
 func TestNeverStuckOnDamagedHistory(t *testing.T) {
 	for _, damage := range []string{"", "{", `{"durations":null}`} {
-		runs := atomicfile.Folder{Dir: t.TempDir()}
+		runs := newState(t)
 		h := Open(runs, "/estate")
 		must(t, h.Save(nil))
-		must(t, os.WriteFile(h.folder.Path(fileName), []byte(damage), 0o600))
+		must(t, h.estate.Write(fileName, []byte(damage)))
 		h = Open(runs, "/estate")
 		h.SetDuration("plan", "app", time.Second)
 		if must(t, h.Save(nil)); Open(runs, "/estate").Duration("plan", "app") != time.Second {
@@ -73,16 +89,17 @@ func TestNeverStuckOnDamagedHistory(t *testing.T) {
 }
 
 func TestLogsAndEstatesDoNotPileUp(t *testing.T) {
-	runs, long := atomicfile.Folder{Dir: t.TempDir()}, time.Now().Add(-2*keptFor)
+	runs, long := newState(t), time.Now().Add(-2*keptFor)
 	idle, h := Open(runs, "/idle"), Open(runs, "/estate")
 	must(t, idle.Save(nil))
-	must(t, os.Chtimes(idle.folder.Dir, long, long))
+	idleDir, _ := idle.estate.Dirs()
+	must(t, os.Chtimes(idleDir, long, long))
 	must(t, h.Save(nil))
 	for i := range keptRuns + 3 {
 		_, err := h.NewLogs(long.Add(time.Duration(i) * time.Second))
 		must(t, err)
 	}
-	if left, _ := filepath.Glob(filepath.Join(runs.Dir, "*", "*")); len(left) != keptRuns+1 {
+	if left, _ := filepath.Glob(filepath.Join(filepath.Dir(idleDir), "*", "*")); len(left) != keptRuns+1 {
 		t.Errorf("want one history and its last runs' logs, got %q", left)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
@@ -66,11 +67,7 @@ func (r *run) applyChecked(ctx context.Context, j *job) error {
 	if err := r.canAsk(j.command, what); ask && err != nil {
 		return err
 	}
-	scratch, err := r.Scratch()
-	if err != nil {
-		return err
-	}
-	dir, err := os.MkdirTemp(scratch, "plan")
+	dir, err := r.Scratch()
 	if err != nil {
 		return err
 	}
@@ -119,7 +116,10 @@ func (r *run) change(ctx context.Context, j *job, call client.Call, planned *tra
 		j.outputsChanged = time.Now()
 	}
 	if unnoted = errors.Join(unnoted, r.Outputs.EndChange(dir, workspace, j.outputsChanged)); unnoted != nil {
-		r.Log.Debug("a change of outputs is not remembered", zap.Error(unnoted))
+		r.unrecorded.Do(func() {
+			r.Log.Warn("cannot record that a unit's outputs may have changed, so a later run may apply a saved plan that rests on the old ones; "+statedir.Remedy,
+				zap.String("unit", j.target.Name), zap.Error(unnoted))
+		})
 	}
 	if err == nil {
 		j.result.Changes = planned

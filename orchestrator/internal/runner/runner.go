@@ -14,6 +14,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
@@ -57,7 +58,7 @@ type Options struct {
 	Installer Installer
 	History   *history.History
 	Outputs   history.Outputs
-	// Scratch returns a private folder that is removed after the run.
+	// Scratch makes a private folder, outside the cache, which its caller removes.
 	Scratch func() (string, error)
 	// Traffic is what the cache has done so far; Downloading describes what it is doing.
 	Traffic     func() report.Traffic
@@ -84,6 +85,7 @@ type run struct {
 	logs     string
 
 	stopStatus func()
+	unrecorded sync.Once // warns that a change of outputs is not on record
 
 	mu     sync.Mutex
 	active []*job
@@ -110,9 +112,10 @@ func Run(ctx context.Context, options Options) (report.Run, error) {
 	if !r.alone {
 		summary.Started = time.Now() // not the time that the user took to answer
 		r.remember()                 // a killed run has failed too
-		if r.logs, err = r.History.NewLogs(summary.Started); err != nil {
+		if logs, err := r.History.NewLogs(summary.Started); err == nil {
+			r.logs = logs
+		} else {
 			r.Log.Warn("the units' logs are not kept", zap.Error(err))
-			r.logs = ""
 		}
 		r.prefetch(ctx)
 	}
@@ -194,7 +197,8 @@ func (r *run) work(ctx context.Context, j *job) bool {
 	return result.Outcome != report.Failed && result.Outcome != report.Interrupted
 }
 
-// remember saves the history. Without it a run is only less well ordered.
+// remember saves the history. Without it a run is less well ordered, and
+// --failed goes by an earlier one.
 func (r *run) remember() {
 	var unfinished []string
 	for _, j := range r.jobs {
@@ -202,7 +206,10 @@ func (r *run) remember() {
 			unfinished = append(unfinished, j.target.Name)
 		}
 	}
-	if err := r.History.Save(unfinished); err != nil {
+	err := r.History.Save(unfinished)
+	if err != nil && r.ended > 0 && !r.alone {
+		r.Log.Warn("this run cannot be recorded, so --failed may not know of it; "+statedir.Remedy, zap.Error(err))
+	} else if err != nil {
 		r.Log.Debug("the run is not remembered", zap.Error(err))
 	}
 }
