@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/internal/redact"
 )
 
 // GitRemote is the URL that a client gives to "git clone", with any login in it.
@@ -28,12 +28,8 @@ func (l Location) GitRemote() string {
 
 // repository is what the address says, less all that may be secret.
 func (l Location) repository() modulearchive.Repository {
-	public := url.URL{Scheme: l.url.Scheme, Host: l.url.Host, Path: l.url.Path, RawPath: l.url.RawPath}
-	if l.url.Scheme == "ssh" && l.url.User != nil {
-		public.User = url.User(l.url.User.Username())
-	}
 	depth, _ := strconv.Atoi(l.url.Query().Get("depth"))
-	return modulearchive.Repository{URL: public.String(), Ref: l.url.Query().Get("ref"), Depth: depth}
+	return modulearchive.Repository{URL: redact.Address(l.GitRemote()), Ref: l.url.Query().Get("ref"), Depth: depth}
 }
 
 // getGit clones the location below work.

@@ -90,18 +90,27 @@ func TestARefusedSSHKeyIsTriedNoMoreOftenThanByTheClient(t *testing.T) {
 	w.Shell = w.With("GIT_SSH_COMMAND="+ssh, "GIT_SSH_VARIANT=ssh")
 	const source = "git::ssh://git@" + githost.Name + "/net.git?ref="
 	w.Registry.PublishModuleAt("acme/net/null", "2.0.0", source+"v2")
-	tries := func(unit, program string, args ...string) int {
-		w.Write("ssh.log", "")
-		done := w.unit(unit, call("direct", source+"v1")+call("registered", "acme/net/null")).Run(program, args...)
-		if wantText(t, done.Output(), "Permission denied"); done.Exit != 1 {
-			t.Error(done)
+	computed := "locals { at = \"v1\" }\nmodule \"m\" { source = \"" + source + "${local.at}\" }\n"
+	const locked = "provider \"registry.opentofu.org/acme/widget\" { version = \"1.0.0\" }\n"
+	for _, c := range []struct{ calls, lock string }{
+		{calls: call("direct", source+"v1") + call("registered", "acme/net/null")},
+		// The client clones these itself: ahead of its init if there is no lock file.
+		{calls: computed}, {calls: computed, lock: locked},
+	} {
+		tries := func(program string, args ...string) int {
+			w.Write("ssh.log", "")
+			w.Write("unit/.terraform.lock.hcl", c.lock)
+			done := w.unit("unit", c.calls).Run(program, args...)
+			if wantText(t, done.Output(), "publickey"); done.Exit != 1 {
+				t.Error(done)
+			}
+			return strings.Count(w.Read("ssh.log"), "try")
 		}
-		return strings.Count(w.Read("ssh.log"), "try")
-	}
-	want := tries("plain", w.client, "init")
-	for _, args := range [][]string{{"run", "--", "init"}, {"run", "--", "plan"}, {"warm"}} {
-		if got := tries("cached", "tfcache", args...); got > want {
-			t.Errorf("%q tried the key %d times, and the client %d", args, got, want)
+		want := tries(w.client, "init")
+		for _, args := range [][]string{{"run", "--", "init"}, {"run", "--", "plan"}, {"warm"}} {
+			if got := tries("tfcache", args...); got > want {
+				t.Errorf("%q tried the key %d times, and the client %d, for %+v", args, got, want, c)
+			}
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"strings"
 	"time"
 )
 
@@ -25,6 +26,14 @@ var (
 	promptNeeded = regexp.MustCompile(`terminal prompts disabled`)
 	sshNeeded    = regexp.MustCompile(`transport '\S+' not allowed`)
 )
+
+// ClientWasRejected reports whether a client's output, with no colours, says that
+// a host rejected its git's login. The client folds git's words into a box.
+func ClientWasRejected(output string) bool {
+	words := strings.Join(strings.Fields(strings.ReplaceAll(output, "│", " ")), " ")
+	_, fromGit, found := strings.Cut(words, " exited with 128: ")
+	return found && loginRejected.MatchString(fromGit)
+}
 
 // promptTurn is held by the one git that may ask the user something. It is
 // global because a process has one terminal.

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"os/exec"
 	"regexp"
@@ -13,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/redact"
 )
 
 var (
@@ -103,20 +103,10 @@ func (u *User) Rewrite(ctx context.Context, remote string) (string, error) {
 		rewritten, err = git.WithSetting("remote.origin.url="+remote).output(ctx, "ls-remote", "--get-url", "origin")
 		return err
 	})
-	if err != nil || withoutLogin(rewritten) == withoutLogin(remote) {
+	if err != nil || redact.Address(rewritten) == redact.Address(remote) {
 		return "", err
 	}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(withoutLogin(rewritten)))), nil
-}
-
-// withoutLogin keeps an SSH user's name, since the path may be in that user's home.
-func withoutLogin(remote string) string {
-	parsed, err := url.Parse(remote)
-	if err != nil || parsed.Scheme == "ssh" {
-		return remote
-	}
-	parsed.User = nil
-	return parsed.String()
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(redact.Address(rewritten)))), nil
 }
 
 // Fingerprint is the same for two users only if a fetch for one goes just as it

@@ -68,6 +68,10 @@ func (u *unit) fastInit(ctx context.Context, ahead *foresight) (exit int, err er
 		if ctx.Err() != nil || u.options.Processes.Interrupted() {
 			return 1, process.ErrInterrupted
 		}
+		// The ordinary init would only try the same login again.
+		if exit != 0 && a.output.loginRejected() {
+			return exit, errors.Join(u.showScouting(ahead), a.output.replay(u.call, ""))
+		}
 		return 1, err
 	}
 	if err := a.apply(ctx, before); err != nil {

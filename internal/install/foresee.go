@@ -25,6 +25,8 @@ type foresight struct {
 	hint string
 	// scouting is what the client printed while it fetched modules ahead.
 	scouting transcript
+	// loginRejected is set if a git host turned the user away during that.
+	loginRejected bool
 }
 
 // Prefetch starts the downloads that these inits will need, and returns at once.
@@ -113,6 +115,10 @@ func (u *unit) foresee(ctx context.Context) *foresight {
 	way.addRegistries(ctx, u.moduleHosts())
 	// If it fails, so will init, which says why.
 	if exit, err := way.run(ctx, u.aside("get", &ahead.scouting)); exit != 0 || err != nil {
+		if ahead.scouting.loginRejected() {
+			ahead.loginRejected = true
+			return ahead
+		}
 		ahead.scouting.reset()
 	}
 	u.needs = u.readNeeds(false)

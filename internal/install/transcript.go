@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	clientoutput "github.com/tfcache/tfcache/internal/tf/transcript"
 )
@@ -46,6 +47,11 @@ func (s stream) Write(p []byte) (int, error) {
 // The methods below are for when the client has ended.
 
 func (t *transcript) reset() { t.parts = nil }
+
+// loginRejected reports whether the client's own git was turned away by a host.
+func (t *transcript) loginRejected() bool {
+	return slices.ContainsFunc(t.parts, func(p part) bool { return gitclone.ClientWasRejected(clientoutput.Plain(string(p.text))) })
+}
 
 // dropAttachedWarning removes the client's warning about the providers that
 // tfcache told it to pass over. Output on stderr may have arrived in the middle

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/cliconfig"
+	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
@@ -159,6 +160,9 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 		return 1, err
 	}
 	ahead := u.foresee(ctx)
+	if ahead.loginRejected {
+		return 1, errors.Join(u.showScouting(ahead), fmt.Errorf("a git host refused the client; %w", gitclone.ErrLoginSpent))
+	}
 	if u, err = u.awaitProof(ctx); err != nil {
 		return 1, err
 	}

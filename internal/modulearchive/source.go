@@ -23,7 +23,7 @@ type Source struct {
 	Dir string `json:"-"`
 	// Format is an archive's, such as "zip".
 	Format string `json:"format,omitempty"`
-	// Repository is set for git. Its URL has no login and no query.
+	// Repository is set for git. Its URL holds no secret.
 	Repository *Repository `json:"repository,omitempty"`
 	// Subdir is set if a web page named one folder of the source for the module.
 	Subdir string `json:"subdir,omitempty"`
