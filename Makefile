@@ -4,7 +4,7 @@ FETCH := go run ./internal/testbed/tools/fetch
 TAGS := -tags disable_grpc_modules
 export CGO_ENABLED := 0
 
-.PHONY: build demo test test-as-user compare-series lint vet cross bench reference release
+.PHONY: api build check demo test test-as-user compare-series lint vet cross bench reference release
 
 build:
 	go build $(TAGS) -o bin/tfcache ./cmd/tfcache
@@ -12,6 +12,10 @@ build:
 demo: build
 	@$(FETCH) tofu
 	@go run ./internal/testbed/demo
+
+# The tests that run no client, server or built tfcache. Go reruns only those that an edit affects.
+check:
+	go test $(TAGS) -short ./...
 
 # The tests run a tfcache that they build themselves, which Go's result cache cannot see.
 # Narrow a run like this: make test TESTS='./e2e/run -run Destroy'
@@ -36,6 +40,9 @@ lint:
 
 vet:
 	go vet -tags release ./...
+
+api:
+	.ci/apidiff
 
 cross:
 	GOOS=darwin GOARCH=arm64 go build $(TAGS) -trimpath -o /dev/null ./cmd/tfcache

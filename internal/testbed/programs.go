@@ -19,6 +19,7 @@ import (
 // Tool returns the path of a pinned program. See [Missing].
 func Tool(t testing.TB, tool tools.Tool) string {
 	t.Helper()
+	skipIfShort(t, tool.Name)
 	path, err := tool.Path(Checkout(t))
 	if err != nil {
 		Missing(t, err)
@@ -33,6 +34,15 @@ func WriteProgram(t testing.TB, path, content string) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	Must(t, os.WriteFile(path, []byte(content), 0o755))
+}
+
+// skipIfShort is how "make check" chooses its tests. A test can get a client, a
+// server or tfcache itself only from this package, so no list has to be kept.
+func skipIfShort(t testing.TB, program string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs " + program)
+	}
 }
 
 // Missing ends a test that lacks a tool: a skip, except that with CI=true it fails.
@@ -55,6 +65,7 @@ func Checkout(t testing.TB) string {
 // Tfcache returns the built binary. It has the race detector if the test does.
 func Tfcache(t testing.TB) string {
 	t.Helper()
+	skipIfShort(t, "a built tfcache")
 	path, err := tfcache()
 	Must(t, err)
 	return path
