@@ -98,6 +98,7 @@ func TestInvisibleForEveryFlag(t *testing.T) {
 			p.needs("acme/gadget")
 			p.write("pet.tf", pet)
 			p.fails(ordinary(""), "-lockfile=readonly", "-upgrade")
+			p.remove("pet.tf")
 			p.gadget(complete)
 			p.fails(failing, "-lockfile=readonly", "-upgrade")
 		},
