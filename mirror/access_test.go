@@ -16,11 +16,11 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/certs"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/issuer"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 	"github.com/tfcache/tfcache/mirror/internal/access"
-	"github.com/tfcache/tfcache/mirror/internal/certs"
 )
 
 func TestEveryRouteButHealthNeedsAToken(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/certs"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/mirror/internal/certs"
 )
 
 // certificate is asked at each handshake, so a new one breaks no connection.

@@ -16,8 +16,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/certs"
 	"github.com/tfcache/tfcache/internal/embedded"
-	"github.com/tfcache/tfcache/mirror/internal/certs"
 	"github.com/tfcache/tfcache/registry"
 )
 

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tfcache/tfcache/internal/warmjob"
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -46,14 +46,14 @@ type jobs struct {
 	slots   chan struct{}
 
 	mu      sync.Mutex
-	known   map[string]*warmjob.Job
+	known   map[string]*serverapi.Job
 	ended   []string // oldest first
 	sweptAt time.Time
 }
 
 func newJobs(s *server) *jobs {
 	ctx, stop := context.WithCancel(context.Background())
-	return &jobs{server: s, ctx: ctx, stop: stop, slots: make(chan struct{}, jobWidth), known: map[string]*warmjob.Job{}}
+	return &jobs{server: s, ctx: ctx, stop: stop, slots: make(chan struct{}, jobWidth), known: map[string]*serverapi.Job{}}
 }
 
 func (j *jobs) close() {
@@ -68,7 +68,7 @@ func (j *jobs) post(x *exchange, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	job := warmjob.Job{ID: rand.Text(), State: warmjob.Running, Updated: j.server.now(), Items: items}
+	job := serverapi.Job{ID: rand.Text(), State: serverapi.Running, Updated: j.server.now(), Items: items}
 	saved := make(chan struct{})
 	if !j.start(job, saved) {
 		x.Header().Set("Retry-After", "30")
@@ -89,7 +89,7 @@ func (j *jobs) get(x *exchange, r *http.Request) (err error) {
 		if job, err = j.load(r.Context(), id); err != nil {
 			return err
 		}
-		if job.State == warmjob.Running && j.server.now().Sub(job.Updated) > abandonedAfter {
+		if job.State == serverapi.Running && j.server.now().Sub(job.Updated) > abandonedAfter {
 			j.start(job, make(chan struct{})) // if there is no room, a later poll tries again
 		}
 	}
@@ -97,14 +97,14 @@ func (j *jobs) get(x *exchange, r *http.Request) (err error) {
 	return nil
 }
 
-func (j *jobs) snapshot(id string) (warmjob.Job, bool) {
+func (j *jobs) snapshot(id string) (serverapi.Job, bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	job, ok := j.known[id]
 	if !ok {
-		return warmjob.Job{}, false
+		return serverapi.Job{}, false
 	}
-	if job.State == warmjob.Running {
+	if job.State == serverapi.Running {
 		job.Updated = j.server.now()
 	}
 	copied := *job
@@ -114,7 +114,7 @@ func (j *jobs) snapshot(id string) (warmjob.Job, bool) {
 
 // start runs the items that have not ended, unless there is no room. It closes
 // saved once other replicas can see the job.
-func (j *jobs) start(job warmjob.Job, saved chan<- struct{}) bool {
+func (j *jobs) start(job serverapi.Job, saved chan<- struct{}) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.known[job.ID] != nil || len(j.known)-len(j.ended) >= maxRunningJobs || j.ctx.Err() != nil {
@@ -129,7 +129,7 @@ func (j *jobs) start(job warmjob.Job, saved chan<- struct{}) bool {
 		var group errgroup.Group
 		group.SetLimit(jobWidth)
 		for i, item := range items {
-			if item.State == warmjob.Running {
+			if item.State == serverapi.Running {
 				group.Go(func() error { return j.runItem(&job, i, item) })
 			}
 		}
@@ -142,18 +142,18 @@ func (j *jobs) start(job warmjob.Job, saved chan<- struct{}) bool {
 }
 
 // runItem fails only if the server stops, which leaves the item for another replica.
-func (j *jobs) runItem(job *warmjob.Job, i int, item warmjob.Item) error {
+func (j *jobs) runItem(job *serverapi.Job, i int, item serverapi.Item) error {
 	select {
 	case j.slots <- struct{}{}:
 		defer func() { <-j.slots }()
 	case <-j.ctx.Done():
 		return j.ctx.Err()
 	}
-	item.State = warmjob.Done
+	item.State = serverapi.Done
 	if err := j.server.policy.Load().protocols.warm(j.ctx, &item); j.ctx.Err() != nil {
 		return j.ctx.Err()
 	} else if err != nil {
-		item.State, item.Error = warmjob.Failed, err.Error()
+		item.State, item.Error = serverapi.Failed, err.Error()
 		j.server.log.Warn("a warm job could not fetch a package", zap.String("job", job.ID), zap.Error(err))
 	}
 	j.mu.Lock()
@@ -162,12 +162,12 @@ func (j *jobs) runItem(job *warmjob.Job, i int, item warmjob.Item) error {
 	return nil
 }
 
-func (j *jobs) end(job *warmjob.Job) {
+func (j *jobs) end(job *serverapi.Job) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	job.State, job.Updated = warmjob.Done, j.server.now()
-	if slices.ContainsFunc(job.Items, func(item warmjob.Item) bool { return item.State == warmjob.Failed }) {
-		job.State = warmjob.Failed
+	job.State, job.Updated = serverapi.Done, j.server.now()
+	if slices.ContainsFunc(job.Items, func(item serverapi.Item) bool { return item.State == serverapi.Failed }) {
+		job.State = serverapi.Failed
 	}
 	if j.ended = append(j.ended, job.ID); len(j.ended) > maxEndedJobs {
 		delete(j.known, j.ended[0])
@@ -202,7 +202,7 @@ func (j *jobs) save(id string) {
 	if !ok {
 		return
 	}
-	if job.State == warmjob.Running && j.ctx.Err() != nil {
+	if job.State == serverapi.Running && j.ctx.Err() != nil {
 		job.Updated = time.Time{} // abandoned as of now
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), bucketTimeout)
@@ -216,7 +216,7 @@ func (j *jobs) save(id string) {
 	}
 }
 
-func (j *jobs) load(ctx context.Context, id string) (job warmjob.Job, err error) {
+func (j *jobs) load(ctx context.Context, id string) (job serverapi.Job, err error) {
 	missing := fmt.Errorf("job %w; post it again", registry.ErrNotFound)
 	if j.server.options.Bucket == nil || !jobID.MatchString(id) {
 		return job, missing

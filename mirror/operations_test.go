@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/minio"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
-	"github.com/tfcache/tfcache/internal/warmjob"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -58,17 +58,17 @@ func TestMetricsAndTheAPICountWhatHappened(t *testing.T) {
 	f.start().get("/api/v1/packages").is(200).lacks("acme")
 }
 
-func (f *fixture) jobClient(token string) warmjob.Client {
+func (f *fixture) jobClient(token string) serverapi.Client {
 	server, err := url.Parse(f.url + "/")
 	testbed.Must(f, err)
-	return warmjob.Client{Server: server, Token: token, Transport: f.client.Transport}
+	return serverapi.Client{Server: server, Token: token, Transport: f.client.Transport}
 }
 
 // gadgetJob asks for versions of acme/gadget on this platform.
-func gadgetJob(versions ...string) warmjob.Request {
-	request := warmjob.Request{Platforms: []registry.Platform{registry.ThisPlatform()}}
+func gadgetJob(versions ...string) serverapi.JobRequest {
+	request := serverapi.JobRequest{Platforms: []registry.Platform{registry.ThisPlatform()}}
 	for _, version := range versions {
-		request.Providers = append(request.Providers, warmjob.Want{Address: "registry.opentofu.org/acme/gadget", Version: version})
+		request.Providers = append(request.Providers, serverapi.Want{Address: "registry.opentofu.org/acme/gadget", Version: version})
 	}
 	return request
 }
@@ -77,7 +77,7 @@ func TestAWarmJobFetchesWhatItMayAndSaysWhatItCouldNot(t *testing.T) {
 	f := prepare(t).withToken()
 	f.options.Policy.DenyProviders = []string{"acme/gadget 1.10.0"}
 	request := gadgetJob("", "~> 1.0.0", "2.0.0-beta1", "1.10.0", "> 5", "7.0.0")
-	request.Providers = append(request.Providers, warmjob.Want{Address: "other.example.test/acme/gadget"})
+	request.Providers = append(request.Providers, serverapi.Want{Address: "other.example.test/acme/gadget"})
 	if _, err := f.start().jobClient("wrong").Run(t.Context(), request, nil); !is[*registry.DeniedError](err) {
 		t.Errorf("a wrong token gave %v", err)
 	}
@@ -89,7 +89,7 @@ func TestAWarmJobFetchesWhatItMayAndSaysWhatItCouldNot(t *testing.T) {
 			t.Errorf("want %q, got %+v", want, item)
 		}
 	}
-	if job.State != warmjob.Failed || f.origin.Downloads("acme/gadget", "1.9.0") != 1 {
+	if job.State != serverapi.Failed || f.origin.Downloads("acme/gadget", "1.9.0") != 1 {
 		t.Errorf("the job is %s", job.State)
 	}
 }
@@ -150,8 +150,8 @@ func TestNeverStuckAWarmJobOutlivesItsServersRestart(t *testing.T) {
 		release()
 		*client.Server = *second.jobClient("").Server
 	})
-	job, err := client.Run(t.Context(), gadgetJob("1.0.0"), func(warmjob.Job) { restart() })
-	if err != nil || job.State != warmjob.Done {
+	job, err := client.Run(t.Context(), gadgetJob("1.0.0"), func(serverapi.Job) { restart() })
+	if err != nil || job.State != serverapi.Done {
 		t.Errorf("got %+v, %v", job, err)
 	}
 }
@@ -198,7 +198,7 @@ func TestReplicas(t *testing.T) {
 		<-asked
 		testbed.Must(t, a.stop())
 		release()
-		testbed.Until(t, "the job is done", func() bool { return decode[warmjob.Job](b.get(path, bearer...)).State == warmjob.Done })
+		testbed.Until(t, "the job is done", func() bool { return decode[serverapi.Job](b.get(path, bearer...)).State == serverapi.Done })
 		b.get("/api/v1/packages", bearer...).is(200, "acme/gadget")
 	})
 

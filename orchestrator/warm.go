@@ -13,10 +13,10 @@ import (
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/install/warm"
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/internal/warmjob"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -124,7 +124,7 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 		platforms = list.Platforms()
 	}
 	if asked.OnServer {
-		var server warmjob.Client
+		var server serverapi.Client
 		if server, err = w.jobClient(ctx, list.ForTerraform()); err == nil {
 			fetched, warmed.Job, err = list.Send(ctx, server, platforms, !asked.NoWait)
 		}
@@ -200,12 +200,12 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 }
 
 // jobClient calls the server with the client's credentials for its host.
-func (w *workbench) jobClient(ctx context.Context, terraform bool) (warmjob.Client, error) {
+func (w *workbench) jobClient(ctx context.Context, terraform bool) (serverapi.Client, error) {
 	config, err := cliconfig.Load(cliconfig.Options{Terraform: terraform, Env: w.Env, WorkDir: w.Dir})
 	if err != nil {
-		return warmjob.Client{}, err
+		return serverapi.Client{}, err
 	}
-	server := warmjob.Client{Server: w.Server}
+	server := serverapi.Client{Server: w.Server}
 	// A CLI config can hold no token for a host that has no such name.
 	if host, invalid := hostname.Parse(w.Server.Host); invalid == nil {
 		server.Token, err = config.Token(ctx, host)

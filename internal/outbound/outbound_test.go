@@ -16,8 +16,8 @@ import (
 
 	"github.com/tfcache/tfcache/internal/outbound"
 	"github.com/tfcache/tfcache/internal/ready"
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/testbed"
-	"github.com/tfcache/tfcache/internal/warmjob"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -49,7 +49,7 @@ func TestAProgramThatImportsTfcacheGetsPastAFirewallThatDropsPostQuantumHellos(t
 			return err
 		},
 		"/api/v1/warm": func(ctx context.Context) error {
-			_, err := warmjob.Client{Server: server}.Start(ctx, warmjob.Request{})
+			_, err := serverapi.Client{Server: server}.Start(ctx, serverapi.JobRequest{})
 			return err
 		},
 		"/readyz": func(ctx context.Context) error { return ready.Server(ctx, server) },

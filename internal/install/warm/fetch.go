@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
-	"github.com/tfcache/tfcache/internal/warmjob"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -125,15 +125,15 @@ func (w want) fetch(ctx context.Context, platform registry.Platform, unpack bool
 
 // Send has a server fetch the list. Unless told to wait, it returns only the
 // address of the job. An empty list starts none.
-func (l *List) Send(ctx context.Context, server warmjob.Client, platforms []registry.Platform, wait bool) ([]Fetched, *url.URL, error) {
-	request, needed := warmjob.Request{Platforms: platforms}, map[string]bool{}
+func (l *List) Send(ctx context.Context, server serverapi.Client, platforms []registry.Platform, wait bool) ([]Fetched, *url.URL, error) {
+	request, needed := serverapi.JobRequest{Platforms: platforms}, map[string]bool{}
 	for _, w := range l.wants {
 		provider, err := w.resolver.Serves(w.provider)
 		if err != nil {
 			l.Log.Warn("not fetched: " + err.Error())
 			continue
 		}
-		asked := warmjob.Want{Address: provider.String(), Version: w.constraints.String(), Hashes: w.hashes}
+		asked := serverapi.Want{Address: provider.String(), Version: w.constraints.String(), Hashes: w.hashes}
 		if w.locked {
 			asked.Version = w.version.String()
 		}
@@ -167,8 +167,8 @@ func (l *List) Send(ctx context.Context, server warmjob.Client, platforms []regi
 	return fetched, nil, err
 }
 
-func fetchedBy(item warmjob.Item) (Fetched, error) {
-	if item.State != warmjob.Done {
+func fetchedBy(item serverapi.Item) (Fetched, error) {
+	if item.State != serverapi.Done {
 		return Fetched{}, fmt.Errorf("the server could not fetch %s for %s: %q", item.Address, item.Platform, item.Error)
 	}
 	provider, badAddress := registry.ParseProvider(item.Address, "")

@@ -14,7 +14,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/cache"
-	"github.com/tfcache/tfcache/internal/warmjob"
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/mirror/internal/rules"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -25,7 +25,7 @@ const (
 )
 
 // readJobRequest returns the items that a well-formed request asks for.
-func readJobRequest(x *exchange, r *http.Request) (items []warmjob.Item, err error) {
+func readJobRequest(x *exchange, r *http.Request) (items []serverapi.Item, err error) {
 	// A browser that holds the token for the status page must not lend it to other sites.
 	if err := http.NewCrossOriginProtection().Check(r); err != nil {
 		return nil, statusError{http.StatusForbidden, err}
@@ -34,7 +34,7 @@ func readJobRequest(x *exchange, r *http.Request) (items []warmjob.Item, err err
 	if is[*http.MaxBytesError](err) {
 		return nil, statusError{http.StatusRequestEntityTooLarge, errors.New("the request is over 1 MiB; split it")}
 	}
-	var request warmjob.Request
+	var request serverapi.JobRequest
 	if err == nil {
 		err = json.Unmarshal(raw, &request)
 	}
@@ -46,7 +46,7 @@ func readJobRequest(x *exchange, r *http.Request) (items []warmjob.Item, err err
 	} else if count > maxJobItems {
 		return nil, statusError{http.StatusRequestEntityTooLarge, fmt.Errorf("the request is for %d packages, and the limit is %d; split it", count, maxJobItems)}
 	}
-	items = []warmjob.Item{}
+	items = []serverapi.Item{}
 	for _, want := range request.Providers {
 		if _, _, err := parseWant(want); err != nil {
 			return nil, malformed(err)
@@ -55,13 +55,13 @@ func readJobRequest(x *exchange, r *http.Request) (items []warmjob.Item, err err
 			if platform == (registry.Platform{}) {
 				return nil, malformed(errors.New("null is not a platform"))
 			}
-			items = append(items, warmjob.Item{Want: want, Platform: platform, State: warmjob.Running})
+			items = append(items, serverapi.Item{Want: want, Platform: platform, State: serverapi.Running})
 		}
 	}
 	return items, nil
 }
 
-func parseWant(want warmjob.Want) (address tfaddr.Provider, spec constraints.IntersectionSpec, err error) {
+func parseWant(want serverapi.Want) (address tfaddr.Provider, spec constraints.IntersectionSpec, err error) {
 	if strings.Count(want.Address, "/") != 2 {
 		return address, nil, fmt.Errorf("%q is not host/namespace/type, like registry.opentofu.org/hashicorp/aws", want.Address)
 	}
@@ -76,7 +76,7 @@ func parseWant(want warmjob.Want) (address tfaddr.Provider, spec constraints.Int
 
 // warm brings an item's archive into the cache, under the same rules as a
 // client's request, and notes its version and size.
-func (p *protocols) warm(ctx context.Context, item *warmjob.Item) error {
+func (p *protocols) warm(ctx context.Context, item *serverapi.Item) error {
 	address, spec, err := parseWant(item.Want)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package warmjob
+package serverapi
 
 import (
 	"bytes"
@@ -36,7 +36,7 @@ type Client struct {
 }
 
 // Start posts a request, and returns as soon as the server has taken it.
-func (c Client) Start(ctx context.Context, request Request) (Job, error) {
+func (c Client) Start(ctx context.Context, request JobRequest) (Job, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return Job{}, err
@@ -50,7 +50,7 @@ func (c Client) URL(job Job) *url.URL { return c.Server.JoinPath(Path, url.PathE
 // Run starts a job and polls it until it ends, passing each state to progress,
 // which may be nil. A job that ends as [Failed] is no error here. If the server
 // restarts and forgets the job, it is started again.
-func (c Client) Run(ctx context.Context, request Request, progress func(Job)) (Job, error) {
+func (c Client) Run(ctx context.Context, request JobRequest, progress func(Job)) (Job, error) {
 	job, err := c.Start(ctx, request)
 	if err != nil {
 		return Job{}, err

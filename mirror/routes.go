@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tfcache/tfcache/internal/warmjob"
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -45,8 +45,8 @@ func (s *server) routes(p *policy) http.Handler {
 	get(router, "/metrics", s.metrics.handler.ServeHTTP)
 	get(router, "/api/v1/status", p.protocols.handle(s.status))
 	get(router, "/api/v1/packages", p.protocols.handle(s.packages))
-	router.Post("/"+warmjob.Path, p.protocols.handle(s.jobs.post))
-	get(router, "/"+warmjob.Path+"/{id}", p.protocols.handle(s.jobs.get))
+	router.Post("/"+serverapi.Path, p.protocols.handle(s.jobs.post))
+	get(router, "/"+serverapi.Path+"/{id}", p.protocols.handle(s.jobs.get))
 	routePage(router)
 	return router
 }

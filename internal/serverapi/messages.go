@@ -1,6 +1,6 @@
-// Package warmjob is the API by which a server fills its cache in the
+// Package serverapi is the API by which a server fills its cache in the
 // background: the messages, and the client that sends them.
-package warmjob
+package serverapi
 
 import (
 	"time"
@@ -11,8 +11,8 @@ import (
 // Path is where jobs are posted, below a server's URL. A job is at Path/{id}.
 const Path = "api/v1/warm"
 
-// Request asks for each provider on each platform.
-type Request struct {
+// JobRequest asks for each provider on each platform.
+type JobRequest struct {
 	Providers []Want              `json:"providers"`
 	Platforms []registry.Platform `json:"platforms"`
 }
