@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/hcl/hcl/ast"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
 // ourMark is the comment by which a later write knows the blocks of an earlier one.
@@ -65,7 +67,7 @@ func (s Server) check() error {
 	return nil
 }
 
-func (s Server) mirrorURL() *url.URL { return s.URL.JoinPath("/v1/mirror/") }
+func (s Server) mirrorURL() *url.URL { return s.URL.JoinPath(route.Mirror, "/") }
 
 func (s Server) moduleHosts() (hosts []svchost.Hostname) {
 	for _, host := range []svchost.Hostname{defaultHost(false), defaultHost(true)} {
@@ -80,7 +82,7 @@ func (s Server) moduleHosts() (hosts []svchost.Hostname) {
 // block would hide and "providers lock" needs.
 func (s Server) services(host svchost.Hostname) map[string]string {
 	return map[string]string{
-		"modules.v1":   s.URL.JoinPath("/v1/modules", host.String(), "/").String(),
+		"modules.v1":   route.ForHost(s.URL, route.Modules, host),
 		"providers.v1": "https://" + host.String() + "/v1/providers/",
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/certs"
+	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/issuer"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
@@ -25,9 +26,12 @@ import (
 
 func TestEveryRouteButHealthNeedsAToken(t *testing.T) {
 	f := prepare(t).withToken().start()
-	routes := (&server{metrics: &metrics{handler: http.NotFoundHandler()}}).routes(&policy{protocols: &protocols{}})
+	routes := (&server{metrics: &metrics{handler: http.NotFoundHandler()}}).routes(&policy{handlers: &protocol.Handlers{}})
 	walked := 0
-	testbed.Must(t, chi.Walk(routes.(chi.Routes), func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+	testbed.Must(t, chi.Walk(routes, func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+		if route == "/healthz" || route == "/readyz" {
+			return nil
+		}
 		path := regexp.MustCompile(`\{[^}]*\}|\*`).ReplaceAllString(route, "x")
 		f.do(method, path, "").is(401)
 		f.do(method, path+"?signature=x&expires=9999999999", "", "Authorization", "Bearer wrong").is(401)
@@ -46,7 +50,7 @@ func TestEveryRouteButHealthNeedsAToken(t *testing.T) {
 	f.get(strings.Replace(f.url, "://", "://anybody:secret@", 1)+"/").is(200, "<title>tfcache")
 }
 
-func TestField10AnArchiveURLCarriesItsOwnProof(t *testing.T) {
+func TestAnArchiveURLCarriesItsOwnProof(t *testing.T) {
 	f := prepare(t).withToken().start()
 	signed := f.archiveURL("1.0.0", bearer...)
 	bare, proof, _ := strings.Cut(signed, "?")

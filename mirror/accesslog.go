@@ -7,7 +7,27 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
+
+// observe is the middleware that gives each request an id, and counts and logs it.
+func (s *server) observe(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
+		began, id := time.Now(), s.requestID(r)
+		w := &protocol.Response{ResponseWriter: writer, Group: pageGroup}
+		w.Header()["X-Request-Id"] = []string{id}
+		if s.draining.Load() {
+			w.Header().Set("Connection", "close") // the next request finds another replica
+		}
+		next.ServeHTTP(w, r)
+		w.WriteHeader(http.StatusOK) // in case the handler wrote nothing
+		took := time.Since(began)
+		s.metrics.observe(w, took)
+		s.logRequest(w, r, id, took)
+	})
+}
 
 // requestID keeps the id that a proxy gave, so that its log and this one join up.
 func (s *server) requestID(r *http.Request) string {
@@ -19,17 +39,17 @@ func (s *server) requestID(r *http.Request) string {
 }
 
 // logRequest leaves out the query, which may hold a signature.
-func (s *server) logRequest(x *exchange, r *http.Request, kind routeKind, id string, took time.Duration) {
+func (s *server) logRequest(w *protocol.Response, r *http.Request, id string, took time.Duration) {
 	level := zap.InfoLevel
 	switch {
-	case x.err != nil && x.status >= http.StatusInternalServerError:
+	case w.Err != nil && w.Status >= http.StatusInternalServerError:
 		level = zap.ErrorLevel
-	case x.status == http.StatusForbidden:
+	case w.Status == http.StatusForbidden:
 		level = zap.WarnLevel // a plain client does not show its user the rule
-	case x.err != nil:
+	case w.Err != nil:
 	case s.options.NoAccessLog:
 		return
-	case kind == healthRoute, kind == metricsRoute, r.URL.Path == "/api/v1/status":
+	case w.Group == healthGroup, w.Group == metricsGroup, r.URL.Path == route.Status:
 		level = zap.DebugLevel // these are polled
 	}
 	entry := s.log.Check(level, "request")
@@ -38,9 +58,9 @@ func (s *server) logRequest(x *exchange, r *http.Request, kind routeKind, id str
 	}
 	entry.Write(
 		zap.String("id", id), zap.String("method", r.Method), zap.String("path", r.URL.Path),
-		zap.Int("status", x.status), zap.Int64("bytes", x.sent), zap.Duration("took", took),
-		optional("caller", string(x.caller)), zap.String("remote", r.RemoteAddr),
-		optional("forwarded_for", r.Header.Get("X-Forwarded-For")), optional("agent", r.UserAgent()), optional("rules", x.rules), zap.Error(x.err))
+		zap.Int("status", w.Status), zap.Int64("bytes", w.Sent), zap.Duration("took", took),
+		optional("caller", w.Caller), zap.String("remote", r.RemoteAddr),
+		optional("forwarded_for", r.Header.Get("X-Forwarded-For")), optional("agent", r.UserAgent()), optional("rules", w.Rules), zap.Error(w.Err))
 }
 
 func optional(key, value string) zap.Field {

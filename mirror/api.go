@@ -13,6 +13,7 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -52,7 +53,7 @@ type listedModule struct {
 
 // packages lists only what the server offers. Its folder may also be somebody's
 // own cache, with private providers and repositories in it.
-func (s *server) packages(x *exchange, r *http.Request) error {
+func (s *server) packages(w *protocol.Response, r *http.Request) error {
 	stored, p := s.inventory.list(0), s.policy.Load()
 	offers := func(host svchost.Hostname, service, via string) bool {
 		return slices.Contains(p.hosts, host) && (!registry.IsRedirect(via) || via == p.view.Via(r.Context(), host, service))
@@ -71,7 +72,7 @@ func (s *server) packages(x *exchange, r *http.Request) error {
 			list.Modules = append(list.Modules, listedModule{m.Address, m.Version, m.Digest, m.Size, m.LastUse.UTC().Truncate(time.Second)})
 		}
 	}
-	send(x, http.StatusOK, list)
+	protocol.SendJSON(w, http.StatusOK, list)
 	return nil
 }
 
@@ -97,7 +98,7 @@ type listedFlight struct {
 	Total int64 `json:"total"`
 }
 
-func (s *server) status(x *exchange, r *http.Request) error {
+func (s *server) status(w *protocol.Response, r *http.Request) error {
 	p, stats := s.policy.Load(), s.cache.Stats()
 	status := serverStatus{
 		Started: s.started.UTC().Truncate(time.Second), Offline: s.options.Offline, Flights: []listedFlight{},
@@ -113,11 +114,11 @@ func (s *server) status(x *exchange, r *http.Request) error {
 	if text := r.URL.Query().Get("server"); text != "" {
 		address, err := url.Parse(text)
 		if err != nil || address.Host == "" {
-			return malformed(errors.New("server must be this server's https URL"))
+			return protocol.Malformed(errors.New("server must be this server's https URL"))
 		}
 		status.ClientConfig = p.clientConfig(address)
 	}
-	send(x, http.StatusOK, status)
+	protocol.SendJSON(w, http.StatusOK, status)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/http"
 	"sync"
 )
 
@@ -14,22 +15,18 @@ const batchSize = 128 << 10
 // batchingListener gives connections that can gather TLS records. crypto/tls
 // makes a system call for each record of 16 KiB, which for an archive costs more
 // than encrypting it.
-type batchingListener struct {
-	net.Listener
-	buffers sync.Pool
-}
+type batchingListener struct{ net.Listener }
 
-func (l *batchingListener) Accept() (net.Conn, error) {
+func (l batchingListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return &batchingConn{Conn: conn, buffers: &l.buffers}, nil
+	return &batchingConn{Conn: conn}, nil
 }
 
 type batchingConn struct {
 	net.Conn
-	buffers *sync.Pool
 
 	mu     sync.Mutex // reading TLS can write too
 	buffer *bufio.Writer
@@ -46,7 +43,7 @@ func (c *batchingConn) Write(p []byte) (int, error) {
 
 type batchingKey struct{}
 
-// withBatching is an [net/http.Server]'s ConnContext.
+// withBatching is an [http.Server]'s ConnContext.
 func withBatching(ctx context.Context, conn net.Conn) context.Context {
 	if secure, ok := conn.(*tls.Conn); ok {
 		return context.WithValue(ctx, batchingKey{}, secure.NetConn())
@@ -54,27 +51,32 @@ func withBatching(ctx context.Context, conn net.Conn) context.Context {
 	return ctx
 }
 
-// batch gathers what is written to a request's connection, if it can, until end is called.
-func batch(ctx context.Context) (end func()) {
-	c, ok := ctx.Value(batchingKey{}).(*batchingConn)
-	if !ok {
-		return func() {}
-	}
-	buffer, ok := c.buffers.Get().(*bufio.Writer)
-	if !ok {
-		buffer = bufio.NewWriterSize(nil, batchSize)
-	}
-	buffer.Reset(c.Conn)
+// batchWrites is the middleware that gathers a reply's TLS records.
+func batchWrites(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if conn, ok := r.Context().Value(batchingKey{}).(*batchingConn); ok {
+			conn.startBatching()
+			defer conn.stopBatching()
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+var batchBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, batchSize) }}
+
+func (c *batchingConn) startBatching() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.buffer = buffer
-	return func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if buffer.Flush() != nil {
-			_ = c.Close() // TLS believes that those records were sent
-		}
-		c.buffer = nil
-		c.buffers.Put(buffer)
+	c.buffer = batchBuffers.Get().(*bufio.Writer)
+	c.buffer.Reset(c.Conn)
+}
+
+func (c *batchingConn) stopBatching() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.buffer.Flush(); err != nil {
+		_ = c.Close() // TLS believes that those records were sent
 	}
+	batchBuffers.Put(c.buffer)
+	c.buffer = nil
 }

@@ -10,7 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
-	"github.com/tfcache/tfcache/internal/embedded"
+	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 	"github.com/tfcache/tfcache/registry"
@@ -26,7 +27,7 @@ func (f *fixture) runnersView(source func(*registry.Client) cache.Source) *cache
 
 func fromOrigin(client *registry.Client) cache.Source { return client.Origin(registry.OriginOptions{}) }
 
-func (f *fixture) embed(view *cache.View, options embedded.Options) embedded.Server {
+func (f *fixture) embed(view *cache.View, options protocol.EmbedOptions) protocol.Embedded {
 	options.Views, options.Log = func(tfaddr.Provider) (*cache.View, error) { return view, nil }, f.options.Log
 	e, err := Embed(options)
 	testbed.Must(f, err)
@@ -36,17 +37,17 @@ func (f *fixture) embed(view *cache.View, options embedded.Options) embedded.Ser
 
 func TestTheEmbeddedServerAnswersOnlyBehindItsPrefix(t *testing.T) {
 	f := prepare(t)
-	e := f.embed(f.runnersView(fromOrigin), embedded.Options{})
-	r := f.get(e.ProvidersURL(registry.OpenTofuHost) + "acme/gadget/1.0.0/download/darwin/arm64").is(200)
+	e := f.embed(f.runnersView(fromOrigin), protocol.EmbedOptions{})
+	r := f.get(route.ForHost(e.URL, route.Providers, registry.OpenTofuHost) + "acme/gadget/1.0.0/download/darwin/arm64").is(200)
 	f.get(r.resolve(decode[struct {
 		URL string `json:"download_url"`
 	}](r).URL)).is(200, string(f.origin.Archive("acme/gadget", "1.0.0", "darwin_arm64")))
 
-	root, prefix := e.Base[:strings.LastIndex(e.Base, "/")], e.Base[strings.LastIndex(e.Base, "/"):]
+	root, prefix := "http://"+e.URL.Host, e.URL.Path
 	for _, wrong := range []string{"", prefix[:len(prefix)-1], prefix + "X"} {
 		f.get(root + wrong + gadgetRegistry + "versions").is(404)
 	}
-	if other := f.embed(nil, embedded.Options{}); strings.HasSuffix(other.Base, prefix) {
+	if other := f.embed(nil, protocol.EmbedOptions{}); other.URL.Path == prefix {
 		t.Error("two servers have one prefix")
 	}
 }
@@ -55,31 +56,31 @@ func TestInvisibleAnUpstreamMirrorsHashesReachTheClientAsTheyWere(t *testing.T) 
 	f := prepare(t)
 	upstream := &url.URL{Scheme: "https", Host: standin.MirrorHost, Path: "/"}
 	view := f.runnersView(func(client *registry.Client) cache.Source { return client.Mirror(upstream) })
-	e := f.embed(view, embedded.Options{TLS: true, Platform: registry.Platform{OS: "darwin", Arch: "amd64"}})
+	e := f.embed(view, protocol.EmbedOptions{TLS: true, Platform: registry.Platform{OS: "darwin", Arch: "amd64"}})
 	const version = "registry.opentofu.org/acme/gadget/1.0.0.json"
 	want := f.get(upstream.String() + version).archives()["darwin_amd64"].Hashes
 
 	f.trust(f.write("cert.pem", string(e.CertificatePEM)))
-	r := f.get(e.MirrorURL()+version).is(200, `["`+string(want[0])+`","`+string(want[1])+`"]`)
+	r := f.get(e.URL.String()+route.Mirror+"/"+version).is(200, `["`+string(want[0])+`","`+string(want[1])+`"]`)
 	f.get(r.resolve(r.archives()["darwin_amd64"].URL)).is(200, string(f.origin.Archive("acme/gadget", "1.0.0", "darwin_amd64")))
-	f.get(e.ProvidersURL(registry.OpenTofuHost)+"acme/gadget/1.0.0/download/darwin/amd64").is(404, "came from a mirror")
+	f.get(route.ForHost(e.URL, route.Providers, registry.OpenTofuHost)+"acme/gadget/1.0.0/download/darwin/amd64").is(404, "came from a mirror")
 }
 
 func TestTheEmbeddedServerFailsAsTheOriginWouldAndLogsWhyOnce(t *testing.T) {
 	f := prepare(t)
 	terraform := func(registry.Package) cache.Choice { return cache.Choice{Policy: registry.Policy{Terraform: true}} }
-	e := f.embed(f.runnersView(fromOrigin), embedded.Options{Choose: terraform})
+	e := f.embed(f.runnersView(fromOrigin), protocol.EmbedOptions{Choose: terraform})
 	for range 2 {
-		f.get(e.ProvidersURL(standin.PrivateHost) + "acme/gadget/versions").is(401)
-		f.get(e.ProvidersURL(registry.OpenTofuHost) + "acme/nothing/versions").is(404)
-		f.get(e.ProvidersURL(registry.OpenTofuHost) + "unsigned/null/1.0.0/download/linux/amd64").is(422)
+		f.get(route.ForHost(e.URL, route.Providers, standin.PrivateHost) + "acme/gadget/versions").is(401)
+		f.get(route.ForHost(e.URL, route.Providers, registry.OpenTofuHost) + "acme/nothing/versions").is(404)
+		f.get(route.ForHost(e.URL, route.Providers, registry.OpenTofuHost) + "unsigned/null/1.0.0/download/linux/amd64").is(422)
 	}
 	if got := f.logs.FilterLevelExact(zap.ErrorLevel).Len(); got != 2 || !strings.Contains(f.logged(), "failed verification") {
 		t.Errorf("it logged %d errors:\n%s", got, f.logged())
 	}
 }
 
-func TestField17ARunnerGetsANewVersionThroughAServerAtOnce(t *testing.T) {
+func TestARunnerGetsANewVersionThroughAServerAtOnce(t *testing.T) {
 	f := prepare(t).start()
 	server, err := url.Parse(f.url + "/")
 	testbed.Must(t, err)

@@ -40,8 +40,9 @@ func (i *inventory) list(maxAge time.Duration) contents {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), walkTimeout)
 	defer cancel()
-	// A download is counted just before it is published.
-	if i.began = time.Now(); len(i.cache.Flights()) == 0 {
+	i.began = time.Now()
+	// A download is counted just before it is published, so the walk may miss one in flight.
+	if len(i.cache.Flights()) == 0 {
 		i.downloads = downloads
 	}
 	var walks sync.WaitGroup

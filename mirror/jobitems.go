@@ -14,6 +14,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/mirror/internal/rules"
 	"github.com/tfcache/tfcache/registry"
@@ -25,35 +26,35 @@ const (
 )
 
 // readJobRequest returns the items that a well-formed request asks for.
-func readJobRequest(x *exchange, r *http.Request) (items []serverapi.Item, err error) {
+func readJobRequest(w *protocol.Response, r *http.Request) (items []serverapi.Item, err error) {
 	// A browser that holds the token for the status page must not lend it to other sites.
 	if err := http.NewCrossOriginProtection().Check(r); err != nil {
-		return nil, statusError{http.StatusForbidden, err}
+		return nil, protocol.WithStatus(http.StatusForbidden, err)
 	}
-	raw, err := io.ReadAll(http.MaxBytesReader(x.ResponseWriter, r.Body, maxJobRequestSize))
-	if is[*http.MaxBytesError](err) {
-		return nil, statusError{http.StatusRequestEntityTooLarge, errors.New("the request is over 1 MiB; split it")}
+	raw, err := io.ReadAll(http.MaxBytesReader(w.ResponseWriter, r.Body, maxJobRequestSize))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, protocol.WithStatus(http.StatusRequestEntityTooLarge, errors.New("the request is over 1 MiB; split it"))
 	}
 	var request serverapi.JobRequest
 	if err == nil {
 		err = json.Unmarshal(raw, &request)
 	}
 	if err != nil {
-		return nil, malformed(fmt.Errorf("the request is not a warm job in JSON: %w", err))
+		return nil, protocol.Malformed(fmt.Errorf("the request is not a warm job in JSON: %w", err))
 	}
 	if count := len(request.Providers) * len(request.Platforms); len(request.Platforms) == 0 {
-		return nil, malformed(errors.New(`the request needs "platforms", like ["linux_amd64"]`))
+		return nil, protocol.Malformed(errors.New(`the request needs "platforms", like ["linux_amd64"]`))
 	} else if count > maxJobItems {
-		return nil, statusError{http.StatusRequestEntityTooLarge, fmt.Errorf("the request is for %d packages, and the limit is %d; split it", count, maxJobItems)}
+		return nil, protocol.WithStatus(http.StatusRequestEntityTooLarge, fmt.Errorf("the request is for %d packages, and the limit is %d; split it", count, maxJobItems))
 	}
 	items = []serverapi.Item{}
 	for _, want := range request.Providers {
 		if _, _, err := parseWant(want); err != nil {
-			return nil, malformed(err)
+			return nil, protocol.Malformed(err)
 		}
 		for _, platform := range request.Platforms {
 			if platform == (registry.Platform{}) {
-				return nil, malformed(errors.New("null is not a platform"))
+				return nil, protocol.Malformed(errors.New("null is not a platform"))
 			}
 			items = append(items, serverapi.Item{Want: want, Platform: platform, State: serverapi.Running})
 		}
@@ -76,20 +77,20 @@ func parseWant(want serverapi.Want) (address tfaddr.Provider, spec constraints.I
 
 // warm brings an item's archive into the cache, under the same rules as a
 // client's request, and notes its version and size.
-func (p *protocols) warm(ctx context.Context, item *serverapi.Item) error {
+func (p *policy) warm(ctx context.Context, item *serverapi.Item) error {
 	address, spec, err := parseWant(item.Want)
 	if err != nil {
 		return err
 	}
-	provider, err := p.offer(address)
+	provider, err := p.provider(address)
 	if err != nil {
 		return err
 	}
 	version, err := registry.ParseVersion(item.Version)
 	if err == nil {
-		err = provider.rules.Check(version)
+		err = provider.Check(version)
 	} else {
-		version, err = provider.newest(ctx, spec, item.Version)
+		version, err = newestOffered(ctx, provider, spec, item.Version)
 	}
 	if err != nil {
 		return err
@@ -97,11 +98,11 @@ func (p *protocols) warm(ctx context.Context, item *serverapi.Item) error {
 	item.Chosen = version.String()
 
 	pkg := registry.Package{Provider: address, Version: version, Platform: item.Platform}
-	evidence, err := provider.view.Evidence(ctx, pkg, cache.Choice{Hashes: item.Hashes})
+	evidence, err := provider.View.Evidence(ctx, pkg, cache.Choice{Hashes: item.Hashes})
 	if err != nil {
 		return err
 	}
-	archive, err := provider.view.ArchivePart(ctx, evidence)
+	archive, err := provider.View.ArchivePart(ctx, evidence)
 	if err != nil {
 		return err
 	}
@@ -110,8 +111,8 @@ func (p *protocols) warm(ctx context.Context, item *serverapi.Item) error {
 	return err
 }
 
-func (o offer) newest(ctx context.Context, spec constraints.IntersectionSpec, text string) (versions.Version, error) {
-	list, err := o.versions(ctx, cache.Freshness{})
+func newestOffered(ctx context.Context, provider protocol.Provider, spec constraints.IntersectionSpec, text string) (versions.Version, error) {
+	list, err := provider.Versions(ctx, cache.Freshness{})
 	if err != nil {
 		return versions.Unspecified, err
 	}
@@ -121,7 +122,7 @@ func (o offer) newest(ctx context.Context, spec constraints.IntersectionSpec, te
 	}
 	newest := list.Versions().NewestInSet(wanted)
 	if newest == versions.Unspecified {
-		return newest, fmt.Errorf("no version of %s that this server offers meets %q", o.address, text)
+		return newest, fmt.Errorf("no version of %s that this server offers meets %q", provider.Address, text)
 	}
 	return newest, nil
 }

@@ -14,9 +14,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-chi/chi/v5"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tfcache/tfcache/internal/flight"
+	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -39,11 +42,9 @@ const (
 // jobs runs warm jobs. With a bucket, any replica can report on one, and takes
 // it over if it is asked about one that has been abandoned.
 type jobs struct {
-	server  *server
-	ctx     context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	slots   chan struct{}
+	server *server
+	tasks  *flight.Tasks
+	slots  chan struct{} // one for each item that runs, in any job
 
 	mu      sync.Mutex
 	known   map[string]*serverapi.Job
@@ -52,38 +53,31 @@ type jobs struct {
 }
 
 func newJobs(s *server) *jobs {
-	ctx, stop := context.WithCancel(context.Background())
-	return &jobs{server: s, ctx: ctx, stop: stop, slots: make(chan struct{}, jobWidth), known: map[string]*serverapi.Job{}}
+	return &jobs{server: s, tasks: flight.NewTasks(context.Background()), slots: make(chan struct{}, jobWidth), known: map[string]*serverapi.Job{}}
 }
 
-func (j *jobs) close() {
-	j.mu.Lock()
-	j.stop()
-	j.mu.Unlock()
-	j.workers.Wait()
-}
-
-func (j *jobs) post(x *exchange, r *http.Request) error {
-	items, err := readJobRequest(x, r)
+func (j *jobs) post(w *protocol.Response, r *http.Request) error {
+	items, err := readJobRequest(w, r)
 	if err != nil {
 		return err
 	}
 	job := serverapi.Job{ID: rand.Text(), State: serverapi.Running, Updated: j.server.now(), Items: items}
 	saved := make(chan struct{})
-	if !j.start(job, saved) {
-		x.Header().Set("Retry-After", "30")
-		return statusError{http.StatusTooManyRequests, fmt.Errorf("%d jobs are running; try again when one has ended", maxRunningJobs)}
+	started := j.start(job, saved)
+	if !started {
+		w.Header().Set("Retry-After", "30")
+		return protocol.WithStatus(http.StatusTooManyRequests, fmt.Errorf("%d jobs are running; try again when one has ended", maxRunningJobs))
 	}
 	<-saved // the first poll may reach another replica
-	x.Header().Set("Location", "warm/"+job.ID)
-	send(x, http.StatusAccepted, job)
+	w.Header().Set("Location", "warm/"+job.ID)
+	protocol.SendJSON(w, http.StatusAccepted, job)
 	return nil
 }
 
 var jobID = regexp.MustCompile(`^[A-Z2-7]{26}$`)
 
-func (j *jobs) get(x *exchange, r *http.Request) (err error) {
-	id := param(r, "id")
+func (j *jobs) get(w *protocol.Response, r *http.Request) (err error) {
+	id := chi.URLParam(r, "id")
 	job, mine := j.snapshot(id)
 	if !mine {
 		if job, err = j.load(r.Context(), id); err != nil {
@@ -93,7 +87,7 @@ func (j *jobs) get(x *exchange, r *http.Request) (err error) {
 			j.start(job, make(chan struct{})) // if there is no room, a later poll tries again
 		}
 	}
-	send(x, http.StatusOK, job)
+	protocol.SendJSON(w, http.StatusOK, job)
 	return nil
 }
 
@@ -117,41 +111,44 @@ func (j *jobs) snapshot(id string) (serverapi.Job, bool) {
 func (j *jobs) start(job serverapi.Job, saved chan<- struct{}) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.known[job.ID] != nil || len(j.known)-len(j.ended) >= maxRunningJobs || j.ctx.Err() != nil {
+	if j.known[job.ID] != nil || len(j.known)-len(j.ended) >= maxRunningJobs {
 		return false
 	}
 	items := job.Items
 	job.Items = slices.Clone(items)
 	j.known[job.ID] = &job
-	done := make(chan struct{})
-	j.workers.Go(func() {
-		defer close(done)
-		var group errgroup.Group
-		group.SetLimit(jobWidth)
-		for i, item := range items {
-			if item.State == serverapi.Running {
-				group.Go(func() error { return j.runItem(&job, i, item) })
+	return j.tasks.Go(func(ctx context.Context) {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			var group errgroup.Group
+			group.SetLimit(jobWidth)
+			for i, item := range items {
+				if item.State == serverapi.Running {
+					group.Go(func() error { return j.runItem(ctx, &job, i, item) })
+				}
 			}
-		}
-		if group.Wait() == nil {
-			j.end(&job)
-		}
+			if err := group.Wait(); err == nil {
+				j.end(&job)
+			}
+		}()
+		j.keepSaving(job.ID, saved, done)
+		<-done
 	})
-	j.workers.Go(func() { j.keepSaving(job.ID, saved, done) })
-	return true
 }
 
 // runItem fails only if the server stops, which leaves the item for another replica.
-func (j *jobs) runItem(job *serverapi.Job, i int, item serverapi.Item) error {
+func (j *jobs) runItem(ctx context.Context, job *serverapi.Job, i int, item serverapi.Item) error {
 	select {
 	case j.slots <- struct{}{}:
 		defer func() { <-j.slots }()
-	case <-j.ctx.Done():
-		return j.ctx.Err()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	item.State = serverapi.Done
-	if err := j.server.policy.Load().protocols.warm(j.ctx, &item); j.ctx.Err() != nil {
-		return j.ctx.Err()
+	err := j.server.policy.Load().warm(ctx, &item)
+	if ctx.Err() != nil {
+		return ctx.Err()
 	} else if err != nil {
 		item.State, item.Error = serverapi.Failed, err.Error()
 		j.server.log.Warn("a warm job could not fetch a package", zap.String("job", job.ID), zap.Error(err))
@@ -169,7 +166,8 @@ func (j *jobs) end(job *serverapi.Job) {
 	if slices.ContainsFunc(job.Items, func(item serverapi.Item) bool { return item.State == serverapi.Failed }) {
 		job.State = serverapi.Failed
 	}
-	if j.ended = append(j.ended, job.ID); len(j.ended) > maxEndedJobs {
+	j.ended = append(j.ended, job.ID)
+	if len(j.ended) > maxEndedJobs {
 		delete(j.known, j.ended[0])
 		j.ended = j.ended[1:]
 	}
@@ -202,7 +200,7 @@ func (j *jobs) save(id string) {
 	if !ok {
 		return
 	}
-	if job.State == serverapi.Running && j.ctx.Err() != nil {
+	if job.State == serverapi.Running && j.tasks.Context().Err() != nil {
 		job.Updated = time.Time{} // abandoned as of now
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), bucketTimeout)
@@ -228,7 +226,7 @@ func (j *jobs) load(ctx context.Context, id string) (job serverapi.Job, err erro
 		return job, missing
 	}
 	if err != nil {
-		return job, statusError{http.StatusServiceUnavailable, err}
+		return job, protocol.WithStatus(http.StatusServiceUnavailable, err)
 	}
 	return job, nil
 }
@@ -245,10 +243,13 @@ func (j *jobs) sweep() {
 	if !due {
 		return
 	}
-	ctx, cancel := context.WithTimeout(j.ctx, bucketTimeout)
+	ctx, cancel := context.WithTimeout(j.tasks.Context(), bucketTimeout)
 	defer cancel()
 	for object, err := range bucket.List(ctx, jobsFolder) {
-		if err != nil || now.Sub(object.Modified) > jobLife && bucket.Delete(ctx, object.Key) != nil {
+		if err == nil && now.Sub(object.Modified) > jobLife {
+			err = bucket.Delete(ctx, object.Key)
+		}
+		if err != nil {
 			return
 		}
 	}

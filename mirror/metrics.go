@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/protocol"
 )
 
 // storageAge is how old the storage figures may be.
@@ -67,10 +68,10 @@ func newMetrics(c *cache.Cache, stored *inventory) *metrics {
 	return m
 }
 
-func (m *metrics) observe(kind routeKind, x *exchange, took time.Duration) {
-	m.requests.WithLabelValues(string(kind), strconv.Itoa(x.status)).Inc()
-	m.latency.WithLabelValues(string(kind)).Observe(took.Seconds())
-	m.sent.Add(float64(x.sent))
+func (m *metrics) observe(w *protocol.Response, took time.Duration) {
+	m.requests.WithLabelValues(w.Group, strconv.Itoa(w.Status)).Inc()
+	m.latency.WithLabelValues(w.Group).Observe(took.Seconds())
+	m.sent.Add(float64(w.Sent))
 }
 
 // storageCollector gives two figures from one listing. With the bucket down,

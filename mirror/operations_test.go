@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/minio"
@@ -78,7 +79,7 @@ func TestAWarmJobFetchesWhatItMayAndSaysWhatItCouldNot(t *testing.T) {
 	f.options.Policy.DenyProviders = []string{"acme/gadget 1.10.0"}
 	request := gadgetJob("", "~> 1.0.0", "2.0.0-beta1", "1.10.0", "> 5", "7.0.0")
 	request.Providers = append(request.Providers, serverapi.Want{Address: "other.example.test/acme/gadget"})
-	if _, err := f.start().jobClient("wrong").Run(t.Context(), request, nil); !is[*registry.DeniedError](err) {
+	if _, err := f.start().jobClient("wrong").Run(t.Context(), request, nil); !errors.As(err, new(*registry.DeniedError)) {
 		t.Errorf("a wrong token gave %v", err)
 	}
 	job, err := f.jobClient("secret").Run(t.Context(), request, nil)
@@ -127,7 +128,7 @@ func FuzzWarmRequests(f *testing.F) {
 	f.Add(`{"providers":[{"address":"a.example.test/b/c"}],"platforms":[null]}`)
 	f.Add(`{"providers":[{"address":"a.b/-/c","version":"99999999999999999999"},null],"platforms":["a_b"]}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		items, err := readJobRequest(&exchange{ResponseWriter: httptest.NewRecorder()}, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))
+		items, err := readJobRequest(&protocol.Response{ResponseWriter: httptest.NewRecorder()}, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))
 		if err != nil && statusOf(err)/100 != 4 {
 			t.Errorf("%v is blamed on the server", err)
 		}
@@ -217,4 +218,10 @@ func TestReplicas(t *testing.T) {
 			return !slices.Contains(keys, old)
 		})
 	})
+}
+
+func TestOversizedHeadersAreRefused(t *testing.T) {
+	f := prepare(t).start()
+	f.get("/healthz", "X-Padding", strings.Repeat("x", 60<<10)).is(200)
+	f.get("/healthz", "X-Padding", strings.Repeat("x", 72<<10)).is(431)
 }

@@ -5,22 +5,23 @@ import (
 	"net/http"
 
 	"github.com/go-chi/chi/v5"
+
+	"github.com/tfcache/tfcache/internal/protocol"
 )
 
 //go:embed page
 var page embed.FS
 
-// pagePolicy has the browser hold the page to its word: no outside request, and
-// no script but its own.
+// pagePolicy lets the page make no outside request, and run no script but its own.
 const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
-func routePage(router chi.Router) {
+func pageRoutes(router chi.Router) {
 	for _, file := range []struct{ route, name, contentType string }{
 		{"/", "index.html", "text/html"},
 		{"/status.js", "status.js", "text/javascript"},
 		{"/status.css", "status.css", "text/css"},
 	} {
-		get(router, file.route, func(w http.ResponseWriter, r *http.Request) {
+		protocol.Get(router, file.route, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", file.contentType+"; charset=utf-8")
 			w.Header().Set("Content-Security-Policy", pagePolicy)
 			w.Header().Set("X-Content-Type-Options", "nosniff")

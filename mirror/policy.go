@@ -17,6 +17,7 @@ import (
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/mirror/internal/rules"
@@ -41,8 +42,8 @@ type policy struct {
 	// Set once the cache is open.
 	view      *cache.View
 	redirects string // for [registry.RedirectHeader]
-	protocols *protocols
-	routes    http.Handler
+	handlers  *protocol.Handlers
+	router    http.Handler
 }
 
 // readPolicy checks all that can be checked. It keeps from the old policy, which
@@ -53,7 +54,7 @@ func (s *server) readPolicy(ctx context.Context, given Policy, old *policy) (*po
 	p.hosts, badHosts = parseHosts(given.AllowHosts)
 	p.rules, badRules = rules.Parse(given.AllowProviders, given.DenyProviders)
 	err := errors.Join(badHosts, badRules,
-		p.readGate(old, s.options.Transport), p.readOrigins(ctx), p.readCertificate(s.options.NoTLS), s.connect(p, old))
+		p.readGate(old, s.options.Transport), p.readOrigins(ctx), p.readCertificate(s.options.NoTLS), s.setClient(p, old))
 	switch {
 	case err != nil:
 		return nil, err
@@ -102,7 +103,8 @@ func (p *policy) readGate(old *policy, transport http.RoundTripper) (err error) 
 		}
 		return nil
 	}
-	if p.issuer = old.issuer; p.issuer == nil || p.issuer.URL() != given.OIDCIssuer {
+	p.issuer = old.issuer
+	if p.issuer == nil || p.issuer.URL() != given.OIDCIssuer {
 		if p.issuer, err = access.NewIssuer(given.OIDCIssuer, transport); err != nil {
 			return err
 		}
@@ -165,9 +167,10 @@ func (p *policy) readCertificate(noTLS bool) error {
 	return nil
 }
 
-// connect gives the policy its client for origins.
-func (s *server) connect(p, old *policy) error {
-	if p.client = old.client; p.client != nil && slices.Equal(p.given.AllowPrivate, old.given.AllowPrivate) {
+// setClient gives the policy its client for origins.
+func (s *server) setClient(p, old *policy) error {
+	if old.client != nil && slices.Equal(p.given.AllowPrivate, old.given.AllowPrivate) {
+		p.client = old.client
 		return nil
 	}
 	guard, err := registry.NewGuard(p.given.AllowPrivate)
@@ -186,24 +189,30 @@ func (s *server) connect(p, old *policy) error {
 // viewOf is where a registry's packages come from, if the server answers for it.
 func (p *policy) viewOf(host svchost.Hostname) (*cache.View, error) {
 	if !slices.Contains(p.hosts, host) {
-		return nil, unserved(host)
+		return nil, protocol.Unserved(host)
 	}
 	return p.view, nil
+}
+
+// provider fails if the server does not answer for its registry, or offers none of its versions.
+func (p *policy) provider(address tfaddr.Provider) (protocol.Provider, error) {
+	view, err := p.viewOf(address.Hostname)
+	if err != nil {
+		return protocol.Provider{}, err
+	}
+	own, err := p.rules.For(address)
+	return protocol.Provider{Address: address, View: view, Check: own.Check, Rules: own.Limits()}, err
 }
 
 // adopt puts a policy in force.
 func (s *server) adopt(ctx context.Context, p *policy) {
 	origin := p.client.Origin(registry.OriginOptions{Hosts: p.originHosts})
 	p.view, p.redirects = s.cache.From(origin), origin.Redirects()
-	p.protocols = &protocols{
-		views:  func(provider tfaddr.Provider) (*cache.View, error) { return p.viewOf(provider.Hostname) },
-		choose: defaultChoice, status: statusOf, rules: p.rules, moduleViews: p.viewOf,
-		replies: &recentReplies{now: s.now},
-	}
+	p.handlers = &protocol.Handlers{Provider: p.provider, Modules: p.viewOf, Status: statusOf}
 	if !p.gate.Open() {
 		s.refreshKey(ctx)
-		p.protocols.sign = func(path string, caller access.Caller) string { return s.key.Load().Sign(path, caller, s.now()) }
+		p.handlers.Sign = func(path, caller string) string { return s.key.Load().Sign(path, access.Caller(caller), s.now()) }
 	}
-	p.routes = s.routes(p)
+	p.router = s.routes(p)
 	s.policy.Store(p)
 }

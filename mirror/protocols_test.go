@@ -215,14 +215,14 @@ func TestWorksOfflineWithOnlyWhatIsCached(t *testing.T) {
 	}
 }
 
-func TestField17ANewVersionAppearsWithNoRestart(t *testing.T) {
+func TestANewVersionAppearsWithNoRestart(t *testing.T) {
 	f := prepare(t).start()
 	publish := func(version string) {
 		testbed.Must(t, f.origin.Publish(standin.Provider{Address: "acme/gadget", Version: version}))
 	}
 	f.get(gadgetMirror + "index.json").is(200)
 	publish("1.11.0")
-	f.ahead.Add(int64(2 * recentLife))
+	f.ahead.Add(int64(2 * replyLife))
 	f.get(gadgetMirror + "index.json").is(200).lacks("1.11.0")
 	f.ahead.Add(int64(6 * time.Minute))
 	f.get(gadgetMirror+"index.json").is(200, "1.11.0")
@@ -271,7 +271,7 @@ func TestAnArchiveOfManyPiecesArrivesWholeOverTLS(t *testing.T) {
 	f.options.Policy.TLSCert, f.options.Policy.TLSKey = f.origin.KeyPair()
 	r := f.start().get("/v1/mirror/registry.opentofu.org/acme/widget/1.0.0.json").is(200)
 	url, want := r.resolve(r.archives()[standin.ThisPlatform].URL), string(f.origin.Archive("acme/widget", "1.0.0", standin.ThisPlatform))
-	if len(want) <= pieceSize {
+	if len(want) <= (4 << 20) {
 		t.Fatal("the archive is too small for this test")
 	}
 	// One connection carries all three.

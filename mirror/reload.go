@@ -47,14 +47,14 @@ func (s *server) reload(running context.Context, asked bool) {
 		given, err = s.options.Reload(ctx)
 	}
 	if err == nil {
-		err = s.enforce(ctx, given, old)
+		err = s.readAndAdopt(ctx, given, old)
 	}
 	if running.Err() != nil {
 		return
 	}
 	if err != nil {
 		// A broken config must not keep a revoked token or an old certificate in use.
-		if s.enforce(ctx, old.given, old) != nil {
+		if err := s.readAndAdopt(ctx, old.given, old); err != nil {
 			s.rereadSecrets(ctx, *old)
 		}
 		s.metrics.reloadOK.Set(0)
@@ -67,7 +67,7 @@ func (s *server) reload(running context.Context, asked bool) {
 	}
 }
 
-func (s *server) enforce(ctx context.Context, given Policy, old *policy) error {
+func (s *server) readAndAdopt(ctx context.Context, given Policy, old *policy) error {
 	p, err := s.readPolicy(ctx, given, old)
 	if err == nil && p.certificate == nil {
 		err = s.keepLocalCertificate()

@@ -1,76 +1,67 @@
 package mirror
 
 import (
-	"strconv"
+	"net/http"
 	"sync"
 	"time"
 
-	"github.com/tfcache/tfcache/mirror/internal/access"
+	"github.com/tfcache/tfcache/internal/protocol"
 )
 
 const (
-	// recentLife is too short for anybody to notice, and long enough that a busy
+	// replyLife is too short for anybody to notice, and long enough that a busy
 	// server builds each reply once for thousands of requests.
-	recentLife = time.Second
-	recentSize = 32 << 20
+	replyLife      = time.Second
+	replyCacheSize = 32 << 20
 )
 
-// jsonReply is a reply that is ready to send, with its headers' values.
-type jsonReply struct {
-	body                []byte
-	contentType, length []string
-}
-
-func newJSONReply(body []byte) jsonReply {
-	return jsonReply{body, []string{"application/json"}, []string{strconv.Itoa(len(body))}}
-}
-
-func (j jsonReply) send(x *exchange) {
-	header := x.Header()
-	header["Content-Type"], header["Content-Length"] = j.contentType, j.length
-	_, _ = x.Write(j.body) // a caller that has left needs no error
-}
-
 // replyKey has the caller because a reply's URLs are signed for one.
-type replyKey struct {
-	path   string
-	caller access.Caller
-}
+type replyKey struct{ path, caller string }
 
-// recentReplies remembers JSON replies for at most recentLife, and about
-// recentSize bytes of them. A nil one remembers nothing.
-type recentReplies struct {
+// replyCache keeps JSON replies for at most replyLife. It drops them all at once
+// when that has passed, or when they have grown past replyCacheSize bytes.
+type replyCache struct {
 	now func() time.Time
 
-	mu     sync.RWMutex
-	values map[replyKey]jsonReply
-	size   int
-	until  time.Time
+	mu      sync.RWMutex
+	replies map[replyKey]*protocol.Document
+	size    int
+	until   time.Time
 }
 
-func (c *recentReplies) get(key replyKey) (value jsonReply, known bool) {
-	if c == nil {
-		return jsonReply{}, false
-	}
+// repeat is the middleware that answers from the cache, and fills it.
+func (c *replyCache) repeat(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
+		w := writer.(*protocol.Response)
+		key := replyKey{r.URL.Path, w.Caller}
+		if reply := c.get(key); reply != nil && r.Method == http.MethodGet && !protocol.WantsFresh(r) {
+			w.Repeat(reply)
+			return
+		}
+		next.ServeHTTP(w, r)
+		if w.Document != nil {
+			c.put(key, w.Document)
+		}
+	})
+}
+
+func (c *replyCache) get(key replyKey) *protocol.Document {
 	now := c.now()
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if now.Before(c.until) {
-		value, known = c.values[key]
+	if !now.Before(c.until) {
+		return nil
 	}
-	return value, known
+	return c.replies[key]
 }
 
-func (c *recentReplies) put(key replyKey, value jsonReply) {
-	if c == nil {
-		return
-	}
+func (c *replyCache) put(key replyKey, reply *protocol.Document) {
 	now := c.now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !now.Before(c.until) || c.size > recentSize {
-		c.values, c.size, c.until = map[replyKey]jsonReply{}, 0, now.Add(recentLife)
+	if !now.Before(c.until) || c.size > replyCacheSize {
+		c.replies, c.size, c.until = map[replyKey]*protocol.Document{}, 0, now.Add(replyLife)
 	}
-	c.values[key] = value
-	c.size += len(key.path) + len(value.body)
+	c.replies[key] = reply
+	c.size += len(key.path) + len(reply.Body)
 }

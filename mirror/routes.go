@@ -5,129 +5,117 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
 
-	"github.com/tfcache/tfcache/internal/serverapi"
+	"github.com/go-chi/chi/v5"
+
+	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/mirror/internal/access"
+	"github.com/tfcache/tfcache/mirror/internal/rules"
 	"github.com/tfcache/tfcache/registry"
 )
 
-// ServeHTTP is the one door to every route. Nothing but the health checks is
-// reached without passing the gate.
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	began, x, id := time.Now(), &exchange{ResponseWriter: w}, s.requestID(r)
-	x.Header()["X-Request-Id"] = []string{id}
-	if s.draining.Load() {
-		x.Header().Set("Connection", "close") // the next request finds another replica
+// The groups of routes, by their label in the metrics.
+const (
+	mirrorGroup    = "mirror"
+	providersGroup = "providers"
+	modulesGroup   = "modules"
+	filesGroup     = "files"
+	apiGroup       = "api"
+	metricsGroup   = "metrics"
+	healthGroup    = "health"
+	pageGroup      = "page" // and any path that is no route
+)
+
+type middleware = func(http.Handler) http.Handler
+
+// routes builds the router for one policy. Only the health checks need no token.
+func (s *server) routes(p *policy) chi.Router {
+	router, h := protocol.NewRouter(), p.handlers
+	router.Use(s.observe)
+	router.HandleFunc(route.Health, s.health)
+	router.HandleFunc(route.Ready, s.health)
+
+	group := func(prefix, name string, add func(chi.Router), more ...middleware) {
+		router.Route(prefix, func(group chi.Router) {
+			group.Use(s.admit(p, name))
+			group.Use(more...)
+			add(group)
+		})
 	}
-
-	kind := kindOf(r.URL.Path)
-	if kind == healthRoute {
-		s.health(x, r)
-	} else if p := s.policy.Load(); s.admit(x, r, p.gate, kind) {
-		if p.redirects != "" {
-			x.Header().Set(registry.RedirectHeader, p.redirects)
-		}
-		if !p.protocols.answerAgain(x, r) {
-			p.routes.ServeHTTP(x, r)
-		}
-	}
-
-	x.WriteHeader(http.StatusOK)
-	took := time.Since(began)
-	s.metrics.observe(kind, x, took)
-	s.logRequest(x, r, kind, id, took)
-}
-
-func (s *server) routes(p *policy) http.Handler {
-	router := newRouter()
-	p.protocols.route(router)
-	get(router, "/metrics", s.metrics.handler.ServeHTTP)
-	get(router, "/api/v1/status", p.protocols.handle(s.status))
-	get(router, "/api/v1/packages", p.protocols.handle(s.packages))
-	router.Post("/"+serverapi.Path, p.protocols.handle(s.jobs.post))
-	get(router, "/"+serverapi.Path+"/{id}", p.protocols.handle(s.jobs.get))
-	routePage(router)
+	replies := &replyCache{now: s.now}
+	group(route.Mirror, mirrorGroup, h.MirrorRoutes, replies.repeat)
+	group(route.Providers, providersGroup, h.ProviderRoutes, replies.repeat)
+	group(route.Modules, modulesGroup, h.ModuleRoutes, replies.repeat)
+	group(route.Files, filesGroup, h.FileRoutes, batchWrites)
+	group(route.API, apiGroup, func(api chi.Router) {
+		below := func(path string) string { return strings.TrimPrefix(path, route.API) }
+		protocol.Get(api, below(route.Status), h.Handle(s.status))
+		protocol.Get(api, below(route.Packages), h.Handle(s.packages))
+		protocol.Get(api, below(route.Warm)+"/{id}", h.Handle(s.jobs.get))
+		api.Post(below(route.Warm), h.Handle(s.jobs.post))
+	})
+	group(route.Metrics, metricsGroup, func(metrics chi.Router) { protocol.Get(metrics, "/", s.metrics.handler.ServeHTTP) })
+	group("/", pageGroup, pageRoutes)
 	return router
 }
 
 // health looks at no origin and no bucket: a server that has lost either still
 // serves what it holds, and must not be taken out of service.
-func (s *server) health(x *exchange, r *http.Request) {
-	x.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	x.Header().Set("Cache-Control", "no-store")
+func (s *server) health(w http.ResponseWriter, r *http.Request) {
+	w.(*protocol.Response).Group = healthGroup
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("Cache-Control", "no-store")
 	text := "ok\n"
-	if r.URL.Path == "/readyz" && s.draining.Load() {
-		x.WriteHeader(http.StatusServiceUnavailable)
+	if r.URL.Path == route.Ready && s.draining.Load() {
+		w.WriteHeader(http.StatusServiceUnavailable)
 		text = "draining\n"
 	}
-	_, _ = io.WriteString(x, text)
+	_, _ = io.WriteString(w, text)
 }
 
-// admit names the caller, or answers the request itself and returns false.
-func (s *server) admit(x *exchange, r *http.Request, gate access.Gate, kind routeKind) bool {
-	if gate.Open() {
-		return true
+// admit lets into a group of routes only the callers that the policy knows.
+func (s *server) admit(p *policy, group string) middleware {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
+			w := writer.(*protocol.Response)
+			caller, err := s.identify(r, p.gate, group)
+			w.Group, w.Caller = group, string(caller)
+			switch {
+			case err == nil:
+				if p.redirects != "" {
+					w.Header().Set(registry.RedirectHeader, p.redirects)
+				}
+				next.ServeHTTP(w, r)
+			case errors.Is(err, access.ErrForbidden):
+				w.Fail(http.StatusForbidden, err)
+			case errors.Is(err, access.ErrIssuerDown):
+				w.Fail(http.StatusServiceUnavailable, err)
+			default:
+				w.Header().Add("WWW-Authenticate", `Bearer realm="tfcache"`)
+				if group == pageGroup || group == apiGroup { // makes a browser ask for the token
+					w.Header().Add("WWW-Authenticate", `Basic realm="tfcache: give a token as the password"`)
+				}
+				w.Fail(http.StatusUnauthorized, err)
+			}
+		})
 	}
-	var err error
-	if query := r.URL.Query(); kind == filesRoute && access.Signed(query) {
-		if x.caller, err = s.key.Load().Check(r.URL.Path, query, s.now()); err == nil {
-			return true
-		}
-	}
-	if err == nil || r.Header.Get("Authorization") != "" {
-		if x.caller, err = gate.Admit(r.Context(), r); err == nil {
-			return true
-		}
-	}
-
-	status := http.StatusUnauthorized
-	switch {
-	case errors.Is(err, access.ErrForbidden):
-		status = http.StatusForbidden
-	case errors.Is(err, access.ErrIssuerDown):
-		status = http.StatusServiceUnavailable
-	default:
-		x.Header().Add("WWW-Authenticate", `Bearer realm="tfcache"`)
-		if kind == pageRoute || kind == apiRoute { // makes a browser ask for the token
-			x.Header().Add("WWW-Authenticate", `Basic realm="tfcache: give a token as the password"`)
-		}
-	}
-	x.fail(status, err)
-	return false
 }
 
-// routeKind is a group of routes, and their label in the metrics.
-type routeKind string
-
-const (
-	mirrorRoute    routeKind = "mirror"
-	providersRoute routeKind = "providers"
-	modulesRoute   routeKind = "modules"
-	filesRoute     routeKind = "files"
-	apiRoute       routeKind = "api"
-	metricsRoute   routeKind = "metrics"
-	healthRoute    routeKind = "health"
-	pageRoute      routeKind = "page" // and any path that is no route
-)
-
-func kindOf(path string) routeKind {
-	switch {
-	case strings.HasPrefix(path, "/v1/mirror/"):
-		return mirrorRoute
-	case strings.HasPrefix(path, filesPath):
-		return filesRoute
-	case strings.HasPrefix(path, "/v1/providers/"):
-		return providersRoute
-	case strings.HasPrefix(path, "/v1/modules/"):
-		return modulesRoute
-	case strings.HasPrefix(path, "/api/"):
-		return apiRoute
-	case path == "/metrics":
-		return metricsRoute
-	case path == "/healthz", path == "/readyz":
-		return healthRoute
-	default:
-		return pageRoute
+// identify names the caller by a file URL's signature, or else by a token.
+func (s *server) identify(r *http.Request, gate access.Gate, group string) (access.Caller, error) {
+	if group == filesGroup && !gate.Open() && access.Signed(r.URL.Query()) {
+		caller, err := s.key.Load().Check(r.URL.Path, r.URL.Query(), s.now())
+		if err == nil || r.Header.Get("Authorization") == "" {
+			return caller, err
+		}
 	}
+	return gate.Admit(r.Context(), r)
+}
+
+func statusOf(err error) int {
+	if _, refused := errors.AsType[*rules.Refusal](err); refused {
+		return http.StatusForbidden
+	}
+	return protocol.StatusOf(err)
 }

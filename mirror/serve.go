@@ -20,6 +20,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/ready"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 )
@@ -69,7 +70,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	}
 	defer listener.Close()
 	// Only now is it certain that no server on this port owns the file.
-	if err := s.unready(); err != nil {
+	if err := s.removeReadyFile(); err != nil {
 		return err
 	}
 
@@ -89,7 +90,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	s.inventory = &inventory{cache: s.cache}
 	s.metrics = newMetrics(s.cache, s.inventory)
 	s.jobs = newJobs(s)
-	defer s.jobs.close()
+	defer s.jobs.tasks.Stop()
 	s.adopt(ctx, first)
 	return s.run(ctx, listener)
 }
@@ -98,9 +99,12 @@ func (s *server) run(ctx context.Context, listener net.Listener) error {
 	url := "http://" + reachableAt(listener.Addr().(*net.TCPAddr))
 	if !s.options.NoTLS {
 		url = "https" + url[len("http"):]
-		listener = tls.NewListener(&batchingListener{Listener: listener}, &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"http/1.1"}})
+		listener = tls.NewListener(batchingListener{listener}, &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"http/1.1"}})
 	}
-	web := newHTTPServer(s.log, s)
+	web := protocol.NewHTTPServer(s.log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.policy.Load().router.ServeHTTP(w, r)
+	}))
+	web.ConnContext = withBatching
 	defer web.Close()
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
@@ -119,7 +123,7 @@ func (s *server) run(ctx context.Context, listener net.Listener) error {
 	background.Go(func() { s.keepReloading(ctx) })
 	if file := s.options.UntilFile; file != "" {
 		background.Go(func() {
-			if ready.File(ctx, file) == nil {
+			if err := ready.File(ctx, file); err == nil {
 				s.log.Info("the until-file has appeared", zap.String("file", file))
 				stop()
 			}
@@ -128,7 +132,7 @@ func (s *server) run(ctx context.Context, listener net.Listener) error {
 
 	select {
 	case err := <-failed:
-		return errors.Join(fmt.Errorf("the server stopped taking connections: %w", err), s.unready())
+		return errors.Join(fmt.Errorf("the server stopped taking connections: %w", err), s.removeReadyFile())
 	case <-ctx.Done():
 		return s.drain(web)
 	}
@@ -144,7 +148,7 @@ func reachableAt(address *net.TCPAddr) string {
 
 func (s *server) drain(web *http.Server) error {
 	s.draining.Store(true)
-	leftOver := s.unready()
+	leftOver := s.removeReadyFile()
 	s.log.Info("draining")
 	time.Sleep(s.options.DrainDelay)
 
@@ -160,8 +164,8 @@ func (s *server) drain(web *http.Server) error {
 	return leftOver
 }
 
-// unready removes the ready file, which a killed server leaves behind.
-func (s *server) unready() error {
+// removeReadyFile also runs at the start, because a killed server leaves the file behind.
+func (s *server) removeReadyFile() error {
 	if s.options.ReadyFile == "" {
 		return nil
 	}

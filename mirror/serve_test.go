@@ -21,6 +21,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
+	"github.com/tfcache/tfcache/registry"
 )
 
 const (
@@ -222,6 +223,11 @@ func (r reply) resolve(link string) string {
 		r.t.Fatalf("%s: %q is no relative URL in: %.400s", r.url, link, r.body)
 	}
 	return target.String()
+}
+
+type mirrorArchive struct {
+	URL    string
+	Hashes []registry.Hash
 }
 
 func (r reply) archives() map[string]mirrorArchive {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
 // refusal turns a reply with an unwanted status into an error.
@@ -18,7 +20,7 @@ func refusal(reply *http.Response, w want) error {
 	reason := explanation(reply)
 	blocked := reply.Header.Get("X-Amzn-Waf-Reason")
 	switch {
-	case reply.Header.Get("Tfcache-Host") == "unserved":
+	case reply.Header.Get(route.UnservedHeader) == "unserved":
 		return &unservedError{server: host}
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return &DeniedError{Host: host, Status: status, Reason: reason, HadToken: reply.Request.Header.Get("Authorization") != ""}

@@ -5,6 +5,8 @@ import (
 	"net/url"
 
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
 // Server is a tfcache server. It passes on the origin's evidence intact, so
@@ -22,8 +24,8 @@ func (c *Client) Server(base *url.URL) *Server {
 // Fixed returns the server's routes for a host, and always true.
 func (s *Server) Fixed(host svchost.Hostname) (Services, bool) {
 	return configuredServices(host, map[string]string{
-		ProvidersService: s.server.JoinPath("v1/providers", host.String()).String() + "/",
-		ModulesService:   s.server.JoinPath("v1/modules", host.String()).String() + "/",
+		ProvidersService: route.ForHost(s.server, route.Providers, host),
+		ModulesService:   route.ForHost(s.server, route.Modules, host),
 	}), true
 }
 

@@ -112,7 +112,7 @@ func TestInvisibleAsARegistry(t *testing.T) {
 	})
 }
 
-func TestField10APlainClientInstallsWithATokenOrAnIDToken(t *testing.T) {
+func TestAPlainClientInstallsWithATokenOrAnIDToken(t *testing.T) {
 	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
 		bed, signer := testbed.New(t), issuer.New(t)
 		bed.Registry.Handle(issuer.Host, signer)
@@ -164,7 +164,7 @@ func TestAPrivateOriginsTokenStaysOnTheServer(t *testing.T) {
 	}
 }
 
-func TestField14OriginsAreReachedThroughTheProxyUnlessExempt(t *testing.T) {
+func TestOriginsAreReachedThroughTheProxyUnlessExempt(t *testing.T) {
 	t.Parallel()
 	bed := testbed.New(t)
 	// The stand-in is a proxy, and the only way to any origin.

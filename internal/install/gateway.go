@@ -15,10 +15,10 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
-	"github.com/tfcache/tfcache/internal/embedded"
+	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
-	"github.com/tfcache/tfcache/mirror"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -34,7 +34,7 @@ type gateway struct {
 	certificates    []byte
 	keepPluginCache bool
 
-	servers []embedded.Server
+	servers []protocol.Embedded
 	dir     string   // for the files that the client reads
 	asked   sync.Map // of the providers that the client asked for
 }
@@ -162,12 +162,12 @@ func (g *gateway) serveMirror(view *cache.View) (*url.URL, error) {
 		return nil, err
 	}
 	g.certificates = append(g.certificates, server.CertificatePEM...)
-	return url.Parse(server.MirrorURL())
+	return server.URL.JoinPath(route.Mirror, "/"), nil
 }
 
-func (g *gateway) serve(view *cache.View, tls bool) (embedded.Server, error) {
+func (g *gateway) serve(view *cache.View, tls bool) (protocol.Embedded, error) {
 	lock, policy := g.lock, g.client.Policy(g.call.Env)
-	server, err := mirror.Embed(embedded.Options{
+	server, err := protocol.Embed(protocol.EmbedOptions{
 		Views: func(provider tfaddr.Provider) (*cache.View, error) {
 			g.asked.Store(provider, nil)
 			return view, nil
@@ -234,8 +234,8 @@ func (g *gateway) environment(call client.Call) (client.Env, error) {
 		}
 		for host, services := range g.hosts {
 			if target, err := g.alias.Resolve(host); err == nil {
-				services[registry.ProvidersService] = server.ProvidersURL(target)
-				services[registry.ModulesService] = server.ModulesURL(target)
+				services[registry.ProvidersService] = route.ForHost(server.URL, route.Providers, target)
+				services[registry.ModulesService] = route.ForHost(server.URL, route.Modules, target)
 			}
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/outbound"
+	"github.com/tfcache/tfcache/internal/serverapi"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
 const (
@@ -39,20 +41,15 @@ func Server(ctx context.Context, base *url.URL) error {
 	// certificate does not exist yet when the wait begins.
 	unchecked := outbound.TLSConfig()
 	unchecked.InsecureSkipVerify = true
-	client := &http.Client{Timeout: probeTimeout, Transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: unchecked,
-	}}
-	probe := base.JoinPath("readyz")
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: unchecked}
+	client, probe := serverapi.Client{Server: base, Transport: transport, FollowRedirects: true}, base.JoinPath(route.Ready)
 	return poll(ctx, func() error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, probe.String(), nil)
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		response, err := client.Probe(ctx, route.Ready)
 		if err != nil {
-			return err
+			return fmt.Errorf("%s does not answer: %w", probe, err)
 		}
-		response, err := client.Do(request)
-		if err != nil {
-			return fmt.Errorf("%s does not answer: %w", probe, errors.Unwrap(err))
-		}
-		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {
 			return fmt.Errorf("%s answers %d %s", probe, response.StatusCode, http.StatusText(response.StatusCode))
 		}

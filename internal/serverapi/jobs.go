@@ -1,8 +1,6 @@
 package serverapi
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,27 +11,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tfcache/tfcache/internal/outbound"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
 
 const (
-	requestTimeout = 30 * time.Second
-	maxReplySize   = 32 << 20
+	maxReplySize = 32 << 20
 
 	// Polls start quick, for a job that finds everything cached, and slow down.
 	firstPause, longestPause = 50 * time.Millisecond, 2 * time.Second
-	// maxSetbacks is how many polls in a row may fail: enough for a restart.
-	maxSetbacks = 20
+	// maxFailedPolls is how many polls in a row may fail: enough for a restart.
+	maxFailedPolls = 20
 )
-
-// Client starts and follows jobs on one server.
-type Client struct {
-	Server    *url.URL
-	Token     string            // may be empty
-	Transport http.RoundTripper // nil is the default one
-}
 
 // Start posts a request, and returns as soon as the server has taken it.
 func (c Client) Start(ctx context.Context, request JobRequest) (Job, error) {
@@ -41,11 +31,11 @@ func (c Client) Start(ctx context.Context, request JobRequest) (Job, error) {
 	if err != nil {
 		return Job{}, err
 	}
-	return c.call(ctx, http.MethodPost, c.Server.JoinPath(Path), body)
+	return c.callJob(ctx, http.MethodPost, c.Server.JoinPath(route.Warm), body)
 }
 
 // URL is where a job's state can be read.
-func (c Client) URL(job Job) *url.URL { return c.Server.JoinPath(Path, url.PathEscape(job.ID)) }
+func (c Client) URL(job Job) *url.URL { return c.Server.JoinPath(route.Warm, url.PathEscape(job.ID)) }
 
 // Run starts a job and polls it until it ends, passing each state to progress,
 // which may be nil. A job that ends as [Failed] is no error here. If the server
@@ -55,7 +45,7 @@ func (c Client) Run(ctx context.Context, request JobRequest, progress func(Job))
 	if err != nil {
 		return Job{}, err
 	}
-	for pause, setbacks := firstPause, 0; ; pause = min(2*pause, longestPause) {
+	for pause, failedPolls := firstPause, 0; ; pause = min(2*pause, longestPause) {
 		if progress != nil {
 			progress(job)
 		}
@@ -67,43 +57,31 @@ func (c Client) Run(ctx context.Context, request JobRequest, progress func(Job))
 		case <-ctx.Done():
 			return job, context.Cause(ctx)
 		}
-		next, err := c.call(ctx, http.MethodGet, c.URL(job), nil)
+		next, err := c.callJob(ctx, http.MethodGet, c.URL(job), nil)
 		if errors.Is(err, registry.ErrNotFound) {
-			setbacks++
+			failedPolls++
 			next, err = c.Start(ctx, request)
 		} else if err == nil {
-			setbacks = 0
+			failedPolls = 0
 		}
-		if _, outage := errors.AsType[*registry.OutageError](err); outage && setbacks < maxSetbacks {
-			setbacks++
+		if _, outage := errors.AsType[*registry.OutageError](err); outage && failedPolls < maxFailedPolls {
+			failedPolls++
 			continue
 		}
 		if err != nil {
 			return job, err
 		}
-		if job = next; job.State == Running && setbacks >= maxSetbacks {
+		job = next
+		if job.State == Running && failedPolls >= maxFailedPolls {
 			return job, fmt.Errorf("%s keeps forgetting the job; give its replicas one bucket with --storage", c.Server.Host)
 		}
 	}
 }
 
-func (c Client) call(ctx context.Context, method string, address *url.URL, body []byte) (Job, error) {
-	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
+func (c Client) callJob(ctx context.Context, method string, address *url.URL, body []byte) (Job, error) {
+	response, err := c.send(ctx, method, address, body)
 	if err != nil {
-		return Job{}, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	if c.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.Token)
-	}
-	client := http.Client{
-		Transport: cmp.Or(c.Transport, outbound.Transport()), Timeout: requestTimeout,
-		// A redirect would turn the POST into a GET, and could carry the token away.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return Job{}, &registry.OutageError{Host: address.Host, Cause: errors.Unwrap(err)}
+		return Job{}, &registry.OutageError{Host: address.Host, Cause: err}
 	}
 	defer response.Body.Close()
 	raw, err := io.ReadAll(io.LimitReader(response.Body, maxReplySize))

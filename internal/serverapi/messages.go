@@ -1,5 +1,3 @@
-// Package serverapi is the API by which a server fills its cache in the
-// background: the messages, and the client that sends them.
 package serverapi
 
 import (
@@ -7,9 +5,6 @@ import (
 
 	"github.com/tfcache/tfcache/registry"
 )
-
-// Path is where jobs are posted, below a server's URL. A job is at Path/{id}.
-const Path = "api/v1/warm"
 
 // JobRequest asks for each provider on each platform.
 type JobRequest struct {

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
-	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/outbound"
 )
 
@@ -33,7 +33,8 @@ const (
 type Issuer struct {
 	url     string
 	client  *http.Client
-	fetches singleflight.Group
+	fetches flight.Group[string, *oidc.Provider]
+	tasks   *flight.Tasks
 	known   atomic.Pointer[discovered]
 }
 
@@ -51,7 +52,7 @@ func NewIssuer(address string, transport http.RoundTripper) (*Issuer, error) {
 		transport = outbound.Transport()
 	}
 	paced := pacedTransport{transport, rate.NewLimiter(1, 5)}
-	return &Issuer{url: address, client: &http.Client{Transport: paced, Timeout: issuerTimeout}}, nil
+	return &Issuer{url: address, client: &http.Client{Transport: paced, Timeout: issuerTimeout}, tasks: flight.NewTasks(context.Background())}, nil
 }
 
 // URL is the address that the issuer was made with.
@@ -82,23 +83,24 @@ func (i *Issuer) provider() (*oidc.Provider, error) {
 	if known != nil && time.Now().Before(known.renewAt) {
 		return known.provider, nil
 	}
-	fetched := i.fetches.DoChan("", func() (any, error) {
-		provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), i.client), i.url)
+	fetch, _ := i.fetches.Start(i.tasks, i.url, func(ctx context.Context) (*oidc.Provider, error) {
+		provider, err := oidc.NewProvider(oidc.ClientContext(ctx, i.client), i.url)
 		switch {
 		case err == nil:
 			i.known.Store(&discovered{provider, time.Now().Add(keysLife)})
 		case known != nil:
 			i.known.Store(&discovered{known.provider, time.Now().Add(time.Minute)})
 		}
-		return nil, err
+		return provider, err
 	})
 	if known != nil {
 		return known.provider, nil
 	}
-	if result := <-fetched; result.Err != nil {
-		return nil, fmt.Errorf("%w: %s: %.300s", ErrIssuerDown, i.url, result.Err.Error()) // it may quote a whole page
+	provider, err := fetch.Wait(context.Background()) // issuerTimeout ends it
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s: %.300s", ErrIssuerDown, i.url, err.Error()) // it may quote a whole page
 	}
-	return i.known.Load().provider, nil
+	return provider, nil
 }
 
 // OIDC admits the tokens of one issuer that have an audience and some claims.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/registry"
@@ -143,7 +144,7 @@ func (e *examination) configuredServer() *url.URL {
 		host = e.client.DefaultHost()
 	}
 	for _, method := range e.config.Methods(tfaddr.NewProvider(host, "hashicorp", "null")) {
-		if method.Kind == cliconfig.NetworkMirror && strings.HasSuffix(method.URL.Path, "/v1/mirror/") {
+		if method.Kind == cliconfig.NetworkMirror && strings.HasSuffix(method.URL.Path, route.Mirror+"/") {
 			return method.URL.ResolveReference(&url.URL{Path: "../../"})
 		}
 	}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/serverapi"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -52,47 +54,29 @@ func (e *examination) checkServer(ctx context.Context) {
 		e.ok("%s was not asked, because of --offline", server.Host)
 		return
 	}
-	reply, err := e.ask(ctx, server.JoinPath("readyz"), "")
+	reply, err := e.ask(ctx, server, route.Ready, "")
 	if err != nil {
 		e.unreachable(server, err)
 		return
 	}
 	switch {
-	case reply.status == http.StatusOK:
+	case reply.StatusCode == http.StatusOK:
 		e.ok("%s is ready", redact.Address(server.String()))
 		e.checkToken(ctx, server)
-	case e.Server != nil || reply.status >= http.StatusInternalServerError:
-		e.add(Problem, fmt.Sprintf("%s answers /readyz with status %d", redact.Address(server.String()), reply.status),
+	case e.Server != nil || reply.StatusCode >= http.StatusInternalServerError:
+		e.add(Problem, fmt.Sprintf("%s answers /readyz with status %d", redact.Address(server.String()), reply.StatusCode),
 			"check that this is a tfcache server's root URL, and read that server's log")
 	default:
 		e.ok("the mirror %s answers, and is not a tfcache server", server.Host)
 	}
 	e.check = "certificate"
-	e.checkCertificate(server, reply.tls)
+	e.checkCertificate(server, reply.TLS)
 }
 
-type reply struct {
-	status int
-	tls    *tls.ConnectionState
-}
-
-// ask follows no redirect, so the token goes to the server alone.
-func (e *examination) ask(ctx context.Context, address *url.URL, token string) (reply, error) {
+func (e *examination) ask(ctx context.Context, server *url.URL, path, token string) (http.Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, serverPatience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
-	if err != nil {
-		return reply{}, err
-	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	response, err := e.Transport.RoundTrip(request)
-	if err != nil {
-		return reply{}, err
-	}
-	defer response.Body.Close()
-	return reply{response.StatusCode, response.TLS}, nil
+	return serverapi.Client{Server: server, Token: token, Transport: e.Transport}.Probe(ctx, path)
 }
 
 func (e *examination) unreachable(server *url.URL, err error) {
@@ -133,15 +117,15 @@ func (e *examination) checkToken(ctx context.Context, server *url.URL) {
 	if server.Port() == "" {
 		place = "TF_TOKEN_" + strings.NewReplacer("-", "__", ".", "_").Replace(host.String()) + " or " + place
 	}
-	switch reply, err := e.ask(ctx, server.JoinPath("api/v1/status"), token); {
+	switch reply, err := e.ask(ctx, server, route.Status, token); {
 	case err != nil:
 		e.add(Problem, fmt.Sprintf("cannot ask %s for its status: %v", server.Host, err), "check the token in "+place+" for stray characters, and read the server's log")
-	case reply.status == http.StatusUnauthorized && token == "":
+	case reply.StatusCode == http.StatusUnauthorized && token == "":
 		e.add(Problem, "it needs a token, and you have none for it", "put one in "+place)
-	case reply.status == http.StatusUnauthorized || reply.status == http.StatusForbidden:
+	case reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden:
 		e.add(Problem, "it refuses your token", "ask its operator for a new one, and put it in "+place)
-	case reply.status != http.StatusOK:
-		e.add(Problem, fmt.Sprintf("it answers /api/v1/status with status %d", reply.status), "read the server's log")
+	case reply.StatusCode != http.StatusOK:
+		e.add(Problem, fmt.Sprintf("it answers /api/v1/status with status %d", reply.StatusCode), "read the server's log")
 	}
 }
 

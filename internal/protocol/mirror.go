@@ -1,4 +1,4 @@
-package mirror
+package protocol
 
 import (
 	"context"
@@ -17,8 +17,8 @@ import (
 
 // The provider network mirror protocol.
 
-func (p *protocols) mirrorIndex(x *exchange, r *http.Request) ([]byte, error) {
-	list, err := p.listing(x, r)
+func (h *Handlers) mirrorIndex(w *Response, r *http.Request) ([]byte, error) {
+	list, err := h.listVersions(w, r)
 	if err != nil {
 		return nil, err
 	}
@@ -34,20 +34,20 @@ type mirrorArchive struct {
 	Hashes []registry.Hash `json:"hashes,omitempty"`
 }
 
-func (p *protocols) mirrorArchives(x *exchange, r *http.Request) ([]byte, error) {
+func (h *Handlers) mirrorArchives(w *Response, r *http.Request) ([]byte, error) {
 	text, isJSON := strings.CutSuffix(param(r, "file"), ".json")
 	if !isJSON {
-		return nil, malformed(errors.New("a mirror's files are index.json and <version>.json"))
+		return nil, Malformed(errors.New("a mirror's files are index.json and <version>.json"))
 	}
-	builds, err := p.builds(r, text)
+	builds, err := h.builds(r, text)
 	// A 404 here would stop the client from trying its other installation methods.
 	if err != nil && !isMissing(err) {
 		return nil, err
 	}
-	x.err = err
+	w.Err = err
 	archives := map[registry.Platform]mirrorArchive{}
 	for _, b := range builds {
-		archive := mirrorArchive{URL: p.link(x, r, providerFilePath(b.Package, b.Digest, b.Package.ArchiveName())), Hashes: b.MirrorHashes}
+		archive := mirrorArchive{URL: h.link(w, r, providerFilePath(b.Package, b.Digest, b.Package.ArchiveName())), Hashes: b.MirrorHashes}
 		if !b.Mirrored && b.Digest != (registry.Digest{}) {
 			// An "h1:" beside it would make the client inflate the archive once more.
 			archive.Hashes = []registry.Hash{b.Digest.Hash()}
@@ -58,44 +58,44 @@ func (p *protocols) mirrorArchives(x *exchange, r *http.Request) ([]byte, error)
 }
 
 // builds says what is known of each platform's archive of the requested version.
-func (p *protocols) builds(r *http.Request, versionText string) ([]registry.Evidence, error) {
-	provider, err := p.requested(r)
+func (h *Handlers) builds(r *http.Request, versionText string) ([]registry.Evidence, error) {
+	provider, err := h.requestedProvider(r)
 	if err != nil {
 		return nil, err
 	}
-	version, err := provider.version(versionText)
+	version, err := provider.parseVersion(versionText)
 	if err != nil {
 		return nil, err
 	}
-	if p.platform != (registry.Platform{}) {
-		pkg := registry.Package{Provider: provider.address, Version: version, Platform: p.platform}
-		evidence, err := provider.view.Evidence(r.Context(), pkg, p.choose(pkg))
+	if h.platform != (registry.Platform{}) {
+		pkg := registry.Package{Provider: provider.Address, Version: version, Platform: h.platform}
+		evidence, err := provider.View.Evidence(r.Context(), pkg, h.choice(pkg))
 		if err != nil {
 			return nil, err
 		}
 		return []registry.Evidence{evidence}, nil
 	}
-	list, err := provider.versions(r.Context(), cache.Freshness{Need: version})
+	list, err := provider.Versions(r.Context(), cache.Freshness{Need: version})
 	if err != nil || !list.Has(version) {
 		return nil, err
 	}
 	return allBuilds(r.Context(), provider, version, list.Platforms(version))
 }
 
-// allBuilds does not know the caller's platform, so it must name them all. One
-// signed checksum file covers them, which spares the origin three requests for
-// each. What the cache already holds comes first, since that is what it serves.
-func allBuilds(ctx context.Context, provider offer, version versions.Version, listed []registry.Platform) ([]registry.Evidence, error) {
+// allBuilds names every platform's archive, because the mirror protocol does not say
+// which one the caller needs. Cached builds come first, since those will be served. The
+// rest are read from one signed checksum file, which saves three requests for each.
+func allBuilds(ctx context.Context, provider Provider, version versions.Version, listed []registry.Platform) ([]registry.Evidence, error) {
 	pkg := func(platform registry.Platform) registry.Package {
-		return registry.Package{Provider: provider.address, Version: version, Platform: platform}
+		return registry.Package{Provider: provider.Address, Version: version, Platform: platform}
 	}
-	held := provider.view.CachedPlatforms(ctx, provider.address, version)
-	found := make([]registry.Evidence, len(held))
+	cached := provider.View.CachedPlatforms(ctx, provider.Address, version)
+	found := make([]registry.Evidence, len(cached))
 	var lookups sync.WaitGroup
-	for i, platform := range held {
+	for i, platform := range cached {
 		// One that fails is then treated like any that is not cached.
 		lookups.Go(func() {
-			if evidence, err := provider.view.Evidence(ctx, pkg(platform), cache.Choice{}); err == nil {
+			if evidence, err := provider.View.Evidence(ctx, pkg(platform), cache.Choice{}); err == nil {
 				found[i] = evidence
 			}
 		})
@@ -110,7 +110,7 @@ func allBuilds(ctx context.Context, provider offer, version versions.Version, li
 		if len(found) > 0 {
 			break
 		}
-		evidence, err := provider.view.Evidence(ctx, pkg(platform), cache.Choice{})
+		evidence, err := provider.View.Evidence(ctx, pkg(platform), cache.Choice{})
 		if err == nil {
 			found = append(found, evidence)
 		} else if !isMissing(err) {

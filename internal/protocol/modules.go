@@ -1,4 +1,4 @@
-package mirror
+package protocol
 
 import (
 	"errors"
@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/go-chi/chi/v5"
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
@@ -27,51 +26,41 @@ const moduleArchiveName = "module.tar.gz"
 // modulePageName is a page that names a module's source once it has been fetched.
 const modulePageName = "source"
 
-func (p *protocols) routeModules(router chi.Router) {
-	const module = "/{host}/{namespace}/{name}/{system}/"
-	get(router, "/v1/modules"+module+"versions", p.json(p.moduleVersions))
-	get(router, "/v1/modules"+module+"{version}/download", p.handle(p.moduleLocation))
-	get(router, filesPath+"modules"+module+"{version}/"+moduleArchiveName, p.handle(p.moduleFile))
-	if p.moduleSource != nil {
-		get(router, filesPath+"modules"+module+"{version}/"+modulePageName, p.handle(p.modulePage))
-	}
-}
-
-// moduleOffer is the module that a request names, and where it is.
-type moduleOffer struct {
+// moduleRequest is the module that a request names, and where it is.
+type moduleRequest struct {
 	address tfaddr.ModulePackage
 	version *goversion.Version // nil if the route has none
 	view    *cache.View
 }
 
-func (p *protocols) requestedModule(r *http.Request) (o moduleOffer, err error) {
+func (h *Handlers) requestedModule(r *http.Request) (o moduleRequest, err error) {
 	source := strings.Join([]string{svchost.ForDisplay(param(r, "host")), param(r, "namespace"), param(r, "name"), param(r, "system")}, "/")
 	parsed, err := hostname.Module(source)
 	if err != nil || strings.Count(source, "/") != 3 || parsed.Subdir != "" {
-		return o, malformed(fmt.Errorf("%q is not a module address", source))
+		return o, Malformed(fmt.Errorf("%q is not a module address", source))
 	}
 	o.address = parsed.Package
 	if text := param(r, "version"); text != "" {
 		if o.version, err = goversion.NewVersion(text); err != nil {
-			return o, malformed(fmt.Errorf("%q is not a version", text))
+			return o, Malformed(fmt.Errorf("%q is not a version", text))
 		}
 	}
-	o.view, err = p.moduleViews(o.address.Host)
+	o.view, err = h.Modules(o.address.Host)
 	return o, err
 }
 
-func (p *protocols) moduleVersions(_ *exchange, r *http.Request) ([]byte, error) {
-	module, err := p.requestedModule(r)
+func (h *Handlers) moduleVersions(_ *Response, r *http.Request) ([]byte, error) {
+	module, err := h.requestedModule(r)
 	if err != nil {
 		return nil, err
 	}
-	versions, err := module.view.ModuleVersions(r.Context(), module.address, wantsFresh(r))
+	versions, err := module.view.ModuleVersions(r.Context(), module.address, WantsFresh(r))
 	return versions.Listed.With(versions.Cached).Reply(), err
 }
 
 // moduleLocation answers in the one form that every client reads.
-func (p *protocols) moduleLocation(x *exchange, r *http.Request) error {
-	module, err := p.requestedModule(r)
+func (h *Handlers) moduleLocation(w *Response, r *http.Request) error {
+	module, err := h.requestedModule(r)
 	if err != nil {
 		return err
 	}
@@ -82,10 +71,10 @@ func (p *protocols) moduleLocation(x *exchange, r *http.Request) error {
 	location := place.Elsewhere
 	if location == "" {
 		name := moduleArchiveName
-		if p.moduleSource != nil {
+		if h.moduleSource != nil {
 			name = modulePageName
 		}
-		location = p.link(x, r, strings.Join([]string{
+		location = h.link(w, r, strings.Join([]string{
 			"modules", module.address.Host.String(), module.address.ForRegistryProtocol(), module.version.String(), name,
 		}, "/"))
 		if place.Subdir != "" {
@@ -97,17 +86,17 @@ func (p *protocols) moduleLocation(x *exchange, r *http.Request) error {
 			}
 		}
 	}
-	x.Header().Set("X-Terraform-Get", location)
-	x.WriteHeader(http.StatusNoContent)
+	w.Header().Set("X-Terraform-Get", location)
+	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 
-func (p *protocols) modulePage(x *exchange, r *http.Request) error {
-	module, err := p.requestedModule(r)
+func (h *Handlers) modulePage(w *Response, r *http.Request) error {
+	module, err := h.requestedModule(r)
 	if err != nil {
 		return err
 	}
-	address, err := p.moduleSource.Address(r.Context(), module.address, module.version)
+	address, err := h.moduleSource.Address(r.Context(), module.address, module.version)
 	if err != nil {
 		return err
 	}
@@ -120,24 +109,24 @@ func (p *protocols) modulePage(x *exchange, r *http.Request) error {
 		}
 		address = archive.String() + strings.TrimSuffix(page, modulePageName) + moduleArchiveName
 	}
-	x.Header().Set("X-Terraform-Get", address)
-	x.WriteHeader(http.StatusNoContent)
+	w.Header().Set("X-Terraform-Get", address)
+	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 
-func (p *protocols) moduleFile(x *exchange, r *http.Request) error {
-	module, err := p.requestedModule(r)
+func (h *Handlers) moduleFile(w *Response, r *http.Request) error {
+	module, err := h.requestedModule(r)
 	if err != nil {
 		return err
 	}
 	var archive *cache.ModuleArchive
-	if p.moduleSource != nil {
-		archive, err = p.moduleSource.Archive(r.Context(), module.address, module.version)
+	if h.moduleSource != nil {
+		archive, err = h.moduleSource.Archive(r.Context(), module.address, module.version)
 	} else {
 		archive, err = module.view.Module(r.Context(), module.address, module.version, nil)
 	}
 	if errors.Is(err, errors.ErrUnsupported) {
-		return statusError{http.StatusNotFound, err} // its location was never given as this URL
+		return WithStatus(http.StatusNotFound, err) // its location was never given as this URL
 	} else if err != nil {
 		return err
 	}
@@ -146,6 +135,6 @@ func (p *protocols) moduleFile(x *exchange, r *http.Request) error {
 	if !r.URL.Query().Has(modulearchive.SourceQuery) {
 		content, _ = modulearchive.Split(content)
 	}
-	serveFile(x, r, "application/gzip", archive.Digest, content)
+	serveFile(w, r, "application/gzip", archive.Digest, content)
 	return nil
 }

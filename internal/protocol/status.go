@@ -1,4 +1,4 @@
-package mirror
+package protocol
 
 import (
 	"errors"
@@ -8,7 +8,6 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/cache"
-	"github.com/tfcache/tfcache/mirror/internal/rules"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -22,28 +21,30 @@ type statusError struct {
 	error
 }
 
-// malformed marks an error in the request itself.
-func malformed(err error) error { return statusError{http.StatusBadRequest, err} }
+// WithStatus makes [StatusOf] give that status for err.
+func WithStatus(status int, err error) error { return statusError{status, err} }
 
-// unserved is a registry that the server does not answer for. It counts as not
+// Malformed marks an error in the request itself.
+func Malformed(err error) error { return WithStatus(http.StatusBadRequest, err) }
+
+// Unserved is a registry that the server does not answer for. It counts as not
 // found, which sends a plain client on to its next installation method.
-type unserved svchost.Hostname
+type Unserved svchost.Hostname
 
-func (u unserved) Error() string {
+func (u Unserved) Error() string {
 	return fmt.Sprintf("this server does not answer for %s; its operator can add it with --allow-host", svchost.Hostname(u).ForDisplay())
 }
 
-func (unserved) Unwrap() error { return registry.ErrNotFound }
+// Unwrap makes it match [registry.ErrNotFound].
+func (Unserved) Unwrap() error { return registry.ErrNotFound }
 
-// statusOf gives a failure's status. What an origin did wrong is a 502, even a
+// StatusOf gives a failure's status. What an origin did wrong is a 502, even a
 // refusal: the caller's token is not the one at fault.
-func statusOf(err error) int {
+func StatusOf(err error) int {
 	if chosen, ok := errors.AsType[statusError](err); ok {
 		return chosen.status
 	}
 	switch {
-	case is[*rules.Refusal](err):
-		return http.StatusForbidden
 	case is[*registry.OutageError](err), is[*registry.DeniedError](err), is[*registry.VerifyError](err),
 		is[*registry.GuardError](err), errors.Is(err, registry.ErrTooLarge):
 		return http.StatusBadGateway
@@ -54,8 +55,8 @@ func statusOf(err error) int {
 	}
 }
 
-// isMissing reports an answer, as opposed to a failure to get one. Offline, the
-// cache is all that there is.
+// isMissing reports whether the package does not exist, as opposed to a failure to
+// find out. Offline, what is not cached does not exist.
 func isMissing(err error) bool {
 	return errors.Is(err, registry.ErrNotFound) || errors.Is(err, cache.ErrNotCached)
 }

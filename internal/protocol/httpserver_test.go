@@ -1,10 +1,9 @@
-package mirror
+package protocol
 
 import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,12 +12,6 @@ import (
 
 	"github.com/tfcache/tfcache/internal/testbed"
 )
-
-func TestOversizedHeadersAreRefused(t *testing.T) {
-	f := prepare(t).start()
-	f.get("/healthz", "X-Padding", strings.Repeat("x", 60<<10)).is(200)
-	f.get("/healthz", "X-Padding", strings.Repeat("x", 72<<10)).is(431)
-}
 
 // pipes is a listener in memory, whose deadlines follow synctest's clock.
 type pipes chan net.Conn
@@ -47,7 +40,7 @@ func TestNeverStuckOnACallerThatStalls(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				server := newHTTPServer(zap.NewNop(), http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				server := NewHTTPServer(zap.NewNop(), http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 					_, _ = io.Copy(io.Discard, r.Body)
 				}))
 				dropped, listener := make(chan struct{}), make(pipes)

@@ -1,4 +1,4 @@
-package mirror
+package protocol
 
 import (
 	"log"
@@ -9,19 +9,18 @@ import (
 	"go.uber.org/zap"
 )
 
-// newHTTPServer returns a server that no slow or greedy caller can hold.
+// NewHTTPServer returns a server that no slow or greedy caller can hold.
 //
 // It speaks HTTP/1.1 alone. Its work is large files, for which HTTP/2 costs
 // several times the processor and puts a client's parallel ranges on one connection.
-func newHTTPServer(logger *zap.Logger, handler http.Handler) *http.Server {
+func NewHTTPServer(logger *zap.Logger, handler http.Handler) *http.Server {
 	server := &http.Server{
 		Handler:           handler,
-		ConnContext:       withBatching,
 		ErrorLog:          log.New(serverLog{logger}, "", 0),
 		Protocols:         &http.Protocols{},
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
-		WriteTimeout:      stallTimeout, // an exchange renews it as its reply goes out
+		WriteTimeout:      stallTimeout, // a Response renews it as its reply goes out
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 	}

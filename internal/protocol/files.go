@@ -1,4 +1,4 @@
-package mirror
+package protocol
 
 import (
 	"bytes"
@@ -34,26 +34,26 @@ func providerFilePath(pkg registry.Package, digest registry.Digest, name string)
 	}, "/")
 }
 
-func (p *protocols) providerFile(x *exchange, r *http.Request) error {
-	provider, err := p.requested(r)
+func (h *Handlers) providerFile(w *Response, r *http.Request) error {
+	provider, err := h.requestedProvider(r)
 	if err != nil {
 		return err
 	}
-	pkg, err := provider.build(param(r, "version"), param(r, "platform"))
+	pkg, err := provider.parsePackage(param(r, "version"), param(r, "platform"))
 	if err != nil {
 		return err
 	}
 	var digest registry.Digest
 	if text := param(r, "digest"); text != unknownDigest {
 		if digest, err = registry.ParseDigest(text); err != nil {
-			return malformed(err)
+			return Malformed(err)
 		}
 	}
 	name := param(r, "name")
 	if name != pkg.ArchiveName() && name != sumsName && name != signatureName {
 		return fmt.Errorf("file %q %w for %s", name, registry.ErrNotFound, pkg)
 	}
-	evidence, err := p.evidenceFor(r.Context(), provider, pkg, digest)
+	evidence, err := h.evidenceFor(r.Context(), provider, pkg, digest)
 	if err != nil {
 		return err
 	}
@@ -66,35 +66,36 @@ func (p *protocols) providerFile(x *exchange, r *http.Request) error {
 		if name == signatureName {
 			content = evidence.Signature
 		}
-		serveFile(x, r, "application/octet-stream", sha256.Sum256(content), bytes.NewReader(content))
+		serveFile(w, r, "application/octet-stream", sha256.Sum256(content), bytes.NewReader(content))
 		return nil
 	}
-	open := provider.view.ArchivePart
+	open := provider.View.ArchivePart
 	if startsTransfer(r) {
-		open = provider.view.Archive
+		open = provider.View.Archive
 	}
 	archive, err := open(r.Context(), evidence)
 	if err != nil {
 		return err
 	}
 	defer archive.Close()
-	serveFile(x, r, "application/zip", evidence.Digest, archive)
+	serveFile(w, r, "application/zip", evidence.Digest, archive)
 	return nil
 }
 
-// startsTransfer keeps a download in many ranges from counting as many hits.
+// startsTransfer reports whether a request is for the start of the file. Only that
+// one counts as a hit, so a download in many ranges counts once.
 func startsTransfer(r *http.Request) bool {
 	ranges := r.Header.Get("Range")
 	return r.Method == http.MethodGet && (ranges == "" || strings.HasPrefix(ranges, "bytes=0-"))
 }
 
 // evidenceFor finds one build of a package, or with a zero digest the default one.
-func (p *protocols) evidenceFor(ctx context.Context, provider offer, pkg registry.Package, digest registry.Digest) (registry.Evidence, error) {
-	choice, named := p.choose(pkg), digest != registry.Digest{}
+func (h *Handlers) evidenceFor(ctx context.Context, provider Provider, pkg registry.Package, digest registry.Digest) (registry.Evidence, error) {
+	choice, named := h.choice(pkg), digest != registry.Digest{}
 	if named {
 		choice.Hashes = []registry.Hash{digest.Hash()}
 	}
-	evidence, err := provider.view.Evidence(ctx, pkg, choice)
+	evidence, err := provider.View.Evidence(ctx, pkg, choice)
 	if err == nil && named && evidence.Digest != digest {
 		err = fmt.Errorf("build %s of %s %w: its origin now has other bytes; run init again", digest, pkg, registry.ErrNotFound)
 	}
@@ -103,12 +104,11 @@ func (p *protocols) evidenceFor(ctx context.Context, provider offer, pkg registr
 
 // serveFile answers GET and HEAD, with ranges and conditions. The digest, if
 // known, is the content's.
-func serveFile(x *exchange, r *http.Request, contentType string, digest registry.Digest, content io.ReadSeeker) {
-	header := x.Header()
+func serveFile(w *Response, r *http.Request, contentType string, digest registry.Digest, content io.ReadSeeker) {
+	header := w.Header()
 	header.Set("Content-Type", contentType)
 	if digest != (registry.Digest{}) {
 		header.Set("ETag", `"`+digest.String()+`"`)
 	}
-	defer batch(r.Context())()
-	http.ServeContent(x, r, "", time.Time{}, content)
+	http.ServeContent(w, r, "", time.Time{}, content)
 }

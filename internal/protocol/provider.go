@@ -1,0 +1,88 @@
+package protocol
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/apparentlymart/go-versions/versions"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// Provider is one that the server offers, and where it comes from.
+type Provider struct {
+	Address tfaddr.Provider
+	View    *cache.View
+	// Check returns why a version is not offered, or nil.
+	Check func(versions.Version) error
+	// Rules names, for the log, the rules that Check applies.
+	Rules string
+}
+
+// requestedProvider returns the provider that the request's path names.
+func (h *Handlers) requestedProvider(r *http.Request) (Provider, error) {
+	// Terraform looks here for a hint when a provider is missing.
+	if param(r, "namespace") == "-" {
+		return Provider{}, fmt.Errorf("a provider with no namespace is %w", registry.ErrNotFound)
+	}
+	// Clients put a host in a path as punycode, which an address may not hold.
+	address, err := registry.ParseProvider(svchost.ForDisplay(param(r, "host"))+"/"+param(r, "namespace")+"/"+param(r, "type"), "")
+	if err != nil {
+		return Provider{}, Malformed(err)
+	}
+	return h.Provider(address)
+}
+
+// parseVersion also checks that the version is offered.
+func (p Provider) parseVersion(text string) (versions.Version, error) {
+	version, err := registry.ParseVersion(text)
+	if err != nil {
+		return version, Malformed(err)
+	}
+	return version, p.Check(version)
+}
+
+// parsePackage also checks that the version is offered.
+func (p Provider) parsePackage(versionText, platformText string) (registry.Package, error) {
+	platform, err := registry.ParsePlatform(platformText)
+	if err != nil {
+		return registry.Package{}, Malformed(err)
+	}
+	version, err := p.parseVersion(versionText)
+	return registry.Package{Provider: p.Address, Version: version, Platform: platform}, err
+}
+
+// listVersions notes the rules for the log, because a client that misses its
+// version in the list never asks for it, and so is never told why.
+func (h *Handlers) listVersions(w *Response, r *http.Request) (registry.VersionList, error) {
+	provider, err := h.requestedProvider(r)
+	if err != nil {
+		return registry.VersionList{}, err
+	}
+	w.Rules = provider.Rules
+	return provider.Versions(r.Context(), cache.Freshness{Refresh: WantsFresh(r)})
+}
+
+// Versions lists those that are offered. If the rules leave none, the error names a rule.
+func (p Provider) Versions(ctx context.Context, freshness cache.Freshness) (registry.VersionList, error) {
+	all, err := p.View.Versions(ctx, p.Address, freshness)
+	if err != nil {
+		return all, err
+	}
+	var refusal error
+	left := all.Only(func(version versions.Version, _ registry.Platform) bool {
+		err := p.Check(version)
+		if err != nil {
+			refusal = err
+		}
+		return err == nil
+	})
+	if refusal != nil && len(left.Versions()) == 0 {
+		return left, refusal
+	}
+	return left, nil
+}
