@@ -29,6 +29,9 @@ func fromOrigin(client *registry.Client) cache.Source { return client.Origin(reg
 
 func (f *fixture) embed(view *cache.View, options protocol.EmbedOptions) protocol.Embedded {
 	options.Views, options.Log = func(tfaddr.Provider) (*cache.View, error) { return view, nil }, f.options.Log
+	if options.Choose == nil {
+		options.Choose = func(registry.Package) cache.Choice { return cache.Choice{} }
+	}
 	e, err := Embed(options)
 	testbed.Must(f, err)
 	f.Cleanup(func() { testbed.Must(f, e.Close()) })
@@ -66,15 +69,13 @@ func TestInvisibleAnUpstreamMirrorsHashesReachTheClientAsTheyWere(t *testing.T) 
 	f.get(route.ForHost(e.URL, route.Providers, registry.OpenTofuHost)+"acme/gadget/1.0.0/download/darwin/amd64").is(404, "came from a mirror")
 }
 
-func TestTheEmbeddedServerFailsAsTheOriginWouldAndLogsWhyOnce(t *testing.T) {
+func TestTheEmbeddedServerFailsAsTheOriginWouldAndLogsWhy(t *testing.T) {
 	f := prepare(t)
 	terraform := func(registry.Package) cache.Choice { return cache.Choice{Policy: registry.Policy{Terraform: true}} }
 	e := f.embed(f.runnersView(fromOrigin), protocol.EmbedOptions{Choose: terraform})
-	for range 2 {
-		f.get(route.ForHost(e.URL, route.Providers, standin.PrivateHost) + "acme/gadget/versions").is(401)
-		f.get(route.ForHost(e.URL, route.Providers, registry.OpenTofuHost) + "acme/nothing/versions").is(404)
-		f.get(route.ForHost(e.URL, route.Providers, registry.OpenTofuHost) + "unsigned/null/1.0.0/download/linux/amd64").is(422)
-	}
+	f.get(route.ForHost(e.URL, route.Providers, standin.PrivateHost) + "acme/gadget/versions").is(401)
+	f.get(route.ForHost(e.URL, route.Providers, registry.OpenTofuHost) + "acme/nothing/versions").is(404)
+	f.get(route.ForHost(e.URL, route.Providers, registry.OpenTofuHost) + "unsigned/null/1.0.0/download/linux/amd64").is(422)
 	if got := f.logs.FilterLevelExact(zap.ErrorLevel).Len(); got != 2 || !strings.Contains(f.logged(), "failed verification") {
 		t.Errorf("it logged %d errors:\n%s", got, f.logged())
 	}

@@ -208,7 +208,8 @@ func (p *policy) provider(address tfaddr.Provider) (protocol.Provider, error) {
 func (s *server) adopt(ctx context.Context, p *policy) {
 	origin := p.client.Origin(registry.OriginOptions{Hosts: p.originHosts})
 	p.view, p.redirects = s.cache.From(origin), origin.Redirects()
-	p.handlers = &protocol.Handlers{Provider: p.provider, Modules: p.viewOf, Status: statusOf}
+	defaultBuild := func(registry.Package) cache.Choice { return cache.Choice{} }
+	p.handlers = &protocol.Handlers{Provider: p.provider, Modules: p.viewOf, Choose: defaultBuild, Status: statusOf}
 	if !p.gate.Open() {
 		s.refreshKey(ctx)
 		p.handlers.Sign = func(path, caller string) string { return s.key.Load().Sign(path, access.Caller(caller), s.now()) }

@@ -15,16 +15,13 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
-// The groups of routes, by their label in the metrics.
+// A group of routes has a name, which is its label in the metrics. These groups get special treatment.
 const (
-	mirrorGroup    = "mirror"
-	providersGroup = "providers"
-	modulesGroup   = "modules"
-	filesGroup     = "files"
-	apiGroup       = "api"
-	metricsGroup   = "metrics"
-	healthGroup    = "health"
-	pageGroup      = "page" // and any path that is no route
+	filesGroup   = "files"
+	apiGroup     = "api"
+	metricsGroup = "metrics"
+	healthGroup  = "health"
+	pageGroup    = "page" // and any path that is no route
 )
 
 type middleware = func(http.Handler) http.Handler
@@ -44,9 +41,9 @@ func (s *server) routes(p *policy) chi.Router {
 		})
 	}
 	replies := &replyCache{now: s.now}
-	group(route.Mirror, mirrorGroup, h.MirrorRoutes, replies.repeat)
-	group(route.Providers, providersGroup, h.ProviderRoutes, replies.repeat)
-	group(route.Modules, modulesGroup, h.ModuleRoutes, replies.repeat)
+	group(route.Mirror, "mirror", h.MirrorRoutes, replies.repeat)
+	group(route.Providers, "providers", h.ProviderRoutes, replies.repeat)
+	group(route.Modules, "modules", h.ModuleRoutes, replies.repeat)
 	group(route.Files, filesGroup, h.FileRoutes, batchWrites)
 	group(route.API, apiGroup, func(api chi.Router) {
 		below := func(path string) string { return strings.TrimPrefix(path, route.API) }

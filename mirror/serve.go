@@ -96,11 +96,12 @@ func Serve(ctx context.Context, options Options) (err error) {
 }
 
 func (s *server) run(ctx context.Context, listener net.Listener) error {
-	url := "http://" + reachableAt(listener.Addr().(*net.TCPAddr))
+	scheme := "http"
 	if !s.options.NoTLS {
-		url = "https" + url[len("http"):]
+		scheme = "https"
 		listener = tls.NewListener(batchingListener{listener}, &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"http/1.1"}})
 	}
+	url := scheme + "://" + reachableAt(listener.Addr().(*net.TCPAddr))
 	web := protocol.NewHTTPServer(s.log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.policy.Load().router.ServeHTTP(w, r)
 	}))

@@ -63,7 +63,8 @@ func Keep(folder atomicfile.Folder, names []string, now time.Time) (*tls.Certifi
 			return nil, err
 		}
 		// Servers that start together on one cache must end with one certificate.
-		if lock := flock.New(filepath.Join(dir, ".lock")); lock.Lock() == nil {
+		lock := flock.New(filepath.Join(dir, ".lock"))
+		if err := lock.Lock(); err == nil {
 			defer lock.Close()
 		}
 		certificate, fit = load(dir, names, now)

@@ -12,7 +12,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"sync"
 	"time"
 
 	"github.com/apparentlymart/go-versions/versions"
@@ -31,18 +30,18 @@ import (
 type EmbedOptions struct {
 	// Views says where a provider comes from.
 	Views func(tfaddr.Provider) (*cache.View, error)
-	// Choose says how to judge a package, and which of its builds to take. It may be nil.
+	// Choose is [Handlers.Choose].
 	Choose func(registry.Package) cache.Choice
-	// Modules is where registries' modules come from. If nil, none is offered.
+	// Modules is where registries' modules come from.
 	Modules *cache.View
-	// ModuleSource gets each of those modules. It is set whenever Modules is.
+	// ModuleSource gets each of those modules.
 	ModuleSource ModuleSource
 	// Platform is the client's, which the mirror protocol does not send. The
 	// default is this program's.
 	Platform registry.Platform
 	// TLS serves HTTPS, as a network mirror must, with a certificate made for the occasion.
 	TLS bool
-	// Log is told, once, the cause of each failure: clients print only a status.
+	// Log is told the cause of each failure, because clients print only a status.
 	Log *zap.Logger
 }
 
@@ -80,15 +79,15 @@ func Embed(options EmbedOptions) (Embedded, error) {
 		server.URL.Scheme, server.CertificatePEM = "https", certs.PEM(certificate)
 		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{*certificate}})
 	}
-	routes, causes := http.StripPrefix(prefix, options.routes()), &causeLog{log: cmp.Or(options.Log, zap.NewNop())}
-	web := NewHTTPServer(causes.log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	routes := http.StripPrefix(prefix, options.routes())
+	web := NewHTTPServer(options.Log, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if path := r.URL.Path; subtle.ConstantTimeCompare([]byte(path[:min(len(path), len(prefix))]), []byte(prefix)) != 1 {
 			http.NotFound(w, r)
 			return
 		}
 		response := &Response{ResponseWriter: w}
 		routes.ServeHTTP(response, r)
-		causes.report(response)
+		logCause(options.Log, response)
 	}))
 	go func() { _ = web.Serve(listener) }() // it ends only at Close
 	server.Closer = web
@@ -101,13 +100,8 @@ func (o EmbedOptions) routes() http.Handler {
 			view, err := o.Views(address)
 			return Provider{Address: address, View: view, Check: func(versions.Version) error { return nil }}, err
 		},
-		Modules: func(host svchost.Hostname) (*cache.View, error) {
-			if o.Modules == nil {
-				return nil, Unserved(host)
-			}
-			return o.Modules, nil
-		},
-		Status: embeddedStatus, choose: o.Choose, platform: cmp.Or(o.Platform, registry.ThisPlatform()), moduleSource: o.ModuleSource,
+		Modules: func(svchost.Hostname) (*cache.View, error) { return o.Modules, nil },
+		Status:  embeddedStatus, Choose: o.Choose, platform: cmp.Or(o.Platform, registry.ThisPlatform()), moduleSource: o.ModuleSource,
 	}
 	router := NewRouter()
 	router.Route(route.Mirror, h.MirrorRoutes)
@@ -128,24 +122,12 @@ func embeddedStatus(err error) int {
 	return StatusOf(err)
 }
 
-// causeLog logs the cause of each failure once: clients print only a status.
-type causeLog struct {
-	log      *zap.Logger
-	reported sync.Map // of error texts
-}
-
-// report runs before the reply leaves the server's buffer, so the cause is
+// logCause runs before the reply leaves the server's buffer, so the cause is
 // logged ahead of the client's own message.
-func (c *causeLog) report(w *Response) {
-	if w.Err == nil || w.Status == statusCallerLeft {
-		return
-	}
+func logCause(log *zap.Logger, w *Response) {
 	if errors.Is(w.Err, registry.ErrNotFound) { // the client says that well itself
-		c.log.Debug(w.Err.Error())
-		return
-	}
-	_, said := c.reported.LoadOrStore(w.Err.Error(), nil)
-	if !said {
-		c.log.Error(w.Err.Error())
+		log.Debug(w.Err.Error())
+	} else if w.Err != nil && w.Status != statusCallerLeft {
+		log.Error(w.Err.Error())
 	}
 }

@@ -91,7 +91,7 @@ func startsTransfer(r *http.Request) bool {
 
 // evidenceFor finds one build of a package, or with a zero digest the default one.
 func (h *Handlers) evidenceFor(ctx context.Context, provider Provider, pkg registry.Package, digest registry.Digest) (registry.Evidence, error) {
-	choice, named := h.choice(pkg), digest != registry.Digest{}
+	choice, named := h.Choose(pkg), digest != registry.Digest{}
 	if named {
 		choice.Hashes = []registry.Hash{digest.Hash()}
 	}

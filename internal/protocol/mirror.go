@@ -69,7 +69,7 @@ func (h *Handlers) builds(r *http.Request, versionText string) ([]registry.Evide
 	}
 	if h.platform != (registry.Platform{}) {
 		pkg := registry.Package{Provider: provider.Address, Version: version, Platform: h.platform}
-		evidence, err := provider.View.Evidence(r.Context(), pkg, h.choice(pkg))
+		evidence, err := provider.View.Evidence(r.Context(), pkg, h.Choose(pkg))
 		if err != nil {
 			return nil, err
 		}

@@ -24,13 +24,14 @@ type Handlers struct {
 	// Provider and Modules say where packages come from, or why they are not offered.
 	Provider func(tfaddr.Provider) (Provider, error)
 	Modules  func(svchost.Hostname) (*cache.View, error)
+	// Choose says how to judge a package, and which of its builds to take.
+	Choose func(registry.Package) cache.Choice
 	// Status gives the HTTP status of a failure. See [StatusOf].
 	Status func(error) int
 	// Sign returns the query that lets a caller read a file with no token. It may be nil.
 	Sign func(path, caller string) string
 
 	// Only the embedded server knows its client. See [EmbedOptions].
-	choose       func(registry.Package) cache.Choice
 	platform     registry.Platform
 	moduleSource ModuleSource
 }
@@ -106,13 +107,6 @@ func (h *Handlers) json(build func(*Response, *http.Request) ([]byte, error)) ht
 		}
 		return err
 	})
-}
-
-func (h *Handlers) choice(pkg registry.Package) cache.Choice {
-	if h.choose == nil {
-		return cache.Choice{}
-	}
-	return h.choose(pkg)
 }
 
 // WantsFresh reports whether a runner asks for a new version list, which it does

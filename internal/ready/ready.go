@@ -42,10 +42,8 @@ func Server(ctx context.Context, base *url.URL) error {
 	unchecked := outbound.TLSConfig()
 	unchecked.InsecureSkipVerify = true
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: unchecked}
-	client, probe := serverapi.Client{Server: base, Transport: transport, FollowRedirects: true}, base.JoinPath(route.Ready)
+	client, probe := serverapi.Client{Server: base, Transport: transport, Timeout: probeTimeout, FollowRedirects: true}, base.JoinPath(route.Ready)
 	return poll(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
 		response, err := client.Probe(ctx, route.Ready)
 		if err != nil {
 			return fmt.Errorf("%s does not answer: %w", probe, err)

@@ -15,13 +15,12 @@ import (
 	"github.com/tfcache/tfcache/internal/outbound"
 )
 
-const requestTimeout = 30 * time.Second
-
 // Client calls one server.
 type Client struct {
 	Server    *url.URL
 	Token     string            // may be empty
 	Transport http.RoundTripper // nil is the default one
+	Timeout   time.Duration     // for each request; zero is half a minute
 	// FollowRedirects is only for a GET with no token. A redirect would turn a
 	// POST into a GET, and could carry the token away.
 	FollowRedirects bool
@@ -46,7 +45,7 @@ func (c Client) send(ctx context.Context, method string, address *url.URL, body 
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	client := http.Client{Transport: cmp.Or(c.Transport, outbound.Transport()), Timeout: requestTimeout}
+	client := http.Client{Transport: cmp.Or(c.Transport, outbound.Transport()), Timeout: cmp.Or(c.Timeout, 30*time.Second)}
 	if !c.FollowRedirects {
 		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	}

@@ -5,6 +5,7 @@ package access
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 )
@@ -58,8 +59,4 @@ func tokenOf(r *http.Request) string {
 	return strings.TrimSpace(token)
 }
 
-// unknown is an errUnknown with its cause.
-type unknown string
-
-func (u unknown) Error() string { return errUnknown.Error() + ": " + string(u) }
-func (u unknown) Unwrap() error { return errUnknown }
+func unknown(cause string) error { return fmt.Errorf("%w: %s", errUnknown, cause) }

@@ -2,6 +2,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -55,10 +56,7 @@ func parseRule(text string) (rule, error) {
 	if parts == nil {
 		return rule{}, errors.New("it does not start with an address")
 	}
-	r := rule{text: text, patterns: [3]string{strings.TrimSuffix(parts[1], ":443"), parts[2], parts[3]}}
-	if r.patterns[0] == "" {
-		r.patterns[0] = "*"
-	}
+	r := rule{text: text, patterns: [3]string{cmp.Or(strings.TrimSuffix(parts[1], ":443"), "*"), parts[2], parts[3]}}
 	if parts[4] == "" {
 		return r, nil
 	}

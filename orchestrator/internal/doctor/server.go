@@ -54,7 +54,8 @@ func (e *examination) checkServer(ctx context.Context) {
 		e.ok("%s was not asked, because of --offline", server.Host)
 		return
 	}
-	reply, err := e.ask(ctx, server, route.Ready, "")
+	api := serverapi.Client{Server: server, Transport: e.Transport, Timeout: serverPatience}
+	reply, err := api.Probe(ctx, route.Ready)
 	if err != nil {
 		e.unreachable(server, err)
 		return
@@ -62,7 +63,7 @@ func (e *examination) checkServer(ctx context.Context) {
 	switch {
 	case reply.StatusCode == http.StatusOK:
 		e.ok("%s is ready", redact.Address(server.String()))
-		e.checkToken(ctx, server)
+		e.checkToken(ctx, api)
 	case e.Server != nil || reply.StatusCode >= http.StatusInternalServerError:
 		e.add(Problem, fmt.Sprintf("%s answers /readyz with status %d", redact.Address(server.String()), reply.StatusCode),
 			"check that this is a tfcache server's root URL, and read that server's log")
@@ -73,14 +74,8 @@ func (e *examination) checkServer(ctx context.Context) {
 	e.checkCertificate(server, reply.TLS)
 }
 
-func (e *examination) ask(ctx context.Context, server *url.URL, path, token string) (http.Response, error) {
-	ctx, cancel := context.WithTimeout(ctx, serverPatience)
-	defer cancel()
-	return serverapi.Client{Server: server, Token: token, Transport: e.Transport}.Probe(ctx, path)
-}
-
 func (e *examination) unreachable(server *url.URL, err error) {
-	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain || errors.Is(err, http.ErrSchemeMismatch) {
 		e.add(Problem, server.Host+" does not speak TLS", "use http:// for a server started with --no-tls, or the address of the proxy in front of it")
 		return
 	}
@@ -103,12 +98,13 @@ func (e *examination) unreachable(server *url.URL, err error) {
 	e.add(Problem, fmt.Sprintf("the certificate of %s is not accepted: %v", server.Host, refused.Err), remedy)
 }
 
-func (e *examination) checkToken(ctx context.Context, server *url.URL) {
+func (e *examination) checkToken(ctx context.Context, api serverapi.Client) {
+	server := api.Server
 	host, err := hostname.Parse(server.Host)
 	if err != nil || e.config == nil {
 		return
 	}
-	token, err := e.config.Token(ctx, host)
+	api.Token, err = e.config.Token(ctx, host)
 	if err != nil {
 		e.add(Problem, err.Error(), "run the credentials helper by hand to see why it fails")
 		return
@@ -117,10 +113,10 @@ func (e *examination) checkToken(ctx context.Context, server *url.URL) {
 	if server.Port() == "" {
 		place = "TF_TOKEN_" + strings.NewReplacer("-", "__", ".", "_").Replace(host.String()) + " or " + place
 	}
-	switch reply, err := e.ask(ctx, server, route.Status, token); {
+	switch reply, err := api.Probe(ctx, route.Status); {
 	case err != nil:
 		e.add(Problem, fmt.Sprintf("cannot ask %s for its status: %v", server.Host, err), "check the token in "+place+" for stray characters, and read the server's log")
-	case reply.StatusCode == http.StatusUnauthorized && token == "":
+	case reply.StatusCode == http.StatusUnauthorized && api.Token == "":
 		e.add(Problem, "it needs a token, and you have none for it", "put one in "+place)
 	case reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden:
 		e.add(Problem, "it refuses your token", "ask its operator for a new one, and put it in "+place)
