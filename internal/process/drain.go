@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// drain takes all of a program's output, and keeps the first error in passing it on.
+// drain keeps reading a program's output after a write fails, and notes the first error.
 type drain struct {
 	mu  sync.Mutex // both streams may lead to one writer
 	err error

@@ -40,9 +40,9 @@ type Group struct {
 }
 
 type child struct {
-	process *os.Process
-	told    bool     // it has had its first interrupt
-	shelter *shelter // nil if it has none
+	process     *os.Process
+	interrupted bool     // it has had its first interrupt
+	shelter     *shelter // nil if it has none
 }
 
 // NewGroup returns a group that runs at most slots programs at once.
@@ -60,13 +60,14 @@ func (g *Group) Run(ctx context.Context, cmd *exec.Cmd) (exit int, err error) {
 	return g.run(ctx, cmd, false)
 }
 
-// RunSheltered is Run for a program that must get to stop in good order even if
-// this process is killed, as one that holds state does. It costs a small process.
+// RunSheltered is Run for a client that may hold a state lock. On Linux it adds a
+// small process, the shelter, which stops the client cleanly if tfcache is killed.
 func (g *Group) RunSheltered(ctx context.Context, cmd *exec.Cmd) (exit int, err error) {
 	// The shelter keeps the pipes open, so a reader that gave up would block the program for good.
 	var output drain
 	cmd.Stdout, cmd.Stderr = output.wrap(cmd.Stdout), output.wrap(cmd.Stderr)
-	if exit, err = g.run(ctx, cmd, true); err == nil && exit == 0 && output.err != nil {
+	exit, err = g.run(ctx, cmd, true)
+	if err == nil && exit == 0 && output.err != nil {
 		return 1, fmt.Errorf("running %s: %w", cmd.Path, output.err)
 	}
 	return exit, err
@@ -79,17 +80,18 @@ func (g *Group) run(ctx context.Context, cmd *exec.Cmd, sheltered bool) (exit in
 	case <-ctx.Done():
 		return 1, ErrInterrupted
 	}
-	// The kernel ties a child to the thread that started it.
+	// Linux signals the child when the thread that started it ends, so keep that thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if sheltered = sheltered && canShelter(); !sheltered {
+	sheltered = sheltered && canShelter()
+	if !sheltered {
 		tieToParent(cmd)
 	}
 	c, err := g.start(ctx, cmd, sheltered)
 	if err != nil {
 		return 1, err
 	}
-	defer c.shelter.dismiss()
+	defer c.shelter.close()
 	forget := context.AfterFunc(ctx, func() { g.cancel(c) })
 	err = cmd.Wait()
 	forget()
@@ -97,14 +99,12 @@ func (g *Group) run(ctx context.Context, cmd *exec.Cmd, sheltered bool) (exit in
 	delete(g.children, c)
 	g.mu.Unlock()
 
-	var failed *exec.ExitError
-	switch {
-	case errors.As(err, &failed):
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
 		if status, ok := failed.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 			return 128 + int(status.Signal()), nil
 		}
 		return failed.ExitCode(), nil
-	case err != nil:
+	} else if err != nil {
 		return 1, fmt.Errorf("running %s: %w", cmd.Path, err)
 	}
 	return 0, nil
@@ -127,7 +127,7 @@ func (g *Group) start(ctx context.Context, cmd *exec.Cmd, sheltered bool) (*chil
 	if g.stopping() {
 		// The group's signal may have come before the child existed. A child
 		// this young holds no lock, so a second signal would do no harm.
-		c.tell(os.Interrupt)
+		c.signal(os.Interrupt)
 	}
 	return c, nil
 }
@@ -145,24 +145,24 @@ func (g *Group) stopping() bool {
 	return g.interrupted
 }
 
-// cancel interrupts a child whose context has ended, unless a signal ended it:
-// that one takes its own way to the child.
+// cancel interrupts a child whose context has ended. If a signal was the cause,
+// it does nothing, because [Group.Listen] delivers that signal.
 func (g *Group) cancel(c *child) {
 	time.Sleep(echoWindow)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.stopping() && !c.told {
-		c.tell(os.Interrupt)
+	if !g.stopping() && !c.interrupted {
+		c.signal(os.Interrupt)
 	}
 }
 
-func (c *child) noteTold() {
-	c.told = true
-	c.shelter.keepQuiet()
+func (c *child) markInterrupted() {
+	c.interrupted = true
+	c.shelter.withholdSignal()
 }
 
-func (c *child) tell(sig os.Signal) {
-	c.noteTold()
+func (c *child) signal(sig os.Signal) {
+	c.markInterrupted()
 	// It fails if the child has ended, and on Windows, where only the console
 	// can interrupt a program.
 	_ = c.process.Signal(sig)

@@ -97,12 +97,12 @@ func TestEachSignalReachesTheChildOnce(t *testing.T) {
 
 func TestWitnessTellsWhetherItWasSignalled(t *testing.T) {
 	w := newWitness()
-	defer w.dismiss()
-	if w == nil || w.shared(os.Interrupt) {
+	defer w.close()
+	if w == nil || w.sentToGroup(os.Interrupt) {
 		t.Fatal("there is no witness, or it saw a signal that nobody sent")
 	}
 	_ = w.cmd.Process.Signal(syscall.SIGTERM)
-	if !w.shared(syscall.SIGTERM) {
+	if !w.sentToGroup(syscall.SIGTERM) {
 		t.Error("it missed a signal")
 	}
 }

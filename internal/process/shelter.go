@@ -5,29 +5,29 @@ import (
 	"os/exec"
 )
 
-// A shelter sees a started child out if this process is killed. Left alone, a
-// client dies of SIGPIPE as it announces that it is stopping, with its state
-// unsaved and locked and its providers still running. The kernel's own signal
-// will not do either: it may come once for each of this process's threads, and
-// a second one makes a client give up its state.
+// A shelter is a shell that outlives this process. If this one is killed, it sends
+// the child one SIGTERM and keeps reading its output. Otherwise a client would die
+// of SIGPIPE as it announced that it is stopping, and leave its state unsaved and
+// locked. The kernel's parent-death signal is no substitute: it may come once for
+// each thread, and a second signal makes a client give up its state.
 //
 // A nil shelter does nothing.
 type shelter struct {
-	keeper   *exec.Cmd
-	lifeline io.WriteCloser
+	shell *exec.Cmd
+	stdin io.WriteCloser
 }
 
-// keepQuiet is for a child that is stopping already, to which the shelter's
-// signal would be the second. CI systems kill what outlasts their grace period.
-func (s *shelter) keepQuiet() {
+// withholdSignal is for a child that was interrupted already. A CI system may kill
+// tfcache after a grace period, and the shelter's signal would then be the second.
+func (s *shelter) withholdSignal() {
 	if s != nil {
-		_, _ = io.WriteString(s.lifeline, "quiet\n")
+		_, _ = io.WriteString(s.stdin, "quiet\n")
 	}
 }
 
-func (s *shelter) dismiss() {
+func (s *shelter) close() {
 	if s != nil {
-		_, _ = io.WriteString(s.lifeline, "\n")
-		_ = s.keeper.Wait()
+		_, _ = io.WriteString(s.stdin, "\n")
+		_ = s.shell.Wait()
 	}
 }

@@ -9,24 +9,24 @@ import (
 	"syscall"
 )
 
-const shell = "/bin/sh"
+const shellPath = "/bin/sh"
 
-// shelterScript waits for an empty line, which dismisses it. If its input ends
-// instead, its parent is dead: it asks the child to stop, unless it was told to
-// keep quiet, and reads the child's output to the end.
+// shelterScript exits when it reads an empty line. If its input ends instead,
+// tfcache is dead: it asks the child to stop, unless it has read "quiet", and
+// then reads the child's output to the end.
 const shelterScript = `ask=kill
 while read -r line; do [ "$line" = quiet ] || exit; ask=:; done
 $ask -TERM "$1"; cat <&3 & cat <&4; wait`
 
 func canShelter() bool {
-	_, err := os.Stat(shell)
+	_, err := os.Stat(shellPath)
 	return err == nil
 }
 
 func newShelter(child *exec.Cmd) *shelter {
-	keeper := exec.Command(shell, "-c", shelterScript, "tfcache-shelter", strconv.Itoa(child.Process.Pid))
-	keeper.Env = []string{"PATH=/bin:/usr/bin:" + os.Getenv("PATH")}
-	keeper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C
+	shell := exec.Command(shellPath, "-c", shelterScript, "tfcache-shelter", strconv.Itoa(child.Process.Pid))
+	shell.Env = []string{"PATH=/bin:/usr/bin:" + os.Getenv("PATH")}
+	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C
 	for i, stream := range []io.Writer{child.Stdout, child.Stderr} {
 		path := os.DevNull
 		if _, inherited := stream.(*os.File); stream != nil && !inherited {
@@ -37,13 +37,13 @@ func newShelter(child *exec.Cmd) *shelter {
 			end, _ = openReadEnd(os.DevNull)
 		}
 		defer end.Close()
-		keeper.ExtraFiles = append(keeper.ExtraFiles, end)
+		shell.ExtraFiles = append(shell.ExtraFiles, end)
 	}
-	lifeline, err := keeper.StdinPipe()
-	if err != nil || keeper.Start() != nil {
+	stdin, err := shell.StdinPipe()
+	if err != nil || shell.Start() != nil {
 		return nil
 	}
-	return &shelter{keeper, lifeline}
+	return &shelter{shell, stdin}
 }
 
 // openReadEnd does not wait for a writer, as the child may have ended already.

@@ -10,17 +10,17 @@ import (
 func TestAKillAsksAShelteredProgramToStopOnlyIfNothingHas(t *testing.T) {
 	for name, before := range map[string]func(*Group, *child){
 		"never asked": nil,
-		"asked by us": func(g *Group, _ *child) { g.pass(syscall.SIGTERM, true) },
+		"asked by us": func(g *Group, _ *child) { g.forward(syscall.SIGTERM, true) },
 		"asked as a group": func(g *Group, c *child) {
 			_ = c.process.Signal(syscall.SIGTERM)
 			_ = g.witness.cmd.Process.Signal(syscall.SIGTERM)
-			g.pass(syscall.SIGTERM, true)
+			g.forward(syscall.SIGTERM, true)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			group, program := NewGroup(1), play("child")
 			group.witness = newWitness()
-			defer func() { group.witness.dismiss() }()
+			defer func() { group.witness.close() }()
 			hangUp, expect := converse(t, program)
 			var running sync.WaitGroup
 			running.Go(func() { _, _ = group.RunSheltered(t.Context(), program) })
@@ -38,8 +38,8 @@ func TestAKillAsksAShelteredProgramToStopOnlyIfNothingHas(t *testing.T) {
 				before(group, c)
 				expect("terminated")
 			}
-			_ = c.shelter.lifeline.Close() // as this process's death would
-			_, _ = c.shelter.keeper.Process.Wait()
+			_ = c.shelter.stdin.Close() // as this process's death would
+			_, _ = c.shelter.shell.Process.Wait()
 			if before == nil {
 				expect("terminated")
 			}

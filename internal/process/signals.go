@@ -35,7 +35,7 @@ func (g *Group) Listen(ctx context.Context) (_ context.Context, stop func()) {
 			for len(signals) > 0 {
 				<-signals
 			}
-			g.pass(sig, first)
+			g.forward(sig, first)
 			first = false
 		}
 	})
@@ -47,26 +47,26 @@ func (g *Group) Listen(ctx context.Context) (_ context.Context, stop func()) {
 		cancel()
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.witness.dismiss()
+		g.witness.close()
 		g.witness = nil
 	})
 }
 
-// pass gives sig to the children, unless it was sent to them as well.
-func (g *Group) pass(sig os.Signal, first bool) {
+// forward gives sig to the children, unless it was sent to the whole process group.
+func (g *Group) forward(sig os.Signal, first bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.witness.shared(sig) {
+	if g.witness.sentToGroup(sig) {
 		for c := range g.children {
-			c.noteTold()
+			c.markInterrupted()
 		}
-		g.witness.dismiss()
+		g.witness.close()
 		g.witness = newWitness()
 		return
 	}
 	for c := range g.children {
-		if !first || !c.told {
-			c.tell(sig)
+		if !first || !c.interrupted {
+			c.signal(sig)
 		}
 	}
 }

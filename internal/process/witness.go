@@ -29,13 +29,14 @@ func newWitness() *witness {
 		cmd := exec.Command(program, "-u")
 		in, inErr := cmd.StdinPipe()
 		out, outErr := cmd.StdoutPipe()
-		if inErr == nil && outErr == nil && cmd.Start() == nil {
-			w := &witness{cmd: cmd, in: in, out: out}
-			if !w.signalled() {
-				return w
-			}
-			w.dismiss()
+		if inErr != nil || outErr != nil || cmd.Start() != nil {
+			continue
 		}
+		w := &witness{cmd: cmd, in: in, out: out}
+		if !w.signalled() {
+			return w
+		}
+		w.close()
 	}
 	return nil
 }
@@ -52,16 +53,16 @@ func (w *witness) signalled() bool {
 	return err != nil
 }
 
-// shared reports whether sig, just received, went to the whole group. With no
+// sentToGroup reports whether sig, just received, went to the whole group. With no
 // witness, an interrupt at a terminal is taken to come from its keyboard.
-func (w *witness) shared(sig os.Signal) bool {
+func (w *witness) sentToGroup(sig os.Signal) bool {
 	if w == nil {
 		return sig == os.Interrupt && (term.IsTerminal(int(os.Stdin.Fd())) || term.IsTerminal(int(os.Stderr.Fd())))
 	}
 	return w.signalled()
 }
 
-func (w *witness) dismiss() {
+func (w *witness) close() {
 	if w != nil {
 		_ = w.in.Close()
 		_ = w.cmd.Wait()
