@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -53,11 +54,9 @@ func Exec(ctx context.Context, options Options, args []string) (exit int, err er
 }
 
 func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (exit int, err error) {
-	var chosen *client.Client
-	if o.ClientPath != "" {
-		if chosen, err = client.Find(ctx, o.ClientPath, store.Local("clients")); err != nil {
-			return 1, err
-		}
+	chosen, err := o.namedClient(ctx, store)
+	if err != nil {
+		return 1, err
 	}
 	settings, err := json.Marshal(o.forShims(store.Dir()))
 	if err != nil {
@@ -88,6 +87,20 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 		o.account(args, exit, started.ModTime(), shims.Journal.Notes())
 	}
 	return exit, err
+}
+
+// namedClient returns the client of ClientPath, or nil if there is no such path.
+// A version manager may answer only inside a unit. Its name then says which
+// client it starts, and each shim asks for the version in its own unit.
+func (o Options) namedClient(ctx context.Context, store *cache.Cache) (*client.Client, error) {
+	if o.ClientPath == "" {
+		return nil, nil
+	}
+	found, err := client.Find(ctx, o.ClientPath, store.Local("clients"))
+	if path, missing := client.Locate(o.ClientPath); err != nil && missing == nil && client.IsWrapper(path) && shim.IsClient(path) {
+		return &client.Client{Path: path, OpenTofu: strings.HasPrefix(strings.ToLower(filepath.Base(path)), "tofu")}, nil
+	}
+	return found, err
 }
 
 // account says where the cache was not in use, and at a terminal what it did.

@@ -117,6 +117,7 @@ echo "$version is not installed" >&2; exit 126
 	w.OK("tfcache", "doctor")
 	w.remove("b/.terraform")
 	w.says(w.OK("tfcache", "exec", "--", "sh", "-c", "cd b && tofu init"), "from tfcache")
+	w.says(w.OK("tfcache", "exec", "--tf-path", shim, "--", "sh", "-c", "cd a && tofu init"), "from tfcache")
 
 	w.Write("c/.tool-versions", "opentofu 1.6.0\n")
 	w.says(w.fails("1.6.0 is not installed", "--", "providers"), "2 succeeded, 1 failed")
