@@ -2,7 +2,6 @@ package orchestrator
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -58,7 +57,7 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 	if err != nil {
 		return 1, err
 	}
-	settings, err := json.Marshal(o.forShims(store.Dir()))
+	settings, err := o.encodeForShims(store.Dir())
 	if err != nil {
 		return 1, err
 	}
@@ -70,7 +69,7 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 	if err != nil {
 		return 1, err
 	}
-	command, err := shims.Command(args, o.shimEnv(), o.Dir, chosen)
+	command, err := shims.Command(args, shim.WithBucketEnv(o.Env, o.Storage), o.Dir, chosen)
 	if err != nil {
 		return 1, err
 	}

@@ -22,9 +22,12 @@ import (
 
 // Options are the settings that all of this package's functions share. The
 // zero value works on the current folder with the user's own cache and client.
+//
+// A setting is declared here alone. Flags are bound to these fields, and the
+// shims beneath [Exec] get every field that is not tagged `json:"-"`.
 type Options struct {
 	// Dir is the folder whose units are worked on. Default: the current one.
-	Dir string
+	Dir string `json:"-"`
 	// Filters choose among those units, as --filter does.
 	Filters []string
 	// ChangedSince keeps the units that differ from a git commit, and their dependents.
@@ -54,27 +57,47 @@ type Options struct {
 	OrdinaryInit bool
 
 	// Run holds the settings that only [Run] reads.
-	Run RunOptions
+	Run RunOptions `json:"-"`
 
 	// Env is the environment of every child. Default: this process's.
-	Env []string
+	Env []string `json:"-"`
 	// Stdin, Stdout and Stderr default to this process's.
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
+	Stdin          io.Reader `json:"-"`
+	Stdout, Stderr io.Writer `json:"-"`
 	// Log gets warnings and debug lines. Default: none.
-	Log *zap.Logger
+	Log *zap.Logger `json:"-"`
 	// UserAgent is sent with every request.
 	UserAgent string
 
-	// clientOptional is set for work that runs no client.
-	clientOptional bool
-	// stateDir is the user's state folder, or empty if there is none.
-	stateDir string
-	// defaultCache is set if the user named no cache folder.
-	defaultCache bool
-	// started is when the exec began that this process is a shim of.
-	started time.Time
+	derived derived
 }
+
+// derived is what tfcache works out for itself, and the user cannot set.
+type derived struct {
+	ClientOptional bool      // the work runs no client
+	StateDir       string    // the user's state folder, or empty if there is none
+	DefaultCache   bool      // the user named no cache folder
+	ExecStarted    time.Time // zero unless this process is a shim
+}
+
+// Route is how a client reaches the cache. The zero value is RouteRegistry.
+type Route string
+
+// The routes.
+const (
+	RouteRegistry Route = "registry" // the client writes its usual lock file
+	RouteMirror   Route = "mirror"   // its lock file covers one platform
+)
+
+// Link is how a unit gets its providers. The zero value is LinkAuto.
+type Link string
+
+// The ways to link.
+const (
+	LinkAuto    Link = "auto" // a link, or a copy where none can be made
+	LinkSymlink Link = "symlink"
+	LinkCopy    Link = "copy"
+)
 
 // RunOptions say how [Run] treats failures and plans, and what it reports.
 type RunOptions struct {
@@ -125,13 +148,13 @@ func (o Options) withDefaults() (Options, error) {
 			o.Env = client.Env(o.Env).With(name, path)
 		}
 	}
-	o.stateDir = cmp.Or(o.stateDir, statedir.Locate(client.Env(o.Env).Get), statedir.Locate(os.Getenv))
+	o.derived.StateDir = cmp.Or(o.derived.StateDir, statedir.Locate(client.Env(o.Env).Get), statedir.Locate(os.Getenv))
 	if o.CacheDir == "" {
 		dir, err := os.UserCacheDir()
 		if err != nil {
 			return o, fmt.Errorf("cannot place the cache: %w; give a cache folder", err)
 		}
-		o.CacheDir, o.defaultCache = filepath.Join(dir, "tfcache"), true
+		o.CacheDir, o.derived.DefaultCache = filepath.Join(dir, "tfcache"), true
 	}
 	return o, nil
 }

@@ -2,16 +2,11 @@ package orchestrator
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -20,97 +15,6 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 	"github.com/tfcache/tfcache/storage"
 )
-
-// shimSettings are the options that reach a shim, through a file. They hold no secret.
-type shimSettings struct {
-	CacheDir, StateDir                string
-	DefaultCache                      bool
-	Storage                           storage.S3Options
-	MaxSize                           int64
-	Offline, ServerOnly, OrdinaryInit bool
-	Server                            string
-	Route                             Route
-	Link                              Link
-	UserAgent                         string
-	Started                           time.Time
-}
-
-func (o Options) forShims(cacheDir string) shimSettings {
-	s := shimSettings{
-		CacheDir: cacheDir, Storage: o.Storage, MaxSize: o.MaxSize, Offline: o.Offline, ServerOnly: o.ServerOnly,
-		OrdinaryInit: o.OrdinaryInit, Route: o.Route, Link: o.Link, UserAgent: o.UserAgent, Started: time.Now(),
-		StateDir: o.stateDir, DefaultCache: o.defaultCache,
-	}
-	s.Storage.AccessKey, s.Storage.SecretKey = "", ""
-	if s.Storage.CAFile != "" {
-		s.Storage.CAFile, _ = filepath.Abs(s.Storage.CAFile) // the bucket was just opened with it
-	}
-	if o.Server != nil {
-		s.Server = o.Server.String()
-	}
-	return s
-}
-
-func (s shimSettings) options() (Options, error) {
-	o := Options{
-		CacheDir: s.CacheDir, Storage: s.Storage, MaxSize: s.MaxSize, Offline: s.Offline, ServerOnly: s.ServerOnly,
-		OrdinaryInit: s.OrdinaryInit, Route: s.Route, Link: s.Link, UserAgent: s.UserAgent, started: s.Started,
-		stateDir: s.StateDir, defaultCache: s.DefaultCache,
-	}
-	if s.Server == "" {
-		return o, nil
-	}
-	var err error
-	o.Server, err = url.Parse(s.Server)
-	return o, err
-}
-
-// bucketPrefix is put before exec's own AWS variables. A runner often gives
-// each unit another account's credentials, which are not the bucket's.
-const bucketPrefix = "TFCACHE_SHIM_"
-
-// shimEnv is the environment of the command beneath exec.
-func (o Options) shimEnv() client.Env {
-	env, _ := splitBucketEnv(o.Env)
-	if o.Storage.URL == "" {
-		return env
-	}
-	own := client.Env(os.Environ())
-	if o.Storage.AccessKey != "" {
-		own = own.Without("AWS_SESSION_TOKEN").With("AWS_ACCESS_KEY_ID", o.Storage.AccessKey).With("AWS_SECRET_ACCESS_KEY", o.Storage.SecretKey)
-	}
-	for _, entry := range own {
-		if strings.HasPrefix(entry, "AWS_") {
-			env = append(env, bucketPrefix+entry)
-		}
-	}
-	return env
-}
-
-func splitBucketEnv(env []string) (rest client.Env, bucket []string) {
-	for _, entry := range env {
-		if own, ok := strings.CutPrefix(entry, bucketPrefix); ok {
-			bucket = append(bucket, own)
-		} else {
-			rest = append(rest, entry)
-		}
-	}
-	return rest, bucket
-}
-
-// useBucketEnv swaps this process's AWS variables for exec's.
-func useBucketEnv(bucket []string) (err error) {
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "AWS_") {
-			err = errors.Join(err, os.Unsetenv(name))
-		}
-	}
-	for _, entry := range bucket {
-		name, value, _ := strings.Cut(entry, "=")
-		err = errors.Join(err, os.Setenv(name, value))
-	}
-	return err
-}
 
 // Shim does a client's work if this process was started as one by a command
 // beneath [Exec]. The process must then end with the exit code, and for most
@@ -136,18 +40,14 @@ func Shim(ctx context.Context, log *zap.Logger) (isShim bool, exit int, err erro
 }
 
 func standIn(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger) (exit int, err error) {
-	var settings shimSettings
-	if err := json.Unmarshal(me.Settings, &settings); err != nil {
-		return 1, err
-	}
-	options, err := settings.options()
+	options, err := decodeShimSettings(me.Settings)
 	if err != nil {
 		return 1, err
 	}
 	if options.ClientPath, err = exec.LookPath(me.Client); err != nil {
 		return 1, fmt.Errorf("cannot find the real %s behind tfcache's: %w; check PATH, or give --tf-path", me.Client, errors.Unwrap(err))
 	}
-	env, bucketEnv := splitBucketEnv(os.Environ())
+	env, bucketEnv := shim.SplitBucketEnv(os.Environ())
 	options.Env, options.Log = env, log
 	call := client.Call{Dir: ".", Args: args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	become := func() (int, error) { return shim.Become(options.ClientPath, args, env) }
@@ -180,7 +80,7 @@ func standIn(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger)
 		options.Storage = storage.S3Options{} // checking sound links is not worth a request
 	}
 	if options.Storage.URL != "" {
-		if err := useBucketEnv(bucketEnv); err != nil {
+		if err := shim.UseBucketEnv(bucketEnv); err != nil {
 			return 1, err
 		}
 	}

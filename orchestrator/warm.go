@@ -79,7 +79,7 @@ func Warm(ctx context.Context, options Options, asked WarmOptions) (Warmed, erro
 	if len(asked.Targets) == 0 {
 		targets.Folders = []string{options.Dir}
 	}
-	options.clientOptional = len(targets.Folders) == 0
+	options.derived.ClientOptional = len(targets.Folders) == 0
 	w, ctx, err := open(ctx, options)
 	if err != nil {
 		return Warmed{}, err

@@ -52,11 +52,11 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 
 	w.cache, err = openCache(interruptible, w.Options)
 	if err == nil {
-		if w.started.IsZero() { // beneath exec, that is done once and not by every shim
+		if w.derived.ExecStarted.IsZero() { // beneath exec, that is done once and not by every shim
 			w.moveOldLogs(w.cache)
 		}
 		w.picker = w.newPicker(w.cache.Local("clients"))
-		if !w.clientOptional || w.ClientPath != "" {
+		if !w.derived.ClientOptional || w.ClientPath != "" {
 			err = w.picker.Check(interruptible)
 		}
 	}
@@ -65,7 +65,7 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 		w.session, err = install.Open(interruptible, install.Options{
 			Cache: w.cache, Notes: w.notes(w.cache), Processes: w.processes, Env: w.Env, Configs: w.configs,
 			Route: install.Route(w.Route), Link: install.Link(w.Link), FastInit: !w.OrdinaryInit, Prover: w.prover,
-			Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Started: w.started, Log: w.Log,
+			Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Started: w.derived.ExecStarted, Log: w.Log,
 		})
 	}
 	if err != nil {
@@ -87,7 +87,7 @@ func openCache(ctx context.Context, o Options) (_ *cache.Cache, err error) {
 
 // notes returns the state folder, with its counterpart in the cache.
 func (o Options) notes(c *cache.Cache) statedir.Notes {
-	return statedir.Open(o.stateDir, c.Local(""), !o.defaultCache)
+	return statedir.Open(o.derived.StateDir, c.Local(""), !o.derived.DefaultCache)
 }
 
 // moveOldLogs keeps a cache that is saved or shared from carrying a run's output.

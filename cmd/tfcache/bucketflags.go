@@ -11,30 +11,27 @@ import (
 )
 
 // bucketFlags are those of every command that can keep its cache in a bucket.
-type bucketFlags struct {
-	options storage.S3Options
-}
+type bucketFlags storage.S3Options
 
 func (b *bucketFlags) bind(flags *pflag.FlagSet) {
-	o := &b.options
-	flags.StringVar(&o.URL, "storage", "", "a bucket to keep the cache in, as a `URL` like s3://bucket/prefix; the cache folder is then a copy of its used part")
-	flags.StringVar(&o.Endpoint, "s3-endpoint", "", "the `URL` of an S3 server other than AWS's")
-	flags.StringVar(&o.Region, "s3-region", "", "the bucket's `region` (default: ask the server)")
-	flags.StringVar(&o.CAFile, "s3-ca-file", "", "a PEM `file` of more certificates to trust for the S3 server")
-	flags.StringVar(&o.Encryption, "s3-encryption", "", "the `kind` of server-side encryption to ask for: AES256 or aws:kms")
-	flags.StringVar(&o.KMSKey, "s3-kms-key", "", "the KMS `key` for aws:kms encryption")
+	flags.StringVar(&b.URL, "storage", "", "a bucket to keep the cache in, as a `URL` like s3://bucket/prefix; the cache folder is then a copy of its used part")
+	flags.StringVar(&b.Endpoint, "s3-endpoint", "", "the `URL` of an S3 server other than AWS's")
+	flags.StringVar(&b.Region, "s3-region", "", "the bucket's `region` (default: ask the server)")
+	flags.StringVar(&b.CAFile, "s3-ca-file", "", "a PEM `file` of more certificates to trust for the S3 server")
+	flags.StringVar(&b.Encryption, "s3-encryption", "", "the `kind` of server-side encryption to ask for: AES256 or aws:kms")
+	flags.StringVar(&b.KMSKey, "s3-kms-key", "", "the KMS `key` for aws:kms encryption")
 }
 
 // open returns nil without --storage.
 func (b *bucketFlags) open(ctx context.Context) (*storage.S3, error) {
-	if b.options.URL != "" {
-		return storage.OpenS3(ctx, b.options)
+	if b.URL != "" {
+		return storage.OpenS3(ctx, storage.S3Options(*b))
 	}
 	return nil, b.check()
 }
 
 func (b *bucketFlags) check() error {
-	if b.options.URL == "" && b.options != (storage.S3Options{}) {
+	if b.URL == "" && *b != (bucketFlags{}) {
 		return errors.New("the --s3 settings need --storage s3://bucket/prefix")
 	}
 	return nil

@@ -34,7 +34,8 @@ replaces what it wrote before.`,
 		Example: "  tfcache config --server https://tfcache.example.com --write",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if server.URL = g.server; server.URL == nil {
+			server.URL = g.Server
+			if server.URL == nil {
 				return errors.New("give the server's address, like --server https://tfcache.example.com")
 			}
 			for _, name := range hosts {
@@ -65,7 +66,7 @@ replaces what it wrote before.`,
 }
 
 func writeConfig(cmd *cobra.Command, g *globals, server cliconfig.Server) error {
-	config, err := orchestrator.CLIConfig(cmd.Context(), orchestrator.Options{ClientPath: g.tfPath})
+	config, err := orchestrator.CLIConfig(cmd.Context(), orchestrator.Options{ClientPath: g.ClientPath})
 	if err != nil {
 		return err
 	}

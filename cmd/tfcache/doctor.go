@@ -10,7 +10,6 @@ import (
 )
 
 func newDoctor(g *globals) *cobra.Command {
-	var runner runnerFlags
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this machine's set-up, and say how to mend it",
@@ -19,21 +18,18 @@ units under --dir, the bucket, and the server with its certificate. Each finding
 has a remedy. Exit 1 if any is a problem; warnings alone give 0.`,
 		Args: cobra.NoArgs,
 	}
-	cmd.Flags().StringVar(&runner.given.Dir, "dir", ".", "the `folder` whose units are taken")
-	runner.bucket.bind(cmd.Flags())
+	g.bindDir(cmd.Flags())
+	g.bucket().bind(cmd.Flags())
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		options, err := runner.options(g)
-		if err != nil {
-			return err
-		}
-		findings, err := orchestrator.Doctor(cmd.Context(), options)
+		findings, err := orchestrator.Doctor(cmd.Context(), g.Options)
 		if err != nil {
 			return err
 		}
 		var rows [][]string
 		for _, f := range findings {
-			if rows = append(rows, []string{string(f.Level), f.Check, usertext.Printable(f.Detail)}); f.Remedy != "" {
+			rows = append(rows, []string{string(f.Level), f.Check, usertext.Printable(f.Detail)})
+			if f.Remedy != "" {
 				rows = append(rows, []string{"", "", "remedy: " + usertext.Printable(f.Remedy)})
 			}
 		}

@@ -12,7 +12,6 @@ import (
 )
 
 func newExec(g *globals) *cobra.Command {
-	var shared runnerFlags
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- <command>",
 		Short: "Run any program, such as Terragrunt or make, so that each init beneath it uses the cache",
@@ -23,24 +22,20 @@ program's own. With --tf-path, that client is also the one that Terragrunt runs.
   tfcache exec -- make -j8 init
   tfcache exec -- tofu init`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options, err := shared.options(g)
-			if err != nil {
-				return err
-			}
 			// The shims log as this process does.
-			options.Env = append(os.Environ(), settings.EnvName("log-level")+"="+g.logLevel, settings.EnvName("log-format")+"="+g.logFormat)
-			return exitWith(orchestrator.Exec(cmd.Context(), options, args))
+			g.Env = append(os.Environ(), settings.EnvName("log-level")+"="+g.logLevel, settings.EnvName("log-format")+"="+g.logFormat)
+			return exitWith(orchestrator.Exec(cmd.Context(), g.Options, args))
 		},
 	}
 	cmd.Flags().SetInterspersed(false) // all from the program's name on is the program's
-	shared.bindSources(cmd.Flags())
-	shared.bindInit(cmd.Flags())
+	g.bindSources(cmd.Flags())
+	g.bindInit(cmd.Flags())
 	return cmd
 }
 
 // runAsShim does a client's work if exec's command started this program as one.
 func runAsShim(ctx context.Context) (isShim bool, err error) {
-	// A level that is none gives a logger all the same, and is for a command to refuse.
+	// An unknown level still gives a logger. Only a command reports it as an error.
 	log, _ := newLogger(os.Getenv(settings.EnvName("log-level")), cmp.Or(os.Getenv(settings.EnvName("log-format")), "text"))
 	isShim, exit, err := orchestrator.Shim(ctx, log)
 	return isShim, exitWith(exit, err)

@@ -16,7 +16,6 @@ import (
 
 func newExport(g *globals) *cobra.Command {
 	var (
-		shared    runnerFlags
 		platforms platformFlag
 		format    string
 		all       bool
@@ -37,18 +36,14 @@ of the client's "providers mirror".`,
 		Args: cobra.MinimumNArgs(1),
 	}
 	flags := cmd.Flags()
-	shared.bindUnits(flags)
-	shared.bindSources(flags)
-	_ = flags.MarkHidden("max-size") // see below
+	g.bindUnits(flags)
+	g.bindSources(flags)
+	_ = flags.MarkHidden("max-size") // accepted, as a job may set it for all its steps, but ignored
 	platforms.bind(flags)
 	flags.Var(settings.Choice(&format, "bundle", "mirror"), "format", "what to write")
 	flags.BoolVar(&all, "all", false, "take all that is cached, for every platform unless --platform is given, and fetch nothing")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options, err := shared.options(g)
-		if err != nil {
-			return err
-		}
-		options.MaxSize = 0 // what is fetched must stay until it is written
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		g.MaxSize = 0 // what is fetched must stay until it is written
 		warm := orchestrator.WarmOptions{Targets: args[1:], ArchivesOnly: true}
 		if warm.Platforms, err = platforms.parse(); err != nil {
 			return err
@@ -56,10 +51,10 @@ of the client's "providers mirror".`,
 		choose := func(ctx context.Context, c *cache.Cache) (bundle.Selection, error) {
 			return bundle.SelectAll(ctx, c, warm.Platforms)
 		}
-		if all && len(warm.Targets)+len(options.Filters)+len(options.ChangedSince) > 0 {
+		if all && len(warm.Targets)+len(g.Filters)+len(g.ChangedSince) > 0 {
 			return errors.New("--all takes the whole cache; leave it out to choose what to export")
 		} else if !all {
-			warmed, err := orchestrator.Warm(cmd.Context(), options, warm)
+			warmed, err := orchestrator.Warm(cmd.Context(), g.Options, warm)
 			if err != nil {
 				return fmt.Errorf("nothing was exported: %w", err)
 			}
@@ -67,7 +62,7 @@ of the client's "providers mirror".`,
 				return selectWarmed(ctx, c, warmed)
 			}
 		}
-		return withCache(cmd, g, &shared.bucket, func(ctx context.Context, c *cache.Cache) error {
+		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
 			chosen, err := choose(ctx, c)
 			if err != nil {
 				return err

@@ -16,29 +16,25 @@ import (
 	"github.com/tfcache/tfcache/orchestrator"
 )
 
-// globals holds the flags that every command takes.
+// globals holds the settings that commands share. A flag is bound straight to
+// its field of Options, unless complete has to convert it first.
 type globals struct {
-	cacheDir, tfPath    string
-	link                orchestrator.Link
-	parallelism         int
-	offline             bool
+	orchestrator.Options
+	cacheDir            string // complete makes it absolute, or the default
 	serverText          string
+	fastInit            bool
 	logLevel, logFormat string
-
-	// Set before a command runs.
-	sources    *settings.Sources
-	cacheGiven bool     // by a flag, the environment or a config file
-	server     *url.URL // nil without --server; its path ends in "/"
-	log        *zap.Logger
+	sources             *settings.Sources
 }
 
+// bind adds the flags that every command takes.
 func (g *globals) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&g.cacheDir, "cache-dir", "", "the cache `folder` (default: tfcache in the user's cache folder)")
-	flags.StringVar(&g.tfPath, "tf-path", "", "the client `program` (default: each unit's own, else tofu, else terraform)")
-	flags.IntVar(&g.parallelism, "parallelism", 0, "how many clients run at once (default: twice the processors, and at least 4)")
+	flags.StringVar(&g.ClientPath, "tf-path", "", "the client `program` (default: each unit's own, else tofu, else terraform)")
+	flags.IntVar(&g.Parallelism, "parallelism", 0, "how many clients run at once (default: twice the processors, and at least 4)")
 	flags.StringVar(&g.serverText, "server", "", "the `URL` of a tfcache server")
-	flags.BoolVar(&g.offline, "offline", false, "make no request: use only what is cached")
-	flags.Var(settings.Choice(&g.link, orchestrator.LinkAuto, orchestrator.LinkSymlink, orchestrator.LinkCopy), "link", "how a provider reaches a unit; auto copies where it cannot link")
+	flags.BoolVar(&g.Offline, "offline", false, "make no request: use only what is cached")
+	flags.Var(settings.Choice(&g.Link, orchestrator.LinkAuto, orchestrator.LinkSymlink, orchestrator.LinkCopy), "link", "how a provider reaches a unit; auto copies where it cannot link")
 	flags.Var(settings.Choice(&g.logLevel, "info", "debug", "warn", "error"), "log-level", "the least level that is logged")
 	flags.Var(settings.Choice(&g.logFormat, "text", "json"), "log-format", "the form of log lines")
 	flags.String(settings.ConfigFlag, "", "an HCL `file` of settings: a path, or a git, https or S3 address")
@@ -46,18 +42,24 @@ func (g *globals) bind(flags *pflag.FlagSet) {
 
 // complete checks the flags and fills in what depends on the machine.
 func (g *globals) complete() (err error) {
-	if g.log, err = newLogger(g.logLevel, g.logFormat); err != nil {
+	if g.Log, err = newLogger(g.logLevel, g.logFormat); err != nil {
 		return err
 	}
-	if g.parallelism < 0 {
-		return fmt.Errorf("--parallelism %d is below zero; give 1 or more", g.parallelism)
+	if g.Parallelism < 0 {
+		return fmt.Errorf("--parallelism %d is below zero; give 1 or more", g.Parallelism)
 	}
-	if g.server, err = parseServer(g.serverText); err != nil {
+	if g.Server, err = parseServer(g.serverText); err != nil {
 		return err
 	}
-	g.cacheGiven = g.cacheDir != ""
-	g.cacheDir, err = cacheFolder(g.cacheDir)
-	return err
+	given := g.cacheDir != ""
+	if g.cacheDir, err = cacheFolder(g.cacheDir); err != nil {
+		return err
+	}
+	if given { // only a cache that the user named gets copies of the notes
+		g.CacheDir = g.cacheDir
+	}
+	g.OrdinaryInit, g.UserAgent = !g.fastInit, "tfcache/"+version()
+	return g.bucket().check()
 }
 
 func cacheFolder(given string) (string, error) {
@@ -74,6 +76,7 @@ func cacheFolder(given string) (string, error) {
 	return filepath.Join(dir, below), nil
 }
 
+// parseServer returns nil for no text, and else a URL whose path ends in "/".
 func parseServer(text string) (*url.URL, error) {
 	if text == "" {
 		return nil, nil

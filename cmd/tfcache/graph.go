@@ -8,7 +8,6 @@ import (
 )
 
 func newGraph(g *globals) *cobra.Command {
-	var shared runnerFlags
 	var format orchestrator.GraphFormat
 	var asJSON, typedFormat bool
 	cmd := &cobra.Command{
@@ -23,17 +22,13 @@ after the graph, and gives exit code 1.`,
 			return cobra.NoArgs(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := shared.options(g)
-			if err != nil {
-				return err
-			}
 			if asJSON && !typedFormat {
 				format = orchestrator.GraphJSON
 			}
-			return orchestrator.Graph(cmd.Context(), options, format)
+			return orchestrator.Graph(cmd.Context(), g.Options, format)
 		},
 	}
-	shared.bindUnits(cmd.Flags())
+	g.bindUnits(cmd.Flags())
 	cmd.Flags().Var(settings.Choice(&format, orchestrator.GraphText, orchestrator.GraphJSON, orchestrator.GraphDOT, orchestrator.GraphMermaid), "format", "the form of the graph")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd

@@ -14,7 +14,6 @@ import (
 )
 
 func newImport(g *globals) *cobra.Command {
-	var bucket bucketFlags
 	cmd := &cobra.Command{
 		Use:   "import FILE | FOLDER",
 		Short: "Add a bundle, or a mirror's folder, to the cache",
@@ -27,7 +26,7 @@ also a plugin cache's. Its packages have no signatures.`,
 		Example: "  tfcache import bundle.tar --sha256 DIGEST\n  tfcache import /usr/share/terraform/plugins",
 		Args:    cobra.ExactArgs(1),
 	}
-	bucket.bind(cmd.Flags())
+	g.bucket().bind(cmd.Flags())
 	digestText := cmd.Flags().String("sha256", "", "the `digest` that the bundle must have")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -41,7 +40,7 @@ also a plugin cache's. Its packages have no signatures.`,
 			}
 			want = &digest
 		}
-		return withCache(cmd, g, &bucket, func(ctx context.Context, c *cache.Cache) error {
+		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
 			imported, err := bundle.Import(ctx, c, args[0], want)
 			if err != nil {
 				return err

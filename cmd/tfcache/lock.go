@@ -10,7 +10,6 @@ import (
 
 func newLock(g *globals) *cobra.Command {
 	var (
-		shared    runnerFlags
 		platforms platformFlag
 		lock      orchestrator.LockOptions
 	)
@@ -22,24 +21,20 @@ downloading each package once for the whole estate. It needs no init.`,
 		Example: `  tfcache lock --platform linux_amd64 --platform darwin_arm64
   tfcache lock --platform linux_amd64,darwin_arm64 --upgrade
   tfcache lock --platform linux_amd64,darwin_arm64 --check`,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(args) > 0 && len(platforms) == 0 {
 				return fmt.Errorf("lock takes no argument like %q; choose units with --dir or --filter, and platforms with --platform", args[0])
-			}
-			options, err := shared.options(g)
-			if err != nil {
-				return err
 			}
 			// "--platform a b" names two.
 			if lock.Platforms, err = append(platforms, args...).parse(); err != nil {
 				return err
 			}
-			return exitWith(orchestrator.Lock(cmd.Context(), options, lock))
+			return exitWith(orchestrator.Lock(cmd.Context(), g.Options, lock))
 		},
 	}
 	flags := cmd.Flags()
-	shared.bindUnits(flags)
-	shared.bindSources(flags)
+	g.bindUnits(flags)
+	g.bindSources(flags)
 	platforms.bind(flags)
 	flags.BoolVar(&lock.Upgrade, "upgrade", false, "move each provider to the newest version that its constraints allow")
 	flags.BoolVar(&lock.Check, "check", false, "write nothing, and fail if a lock file would change")

@@ -28,7 +28,6 @@ type listing struct {
 }
 
 func newLs(g *globals) *cobra.Command {
-	var bucket bucketFlags
 	cmd := &cobra.Command{
 		Use:   "ls [WORD...]",
 		Short: "List what is cached",
@@ -38,10 +37,10 @@ version or platform holds every one. A size is the archive's and the unpacked
 files' together; --json gives them apart, and names the units.`,
 		Example: "  tfcache ls aws linux",
 	}
-	bucket.bind(cmd.Flags())
+	g.bucket().bind(cmd.Flags())
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, words []string) error {
-		return withCache(cmd, g, &bucket, func(ctx context.Context, c *cache.Cache) error {
+		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
 			entries, err := c.Packages(ctx)
 			var lines []listing
 			for _, e := range entries {

@@ -9,16 +9,16 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 )
 
-// withCache is the frame of the commands that work on the cache itself. It sets
-// no bound on the folder, so that looking at a cache never removes from it.
-func withCache(cmd *cobra.Command, g *globals, flags *bucketFlags, work func(context.Context, *cache.Cache) error) error {
+// withCache opens the cache for a command that runs no client. It ignores
+// --max-size, so that looking at a cache never removes anything from it.
+func withCache(cmd *cobra.Command, g *globals, work func(context.Context, *cache.Cache) error) error {
 	ctx, stop := interruptible(cmd.Context())
 	defer stop()
-	bucket, err := flags.open(ctx)
+	bucket, err := g.bucket().open(ctx)
 	if err != nil {
 		return err
 	}
-	opened, err := cache.Open(ctx, cache.Options{Dir: g.cacheDir, Offline: g.offline, Bucket: bucket, Log: g.log})
+	opened, err := cache.Open(ctx, cache.Options{Dir: g.cacheDir, Offline: g.Offline, Bucket: bucket, Log: g.Log})
 	if err != nil {
 		return err
 	}

@@ -17,9 +17,7 @@ import (
 
 func newPrune(g *globals) *cobra.Command {
 	var (
-		bucket  bucketFlags
 		options cache.PruneOptions
-		maxSize int64
 		age     quantity.Duration
 	)
 	cmd := &cobra.Command{
@@ -41,8 +39,8 @@ file it is the folder's bound, and is not applied to a bucket.`,
   tfcache prune hashicorp/null@3.2.4 terraform-aws-modules/vpc/aws`,
 	}
 	flags := cmd.Flags()
-	bucket.bind(flags)
-	maxSizeFlag(flags, &maxSize)
+	g.bucket().bind(flags)
+	maxSizeFlag(flags, &g.MaxSize)
 	flags.Var(&age, "older-than", "remove what has not been used for this long, like 30d")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "say what would be removed, and remove nothing")
 	flags.BoolVar(&options.Force, "force", false, "also remove what units link and runs are using")
@@ -52,20 +50,21 @@ file it is the folder's bound, and is not applied to a bucket.`,
 			if typed(flags, "max-size") || typed(flags, "older-than") {
 				return errors.New("an address is removed whatever its size or age; leave out --max-size and --older-than, or the address")
 			}
-			return pruneNamed(cmd, g, &bucket, addresses, options, *asJSON)
+			return pruneNamed(cmd, g, addresses, options, *asJSON)
 		}
 		// A shared setting of 0 means "no bound" to the other commands.
-		if typed(flags, "max-size") || maxSize > 0 && bucket.options.URL == "" {
-			options.MaxSize = &maxSize
+		if typed(flags, "max-size") || g.MaxSize > 0 && g.Storage.URL == "" {
+			options.MaxSize = &g.MaxSize
 		}
 		if flags.Changed("older-than") {
 			options.UnusedSince = time.Now().Add(-time.Duration(age))
 		} else if options.MaxSize == nil {
 			return errors.New("say what to remove with an address, --max-size or --older-than; --max-size 0 takes all that no unit links")
 		}
-		return withCache(cmd, g, &bucket, func(ctx context.Context, c *cache.Cache) error {
+		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
 			pruned, err := c.Prune(ctx, options)
-			if err = errors.Join(err, printRemoved(cmd, pruned.Removed, *asJSON)); err == nil {
+			err = errors.Join(err, printRemoved(cmd, pruned.Removed, *asJSON))
+			if err == nil {
 				cmd.PrintErr(pruneSummary(pruned, options, "Kept"))
 			}
 			return err
@@ -74,7 +73,7 @@ file it is the folder's bound, and is not applied to a bucket.`,
 	return cmd
 }
 
-func pruneNamed(cmd *cobra.Command, g *globals, bucket *bucketFlags, addresses []string, options cache.PruneOptions, asJSON bool) error {
+func pruneNamed(cmd *cobra.Command, g *globals, addresses []string, options cache.PruneOptions, asJSON bool) error {
 	var names []cache.Name
 	for _, address := range addresses {
 		name, err := cache.ParseName(address)
@@ -83,7 +82,7 @@ func pruneNamed(cmd *cobra.Command, g *globals, bucket *bucketFlags, addresses [
 		}
 		names = append(names, name)
 	}
-	return withCache(cmd, g, bucket, func(ctx context.Context, c *cache.Cache) error {
+	return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
 		pruned, err := c.Remove(ctx, names, options)
 		err = errors.Join(err, printRemoved(cmd, pruned.Removed, asJSON))
 		if err == nil || len(pruned.Removed) > 0 {
@@ -136,7 +135,8 @@ func pruneSummary(pruned cache.Pruned, options cache.PruneOptions, lead string) 
 		var size int64
 		var modules int
 		for _, stock := range stocks {
-			if size += stock.Size; stock.Module {
+			size += stock.Size
+			if stock.Module {
 				modules++
 			}
 		}

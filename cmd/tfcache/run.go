@@ -10,7 +10,6 @@ import (
 )
 
 func newRun(g *globals) *cobra.Command {
-	var shared runnerFlags
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- <client arguments>",
 		Short: "Run tofu or terraform in every unit, in dependency order",
@@ -23,20 +22,16 @@ found changes, else 0.`,
   tfcache run --changed-since main --out-dir plans -- plan
   tfcache run --out-dir plans -- apply`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options, err := shared.options(g)
-			if err != nil {
-				return err
-			}
 			own := os.Args[1 : len(os.Args)-len(args)]
-			options.Run.CommandLine = slices.DeleteFunc(append([]string{"tfcache"}, own...), func(word string) bool { return word == "--" })
-			return exitWith(orchestrator.Run(cmd.Context(), options, args))
+			g.Run.CommandLine = slices.DeleteFunc(append([]string{"tfcache"}, own...), func(word string) bool { return word == "--" })
+			return exitWith(orchestrator.Run(cmd.Context(), g.Options, args))
 		},
 	}
-	flags, o := cmd.Flags(), &shared.given.Run
+	flags, o := cmd.Flags(), &g.Run
 	flags.SetInterspersed(false) // all from the client's command on is the client's
-	shared.bindUnits(flags)
-	shared.bindSources(flags)
-	shared.bindInit(flags)
+	g.bindUnits(flags)
+	g.bindSources(flags)
+	g.bindInit(flags)
 	flags.BoolVar(&o.Failed, "failed", false, "take the units that failed, or were skipped, waiting or held back, in the last run")
 	flags.BoolVar(&o.FailFast, "fail-fast", false, "start nothing new after a failure; running units finish")
 	flags.BoolVar(&o.IgnoreErrors, "queue-ignore-errors", false, "run the dependents of a failed unit too, in the same order")

@@ -41,13 +41,13 @@ A server always fetches from the origins: it ignores --server.`,
 			signal.Notify(hangups, syscall.SIGHUP)
 
 			options := flags.Options
-			options.CacheDir, options.Offline, options.Log = g.cacheDir, g.offline, g.log
+			options.CacheDir, options.Offline, options.Log = g.cacheDir, g.Offline, g.Log
 			options.Reload, options.ReloadNow = reloader(g, cmd.Flags()), hangups
 			if options.MaxFlights < 1 {
 				return errors.New("--max-flights must be 1 or more")
 			}
-			if g.server != nil { // no error: a job may set TFCACHE_SERVER for all its steps
-				g.log.Warn("serve ignores --server, and fetches from the origins; its own address is --listen")
+			if g.Server != nil { // no error: a job may set TFCACHE_SERVER for all its steps
+				g.Log.Warn("serve ignores --server, and fetches from the origins; its own address is --listen")
 			}
 			if options.Bucket, err = flags.bucket.open(ctx); err != nil {
 				return err
@@ -124,7 +124,7 @@ func reloader(g *globals, started *pflag.FlagSet) func(context.Context) (mirror.
 			}
 			if (flag.Changed || was.Changed) && value != was.Value.String() && warned[flag.Name] != value {
 				warned[flag.Name] = value
-				g.log.Warn("a changed setting takes effect only at a restart", zap.String("setting", flag.Name))
+				g.Log.Warn("a changed setting takes effect only at a restart", zap.String("setting", flag.Name))
 			}
 		})
 		return policy, nil

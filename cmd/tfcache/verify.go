@@ -19,7 +19,6 @@ import (
 )
 
 func newVerify(g *globals) *cobra.Command {
-	var bucket bucketFlags
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Hash everything in the cache again, and name what is damaged",
@@ -31,11 +30,11 @@ with your CLI config's mirrors and credentials. What no source has any more is
 removed. Exit 0 if all was repaired.`,
 		Args: cobra.NoArgs,
 	}
-	bucket.bind(cmd.Flags())
+	g.bucket().bind(cmd.Flags())
 	repair := cmd.Flags().Bool("repair", false, "fetch or rebuild what is damaged")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return withCache(cmd, g, &bucket, func(ctx context.Context, c *cache.Cache) error {
+		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
 			audit, err := c.Verify(ctx)
 			if err != nil {
 				return fmt.Errorf("the cache could not be checked: %w", err)
@@ -53,11 +52,11 @@ removed. Exit 0 if all was repaired.`,
 // userSources reads the CLI config only once a repair needs it.
 func userSources(ctx context.Context, g *globals) cache.Sources {
 	load := sync.OnceValues(func() (upstream.Sources, error) {
-		config, err := orchestrator.CLIConfig(ctx, orchestrator.Options{ClientPath: g.tfPath})
+		config, err := orchestrator.CLIConfig(ctx, orchestrator.Options{ClientPath: g.ClientPath})
 		if err != nil {
 			return upstream.Sources{}, err
 		}
-		return upstream.New(config, upstream.Options{Client: registry.Options{UserAgent: userAgent(), Log: g.log}, Server: g.server}), nil
+		return upstream.New(config, upstream.Options{Client: registry.Options{UserAgent: g.UserAgent, Log: g.Log}, Server: g.Server}), nil
 	})
 	return func(provider tfaddr.Provider) ([]cache.Source, error) {
 		sources, err := load()
@@ -92,7 +91,8 @@ func reportAudit(cmd *cobra.Command, audit cache.Audit, failures []error, asJSON
 		if failures != nil && failures[i] != nil {
 			l.Error = failures[i].Error()
 			fmt.Fprintf(&text, "  cannot repair: %s\n", l.Error)
-		} else if l.Repaired = failures != nil; l.Repaired {
+		} else if failures != nil {
+			l.Repaired = true
 			text.WriteString("  repaired\n")
 		}
 		lines = append(lines, l)

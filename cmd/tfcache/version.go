@@ -19,8 +19,6 @@ func version() string {
 	return release
 }
 
-func userAgent() string { return "tfcache/" + version() }
-
 func newVersion() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",

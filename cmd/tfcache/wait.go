@@ -25,7 +25,7 @@ wait for --ready-file and --server, whichever are set. Exit 1 after --timeout.`,
   tfcache wait --ready-file /shared/ready --timeout 2m`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			server := g.server
+			server := g.Server
 			if len(args) == 1 && strings.Contains(args[0], "://") {
 				file = ""
 				if server, err = parseServer(args[0]); err != nil {

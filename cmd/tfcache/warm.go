@@ -14,7 +14,6 @@ import (
 
 func newWarm(g *globals) *cobra.Command {
 	var (
-		shared    runnerFlags
 		platforms platformFlag
 		warm      orchestrator.WarmOptions
 		asJSON    bool
@@ -29,22 +28,18 @@ With --server, that server fetches the providers into its own cache.`,
 		Example: `  tfcache warm
   tfcache warm 'hashicorp/aws@~> 6.0' --platform linux_amd64,linux_arm64
   tfcache warm --server https://tfcache.example.com --no-wait app/.terraform.lock.hcl`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			options, err := shared.options(g)
-			if err != nil {
-				return err
-			}
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if warm.Platforms, err = platforms.parse(); err != nil {
 				return err
 			}
-			warm.Targets, warm.OnServer = args, g.server != nil
-			warmed, err := orchestrator.Warm(cmd.Context(), options, warm)
+			warm.Targets, warm.OnServer = args, g.Server != nil
+			warmed, err := orchestrator.Warm(cmd.Context(), g.Options, warm)
 			return errors.Join(err, printWarmed(cmd.OutOrStdout(), warmed, asJSON))
 		},
 	}
 	flags := cmd.Flags()
-	shared.bindUnits(flags)
-	shared.bindSources(flags)
+	g.bindUnits(flags)
+	g.bindSources(flags)
 	platforms.bind(flags)
 	flags.BoolVar(&warm.NoWait, "no-wait", false, "with --server, print the job's URL and return at once")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
