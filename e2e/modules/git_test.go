@@ -93,6 +93,27 @@ func TestEachUserGetsTheCloneThatTheirGitSettingsGive(t *testing.T) {
 	w.compareWithUmask("002")
 }
 
+func TestLaterUnitsOfARunGetTheSameCloneAsTheFirst(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	w.git.Commit("net", map[string]string{"main.tf": output("later")})
+	w.git.Commit("marked", map[string]string{"main.tf": output("v1")}, "v1")
+	w.git.Commit("marked", map[string]string{".gitattributes": "*.tf text eol=crlf\n"})
+	calls := call("tag", netRepo+"?ref=v1") + call("branch", netRepo+"?ref=main&depth=1") + call("marked", repo("marked")+"?ref=v1")
+	w.unit("plain", calls).OK(w.client, "get")
+	for _, name := range []string{"a", "b"} {
+		w.unit("estate/"+name, calls)
+	}
+	w.In("estate").OK("tfcache", "run", "--", "get")
+	for _, unit := range []string{"estate/a", "estate/b"} {
+		// This does not refresh the index, and so fails if that is another clone's.
+		w.In(unit+"/.terraform/modules/tag").OK("git", "diff-index", "--quiet", "HEAD")
+		if diff := cmp.Diff(w.comparable("plain"), w.comparable(unit)); diff != "" {
+			t.Errorf("-plain +%s:\n%s", unit, diff)
+		}
+	}
+}
+
 func TestARefIsCheckedOutByTheClientsOwnRule(t *testing.T) {
 	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
 		w := newWorld(t, client)

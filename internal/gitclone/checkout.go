@@ -28,23 +28,27 @@ const (
 	CheckOutRefOrPath
 )
 
-// Checkout makes dir the clone of repo that a client with this rule would make.
-// It reaches no git remote, and never prompts.
-func (u *User) Checkout(ctx context.Context, from Snapshot, repo modulearchive.Repository, rule RefRule, dir string) error {
+// offline returns the user's git, which can now reach no remote and never prompts.
+func (u *User) offline() Git {
+	return u.Git.WithEnv("GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "GIT_ALLOW_PROTOCOL=none")
+}
+
+// replay runs the client's commands, with a snapshot in place of the remote.
+func (u *User) replay(ctx context.Context, from *Snapshot, repo modulearchive.Repository, rule RefRule, dir string) error {
 	c := checkout{repo: repo, remoteName: cmp.Or(u.settings.get("clone.defaultremotename"), "origin"), partial: u.nobody}
-	git := u.Git.WithEnv("GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "GIT_ALLOW_PROTOCOL=none")
+	git := u.offline()
 	var flags []string
 	if repo.Depth > 0 {
 		flags = append(shallowFlags(repo), "--no-local")
 	}
 	gitDir := filepath.Join(dir, ".git")
-	if err := c.clone(ctx, git, string(from), repo.URL, dir, gitDir, flags...); err != nil {
+	if err := c.clone(ctx, git, from.Dir, repo.URL, dir, gitDir, flags...); err != nil {
 		return err
 	}
 	if err := git.in(dir).checkOutRef(ctx, repo, rule); err != nil {
 		return err
 	}
-	return c.updateSubmodules(ctx, git.in(dir), gitDir, string(from))
+	return c.updateSubmodules(ctx, git.in(dir), gitDir, from.Dir)
 }
 
 type checkout struct {
@@ -185,7 +189,7 @@ func NeutralCheckout(ctx context.Context, snapshotFiles string, repo modulearchi
 		return modulearchive.Files{}, err
 	}
 	nobody := &User{Git: Neutral(workDir), nobody: true}
-	if err := nobody.Checkout(ctx, snapshot, repo, ResolveRef, dir); err != nil {
+	if err := nobody.replay(ctx, snapshot, repo, ResolveRef, dir); err != nil {
 		return modulearchive.Files{}, err
 	}
 	modes, err := nobody.Git.in(dir).indexModes(ctx, "--recurse-submodules")

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/modulearchive"
 )
 
@@ -86,12 +87,16 @@ func (g Git) saveObjects(ctx context.Context, gitDir, snapshot string) error {
 	return nil
 }
 
-// Snapshot is the folder of a snapshot that git can clone.
-type Snapshot string
+// Snapshot is a snapshot that git can clone. It is safe for concurrent use.
+type Snapshot struct {
+	Dir       string
+	templates flight.Group[templateKey, string]
+}
 
 // Open makes a repository of a snapshot's files. They may have come from
-// anywhere, so it refuses any that a snapshot does not have.
-func Open(dir string) (Snapshot, error) {
+// anywhere, so it refuses any that a snapshot does not have. Checkouts may make
+// folders beside dir, which the caller removes.
+func Open(dir string) (*Snapshot, error) {
 	var repositories []string
 	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -107,7 +112,7 @@ func Open(dir string) (Snapshot, error) {
 	for _, repository := range repositories {
 		err = cmp.Or(err, completeRepository(repository))
 	}
-	return Snapshot(dir), err
+	return &Snapshot{Dir: dir, templates: flight.Group[templateKey, string]{Keep: flight.KeepSuccesses}}, err
 }
 
 var sha256Name = regexp.MustCompile(`(?m)^[0-9a-f]{64}\b`)
@@ -133,7 +138,7 @@ func linkFiles(from, to string, keep func(name string) bool) error {
 		if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil || os.Link(source, target) == nil {
 			return err
 		}
-		return modulearchive.CopyFile(source, target)
+		return modulearchive.CopyFile(source, target, 0o666)
 	})
 }
 

@@ -145,7 +145,7 @@ func UnpackSource(part io.Reader, dir string) (Source, error) {
 		if header.Typeflag == tar.TypeDir {
 			return os.MkdirAll(filepath.Join(dir, name), 0o777)
 		}
-		return writeFile(filepath.Join(dir, name), content)
+		return writeFile(filepath.Join(dir, name), content, 0o666)
 	})
 	if err != nil {
 		return Source{}, err
@@ -158,18 +158,18 @@ func UnpackSource(part io.Reader, dir string) (Source, error) {
 	return source, err
 }
 
-// CopyFile makes a new file with another's content.
-func CopyFile(from, to string) error {
+// CopyFile makes a new file with another's content, and mode less the umask.
+func CopyFile(from, to string, mode fs.FileMode) error {
 	content, err := os.Open(from)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	return writeFile(to, content)
+	return writeFile(to, content, mode)
 }
 
-func writeFile(path string, content io.Reader) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+func writeFile(path string, content io.Reader, mode fs.FileMode) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}

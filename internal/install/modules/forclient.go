@@ -55,7 +55,7 @@ func (s ClientSource) Address(ctx context.Context, module tfaddr.ModulePackage, 
 	repo := *from.Repository
 	switch {
 	case !needsItsRemote(archive.Reader()):
-		local := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(string(from.snapshot)), "/")}
+		local := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(from.snapshot.Dir), "/")}
 		repo.URL = local.String()
 	case s.installer.Cache.Offline():
 		return "", nil

@@ -21,7 +21,7 @@ import (
 // source is a package's source, unpacked once for the whole run.
 type source struct {
 	modulearchive.Source
-	snapshot gitclone.Snapshot // if it is in git
+	snapshot *gitclone.Snapshot // if it is in git
 }
 
 // source returns nil if the package has to be made from its packed files.
@@ -156,5 +156,5 @@ func copyEntry(entry fs.DirEntry, from, to string, keep func(fs.DirEntry) (bool,
 		}
 		return os.Symlink(target, to)
 	}
-	return cmp.Or(modulearchive.CopyFile(from, to), os.Chmod(to, info.Mode()))
+	return cmp.Or(modulearchive.CopyFile(from, to, 0o600), os.Chmod(to, info.Mode()))
 }
