@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -106,6 +107,13 @@ func TestAGitFailureIsAnOutageAndShowsNoPassword(t *testing.T) {
 	if wantError[*OutageError](t, err, githost.Name, "503"); strings.Contains(err.Error(), "s3cret") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAHostThatHangsIsAnOutageForACommitTooIfACopyIsKnown(t *testing.T) {
+	w := newWorld(t, Options{StallTimeout: 50 * time.Millisecond})
+	w.Handle(githost.Name, http.HandlerFunc(func(_ http.ResponseWriter, _ *http.Request) { <-t.Context().Done() }))
+	_, _, err := w.fetch(must(w.client.Location("git::"+repoURL+"?ref="+strings.Repeat("a", 40))), "outdated")
+	wantError[*OutageError](t, err, githost.Name)
 }
 
 func addSubmodule(git testbed.Git, repo, url, commit string) {

@@ -17,10 +17,7 @@ import (
 	"github.com/tfcache/tfcache/internal/modulearchive"
 )
 
-var (
-	wholeCommit = regexp.MustCompile(`^([0-9a-fA-F]{40}|[0-9a-fA-F]{64})$`)
-	shortCommit = regexp.MustCompile(`^[0-9a-fA-F]{7,}$`)
-)
+var commitName = regexp.MustCompile(`^[0-9a-fA-F]{7,}$`)
 
 // Request says what to fetch.
 type Request struct {
@@ -59,7 +56,7 @@ func (g Git) Fetch(ctx context.Context, r Request) (Fetched, error) {
 		return Fetched{}, err
 	}
 	talk := probe.newConversation(ctx)
-	if r.Known != "" && !wholeCommit.MatchString(r.Ref) {
+	if r.Known != "" {
 		// A login that has to be typed is kept for the clone, so it is asked for once.
 		probe = probe.WithSetting("remote.origin.url=" + r.URL).WithEnv("GIT_TERMINAL_PROMPT=0")
 		refs, err := talk.ask(ctx, probe, r.Timeout, "ls-remote", "origin", "HEAD", "refs/heads/"+r.Ref, "refs/tags/"+r.Ref, "refs/tags/"+r.Ref+"^{}")
@@ -99,7 +96,7 @@ func (g Git) download(ctx context.Context, talk *conversation, r Request) (Fetch
 		return Fetched{}, RemoteError{talk.explain(err)}
 	}
 	named := revisionOf(r.Ref, refs, "refs/remotes/origin/")
-	fetched := Fetched{Revision: cmp.Or(named, commit), Pinned: named == "" && shortCommit.MatchString(r.Ref)}
+	fetched := Fetched{Revision: cmp.Or(named, commit), Pinned: named == "" && commitName.MatchString(r.Ref)}
 	return fetched, clone.saveObjects(ctx, filepath.Join(clone.Dir, ".git"), r.Snapshot)
 }
 
