@@ -90,7 +90,7 @@ func (f *Fallback) ModuleLocation(ctx context.Context, services Services, module
 		location, err = p.ModuleLocation(ctx, services, module, version)
 		return err
 	})
-	if location.packed {
+	if location.packed && !IsRedirect(services.Via) {
 		location.otherwise = func(ctx context.Context, failure error) (Location, error) {
 			if ctx.Err() != nil || !f.excuses(module.Host, failure) {
 				return Location{}, failure
@@ -112,6 +112,14 @@ func (f *Fallback) try(ctx context.Context, atServer Services, service string, a
 	host := atServer.Host
 	if f.server.isTargetOf(f.origin, host, service) {
 		return ask(ctx, f.server.protocol, atServer) // the host block leaves no other way
+	}
+	if IsRedirect(atServer.Via) && f.ViaFor(host, service) == viaOrigin {
+		// The server's host block leads to other packages than the origin has.
+		err := f.askServer(ctx, atServer, ask)
+		if _, unserved := errors.AsType[*unservedError](err); unserved {
+			return &RedirectError{Route: atServer.URLs[service], Via: viaOrigin}
+		}
+		return err
 	}
 	if f.ViaFor(host, service) == viaOrigin && f.worthAsking(host) {
 		if err := f.askServer(ctx, atServer, ask); err == nil || ctx.Err() != nil || !f.excuses(host, err) {

@@ -127,6 +127,19 @@ func TestFallingBackFromAServer(t *testing.T) {
 	}
 }
 
+func TestTheOriginDoesNotStandInForAServerThatRedirectsTheHost(t *testing.T) {
+	w, source, _ := withServer(t)
+	w.on(serverHost, "", func(out http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		out.WriteHeader(http.StatusServiceUnavailable)
+	})
+	services, _ := source.Fixed(OpenTofuHost)
+	services.Via = redirectPrefix + shortHash("staging")
+	_, err := source.Versions(t.Context(), services, must(ParseProvider("acme/widget", OpenTofuHost)))
+	if wantError[*OutageError](t, err, serverHost); w.count(OpenTofuHost.String(), "") > 0 {
+		t.Errorf("the origin was asked: %+v", w.Requests())
+	}
+}
+
 func TestNeverStuckOnAServerThatSwallowsPackets(t *testing.T) {
 	w, source, logs := withServer(t)
 	w.client.options.StallTimeout = 6 * time.Second
