@@ -88,6 +88,10 @@ func TestAnUnaskedInitNeverMovesAUnitToAnotherClient(t *testing.T) {
 	w.remove(".terraform")
 	w.fails("terraform.tfstate is Terraform's", "--", "plan")
 
+	w.Write("terraform.tfstate.d/prod/terraform.tfstate", w.Read("terraform.tfstate"))
+	w.remove("terraform.tfstate")
+	w.fails("prod/terraform.tfstate is Terraform's", "--", "plan")
+
 	w.says(w.ok("--", "init"), "moves the unit from Terraform to OpenTofu")
 	w.fails(refusal, "--tf-path", terraform.Path, "--", "plan")
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
@@ -62,16 +63,53 @@ func (p *Picker) wantedBy(ctx context.Context, u unit) (evidence, error) {
 	if tofuFile != "" && !hasSharedFiles {
 		return evidence{OpenTofu, tofuFile}, nil // Terraform would find no configuration at all
 	}
-	if product := lockedBy(u.root); product != "" {
-		return evidence{product, filepath.Join(u.root, lockfile.Name)}, nil
+	other, err := nearestProduct(p.pinsAbove(ctx, u))
+	// A version file outside the checkout is only the user's default for all projects.
+	if tofuFile != "" && err == nil && (other.product == "" || !inCheckoutOf(u.root, other.file)) {
+		other = evidence{OpenTofu, tofuFile}
 	}
-	if pinned, err := nearestProduct(p.pinsAbove(ctx, u)); err != nil || pinned.product != "" {
-		return pinned, err
+	locked := lockedBy(u.root)
+	if locked == "" || other.product == locked.other() && !lockNeeds(u.root, locked) {
+		return other, err
 	}
-	if tofuFile != "" {
-		return evidence{OpenTofu, tofuFile}, nil
+	return evidence{locked, filepath.Join(u.root, lockfile.Name)}, nil
+}
+
+// inCheckoutOf reports whether a file is in a unit's folder, or in its git checkout.
+func inCheckoutOf(root, file string) bool {
+	if physical, err := filepath.EvalSymlinks(root); err == nil {
+		root = physical
 	}
-	return evidence{}, nil
+	for dir := root; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			root = dir
+			break
+		}
+	}
+	return strings.HasPrefix(file, root+string(filepath.Separator))
+}
+
+// lockNeeds reports whether the other product would drop an entry from owner's
+// lock file. If not, both leave the file alone, and its header may be long out of date.
+func lockNeeds(root string, owner Product) bool {
+	lock, _, _ := lockfile.Read(root)
+	return slices.ContainsFunc(lock.Providers(), leftBehind(owner, requirements(root, owner.other())))
+}
+
+// leftBehind matches the providers that a unit loses when it leaves a product.
+// One on that product's registry stays only if needs, the configuration as the
+// other product reads it, names the host.
+func leftBehind(from Product, needs tfconfig.Needs) func(tfaddr.Provider) bool {
+	return func(provider tfaddr.Provider) bool {
+		_, required := needs.Providers[provider]
+		return provider.Hostname == from.dialect().Host() && !required
+	}
+}
+
+// requirements returns nothing for a unit that cannot be read, which its client reports.
+func requirements(root string, reader Product) tfconfig.Needs {
+	needs, _ := tfconfig.Requirements(root, tfconfig.Search{Dialect: reader.dialect(), DataDir: filepath.Join(root, ".terraform"), SkipTests: true})
+	return needs
 }
 
 // tofuFiles returns a configuration file in dir that only OpenTofu reads, if
@@ -102,8 +140,7 @@ func lockedBy(root string) Product {
 	if !slices.Contains(hostsOf(lock.Providers()), writer.other().dialect().Host()) {
 		return writer
 	}
-	needs, _ := tfconfig.Requirements(root, tfconfig.Search{Dialect: writer.dialect(), DataDir: filepath.Join(root, ".terraform"), SkipTests: true})
-	for provider := range needs.Providers {
+	for provider := range requirements(root, writer).Providers {
 		twin := provider
 		twin.Hostname = writer.other().dialect().Host()
 		_, locked := lock[provider]

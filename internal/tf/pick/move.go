@@ -1,6 +1,7 @@
 package pick
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -28,11 +30,7 @@ type Move struct {
 // are the providers in the unit's data folder.
 func WouldMove(c *client.Client, root string, needs tfconfig.Needs, installed []tfaddr.Provider) (Move, bool) {
 	move := Move{From: productOf(c).other(), To: productOf(c), File: filepath.Join(root, lockfile.Name)}
-	// A provider on the other product's registry can stay only if the configuration names that host.
-	isLeftBehind := func(provider tfaddr.Provider) bool {
-		_, required := needs.Providers[provider]
-		return provider.Hostname == move.From.dialect().Host() && !required
-	}
+	isLeftBehind := leftBehind(move.From, needs)
 	if owner := lockedBy(root); owner != "" {
 		lock, _, _ := lockfile.Read(root)
 		isUnlocked := func(provider tfaddr.Provider) bool { return !slices.Contains(lock.Providers(), provider) }
@@ -42,11 +40,27 @@ func WouldMove(c *client.Client, root string, needs tfconfig.Needs, installed []
 	// Many units commit no lock file. What an earlier init or apply left then tells.
 	used := installed
 	move.File = "its data folder"
-	if len(used) == 0 {
-		move.File = filepath.Join(root, "terraform.tfstate")
-		used = providersInState(move.File)
+	for _, file := range localStates(root, needs.Root.Backend) {
+		if len(used) == 0 {
+			move.File, used = file, providersInState(file)
+		}
 	}
 	return move, !slices.Contains(hostsOf(used), c.DefaultHost()) && slices.ContainsFunc(used, isLeftBehind)
+}
+
+// localStates lists the files in which the local backend keeps a unit's workspaces.
+func localStates(root string, backend *tfconfig.Backend) []string {
+	var settings map[string]string
+	if backend != nil && backend.Type == "local" {
+		settings = backend.Settings.Literal
+	}
+	files := []string{userpath.From(root, cmp.Or(settings["path"], "terraform.tfstate"))}
+	dir := userpath.From(root, cmp.Or(settings["workspace_dir"], "terraform.tfstate.d"))
+	workspaces, _ := os.ReadDir(dir) // most units have only the default one
+	for _, workspace := range workspaces {
+		files = append(files, filepath.Join(dir, workspace.Name(), "terraform.tfstate"))
+	}
+	return files
 }
 
 var providerInState = regexp.MustCompile(`provider\[\\"([^"\\]+)\\"\]`)

@@ -7,17 +7,16 @@
 package pick
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+	"sync"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
@@ -35,13 +34,16 @@ type Options struct {
 // for its version once for each distinct choice. It is safe for concurrent use.
 type Picker struct {
 	options Options
-	pins    flight.Group[string, []pin]          // by folder
-	answers flight.Group[string, *client.Client] // see identify
+	// programs returns the clients on this process's PATH, in order, by the product that each
+	// is named for. A unit's own PATH has no say: an estate does not choose what tfcache starts.
+	programs func() map[Product][]string
+	pins     flight.Group[string, []pin]          // by folder
+	answers  flight.Group[string, *client.Client] // see identify
 }
 
 // New returns a picker. It reads and starts nothing.
 func New(options Options) *Picker {
-	p := &Picker{options: options}
+	p := &Picker{options: options, programs: sync.OnceValue(programsOnPath)}
 	p.pins.Keep, p.answers.Keep = flight.KeepAll, flight.KeepAll
 	return p
 }
@@ -68,7 +70,7 @@ func (p *Picker) For(ctx context.Context, call client.Call) (Choice, error) {
 		found, err := p.identify(ctx, path, u)
 		return Choice{Client: found}, err
 	}
-	if len(u.programs) == 0 {
+	if len(p.programs()) == 0 {
 		return Choice{}, client.ErrNotInstalled
 	}
 	wanted, err := p.wantedBy(ctx, u)
@@ -81,6 +83,9 @@ func (p *Picker) For(ctx context.Context, call client.Call) (Choice, error) {
 	}
 	if wanted.product == "" || wanted.product == productOf(choice.Client) {
 		return p.withPinnedVersion(ctx, u, choice.Client), nil
+	}
+	if filepath.Base(wanted.file) == lockfile.Name && !lockNeeds(u.root, wanted.product) {
+		return choice, nil
 	}
 	// An init that the user asks for is the way to move a unit, and the other
 	// commands here touch neither its lock file nor its state.
@@ -109,7 +114,7 @@ func (p *Picker) Check(ctx context.Context) error {
 func (p *Picker) Dialect(ctx context.Context, dir string) tfconfig.Dialect {
 	if tofuFile, _ := tofuFiles(dir); tofuFile == "" {
 		path, _ := client.Locate(p.options.Path)
-		return tfconfig.Dialect{OpenTofu: !strings.Contains(filepath.Base(path), Terraform.command())}
+		return productNamedBy(path).dialect()
 	}
 	choice, err := p.For(ctx, client.Call{Dir: dir, Env: p.options.Env, Args: []string{"plan"}})
 	if err != nil {
@@ -123,8 +128,6 @@ type unit struct {
 	call client.Call
 	args client.Args
 	root string
-	// programs are the clients on its PATH, in order, by the product that each is named for.
-	programs map[Product][]string
 }
 
 func (p *Picker) unit(call client.Call) (u unit, err error) {
@@ -138,16 +141,5 @@ func (p *Picker) unit(call client.Call) (u unit, err error) {
 		return u, err
 	}
 	u.call = call
-	if p.options.Path == "" {
-		u.programs = programsOn(p.searchPath(call.Env))
-	}
 	return u, nil
-}
-
-// searchPath is this process's PATH, unless the unit sets one of its own.
-func (p *Picker) searchPath(env client.Env) string {
-	if own := env.Get("PATH"); own != p.options.Env.Get("PATH") {
-		return cmp.Or(own, os.Getenv("PATH"))
-	}
-	return os.Getenv("PATH")
 }

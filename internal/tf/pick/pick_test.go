@@ -71,6 +71,9 @@ func TestAUnitsFilesChooseItsClient(t *testing.T) {
 		"lock file before version file":   {files{lock: lockFile("tofu", tofuHost), "u/.terraform-version": "1.9.1"}, "tofu"},
 		"lock file before a broken one":   {files{lock: lockFile("terraform", terraformHost), "u/mise.toml": "[tools"}, "terraform"},
 		"version file before .tofu files": {files{"u/.terraform-version": "1.9.1", "u/main.tofu": ""}, "terraform"},
+		"a version file of the checkout":  {files{".git": "", ".terraform-version": "1.9.1", "u/main.tofu": ""}, "terraform"},
+		"a version file of the user's":    {files{"u/.git": "", ".terraform-version": "1.9.1", "u/main.tofu": ""}, "tofu"},
+		"a lock file that suits both":     {files{lock: lockFile("terraform", "example.com"), "u/.opentofu-version": ""}, "tofu"},
 		"nothing but .tofu files":         {files{".terraform-version": "1.9.1", "u/main.tf": "-", "u/main.tofu": ""}, "tofu"},
 		"a version file above":            {files{".terraform-version": "latest\n"}, "terraform"},
 		"the nearest version file":        {files{".terraform-version": "", "u/.opentofu-version": ""}, "tofu"},
@@ -91,7 +94,7 @@ func TestAUnitsFilesChooseItsClient(t *testing.T) {
 			if test.files["u/main.tf"] == "-" {
 				testbed.Must(t, os.Remove(filepath.Join(m.dir, "u/main.tf")))
 			}
-			choice, err := pick.New(pick.Options{}).For(t.Context(), m.call("u", "plan", "MISE_ENV=prod"))
+			choice, err := pick.New(pick.Options{}).For(t.Context(), m.call("u", "plan", "MISE_ENV=prod", "PATH=/elsewhere"))
 			if err != nil || choice.Client.Name() != test.want || choice.Warning != "" {
 				t.Errorf("got %+v, %v; want %s", choice, err, test.want)
 			}
@@ -131,16 +134,31 @@ func TestAVersionManagerIsAskedOnceForEachDistinctChoice(t *testing.T) {
 	expect("d", "1.7.5", 4)
 	expect("e", "1.8.5", 5)
 	expect("f", "1.8.5", 5)
+
+	// A pin of the other product, or another manager's file, hides no difference.
+	for unit, constraint := range map[string]string{"g": "1.10", "h": "1.11"} {
+		m.write(unit+"/.opentofu-version", "1.9.1")
+		m.write(unit+"/main.tf", `terraform { required_version = "`+constraint+`" }`)
+	}
+	m.write("i/.prototools", `terraform = "1.12.2"`)
+	m.write("j/.prototools", `terraform = "1.13.5"`)
+	picker = pick.New(pick.Options{Path: "terraform"})
+	expect("g", "1.10.0", 6)
+	expect("h", "1.11.0", 7)
+	expect("i", "1.12.2", 8)
+	expect("j", "1.13.5", 9)
 }
 
 func TestAUnitIsToldWhenItCannotHaveItsClient(t *testing.T) {
 	m := newMachine(t, "tofu")
 	m.write("locked/.terraform.lock.hcl", lockFile("terraform", "registry.terraform.io"))
+	m.write("private/.terraform.lock.hcl", lockFile("terraform", "example.com"))
 	m.write("pinned/.opentofu-version", "1.10")
 	m.write("broken/mise.toml", "[tools]\nterraform = 1.9.8\n")
 	for _, test := range []struct{ unit, command, warning, failure string }{
 		{"locked", "plan", "", ".terraform.lock.hcl is for Terraform, which is not on PATH; install it"},
 		{"locked", "init", "which is not on PATH, so OpenTofu 1.9.1 runs", ""},
+		{"private", "plan", "", ""},
 		{"pinned", "plan", ".opentofu-version asks for OpenTofu 1.10, and", ""},
 		{"broken", "plan", "", "mise.toml names: line 2"},
 	} {

@@ -14,10 +14,9 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
-// programsOn lists every tofu and terraform on a PATH.
-func programsOn(path string) map[Product][]string {
+func programsOnPath() map[Product][]string {
 	programs := map[Product][]string{}
-	for _, dir := range filepath.SplitList(path) {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		for _, product := range products {
 			// Like exec.LookPath, this trusts no folder that is given relative to the current one.
 			if found, err := exec.LookPath(filepath.Join(dir, product.command())); err == nil && filepath.IsAbs(dir) {
@@ -37,10 +36,10 @@ func (p *Picker) firstOnPath(ctx context.Context, u unit, wanted Product) (found
 		names = []Product{wanted, wanted.other()}
 	}
 	for _, name := range names {
-		if len(u.programs[name]) == 0 {
+		if len(p.programs()[name]) == 0 {
 			continue
 		}
-		found, err = p.identify(ctx, u.programs[name][0], u)
+		found, err = p.identify(ctx, p.programs()[name][0], u)
 		if err != nil || wanted == "" || productOf(found) == wanted {
 			break
 		}
@@ -58,7 +57,7 @@ func (p *Picker) withPinnedVersion(ctx context.Context, u unit, first *client.Cl
 		return Choice{Client: first}
 	}
 	if !first.Wrapper {
-		for _, path := range u.programs[product] {
+		for _, path := range p.programs()[product] {
 			other, err := p.identify(ctx, path, u)
 			if err == nil && productOf(other) == product && !pins[at].rulesOut(other.Version.String()) {
 				return Choice{Client: other}
@@ -74,7 +73,7 @@ func (p *Picker) withPinnedVersion(ctx context.Context, u unit, first *client.Cl
 func (p *Picker) identify(ctx context.Context, path string, u unit) (*client.Client, error) {
 	key, where := path, client.Call{}
 	if client.IsWrapper(path) {
-		key = strings.Join(slices.Concat([]string{path}, p.managerInputs(ctx, u)), "\x00")
+		key = strings.Join(slices.Concat([]string{path}, p.managerInputs(ctx, path, u)), "\x00")
 		where = client.Call{Dir: u.call.Dir, Env: u.call.Env}
 		if u.args.Chdir != "" {
 			where.Args = []string{"-chdir=" + u.args.Chdir}
@@ -89,8 +88,8 @@ func (p *Picker) identify(ctx context.Context, path string, u unit) (*client.Cli
 // that are meant for the client or a cloud, not for a version manager.
 var forProviders = regexp.MustCompile(`^(TF_VAR_|TF_CLI_ARGS|TF_WORKSPACE=|TF_DATA_DIR=|AWS_|ARM_|GOOGLE_)`)
 
-// managerInputs lists all that a version manager may choose a version by.
-func (p *Picker) managerInputs(ctx context.Context, u unit) []string {
+// managerInputs lists all that the version manager at path may choose a version by.
+func (p *Picker) managerInputs(ctx context.Context, path string, u unit) []string {
 	inputs := slices.DeleteFunc(slices.Clone(u.call.Env), forProviders.MatchString)
 	if u.args.Chdir != "" {
 		// Some managers follow -chdir, and some go by the folder that they start in.
@@ -100,34 +99,39 @@ func (p *Picker) managerInputs(ctx context.Context, u unit) []string {
 	for _, pin := range pins {
 		inputs = append(inputs, filepath.Base(pin.file), string(pin.product), pin.version)
 		// mise can take the release from a lock file or a path beside its own file.
-		if !pin.isExact() && !strings.HasSuffix(pin.file, "-version") {
+		if pin.product != "" && !pin.isExact() && !strings.HasSuffix(pin.file, "-version") || pin.err != nil {
 			inputs = append(inputs, pin.file)
 		}
 	}
-	if len(pins) == 0 || !pins[0].isExact() {
-		inputs = append(inputs, otherPins(u.root)...)
+	own := slices.IndexFunc(pins, func(pin pin) bool { return pin.product == productNamedBy(path) })
+	if own < 0 || !pins[own].isExact() {
+		inputs = append(inputs, versionConstraints(u.root)...)
 	}
 	return inputs
 }
 
+// productNamedBy guesses from a program's name, without asking it.
+func productNamedBy(path string) Product {
+	if strings.Contains(filepath.Base(path), Terraform.command()) {
+		return Terraform
+	}
+	return OpenTofu
+}
+
 var requiredVersion = regexp.MustCompile(`required_version.*|terraform_version_constraint.*`)
 
-// otherPins returns what tenv, tfenv and tfswitch can read in a unit beside its
-// version files: the constraints on the client's version, and tfswitch's own files.
-func otherPins(root string) (found []string) {
+// versionConstraints returns a unit's constraints on its client's version, which
+// tenv, tfenv and tfswitch can choose by.
+func versionConstraints(root string) (found []string) {
 	entries, _ := os.ReadDir(root)
 	for _, entry := range entries {
 		name := entry.Name()
 		isConfig := OpenTofu.dialect().IsConfigFile(name) || name == "terragrunt.hcl"
-		if entry.Type()&fs.ModeNamedPipe != 0 || !isConfig && !strings.HasPrefix(name, ".tfswitch") {
+		if entry.Type()&fs.ModeNamedPipe != 0 || !isConfig {
 			continue
 		}
 		text, _ := os.ReadFile(filepath.Join(root, name)) // what cannot be read, no manager reads either
-		if isConfig {
-			found = append(found, requiredVersion.FindAllString(string(text), -1)...)
-		} else {
-			found = append(found, string(text))
-		}
+		found = append(found, requiredVersion.FindAllString(string(text), -1)...)
 	}
 	return found
 }

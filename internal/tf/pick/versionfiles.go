@@ -21,7 +21,7 @@ import (
 // pin is what one version file says of one product.
 type pin struct {
 	file    string
-	product Product
+	product Product // empty for one of otherManagersFiles, whose version is its whole text
 	// version is as written: "1.9.8", "1.9", "latest" or anything else that a
 	// version manager takes.
 	version string
@@ -42,8 +42,11 @@ func versionFiles(miseEnv string) []string {
 			names = append(names, stem+variant+".toml")
 		}
 	}
-	return append(names, ".config/mise/conf.d/*.toml", ".tool-versions")
+	return slices.Concat(names, []string{".config/mise/conf.d/*.toml", ".tool-versions"}, otherManagersFiles)
 }
+
+// otherManagersFiles choose no product, but units that differ in them may get other versions.
+var otherManagersFiles = []string{".tfswitchrc", ".tfswitch.toml", ".prototools", "aqua.yaml", "aqua.yml", ".aqua.yaml", ".aqua.yml", "aqua/aqua.yaml", ".aqua/aqua.yaml"}
 
 // pinsAbove returns the pins in a unit's folder and above it, the nearest first.
 // Like a version manager, it starts from where the folder really is.
@@ -67,19 +70,23 @@ func (p *Picker) pinsAbove(ctx context.Context, u unit) (folders [][]pin) {
 // nearestProduct returns the product of the nearest folder that names one. A
 // folder that names both leaves the choice open.
 func nearestProduct(folders [][]pin) (evidence, error) {
-	if len(folders) == 0 {
-		return evidence{}, nil
-	}
-	first := folders[0][0]
-	for _, pin := range folders[0] {
-		if pin.err != nil {
-			return evidence{}, fmt.Errorf("cannot tell which client %s names: %w; correct it, or give --tf-path", pin.file, pin.err)
+	for _, pins := range folders {
+		var first evidence
+		for _, pin := range pins {
+			switch {
+			case pin.err != nil:
+				return evidence{}, fmt.Errorf("cannot tell which client %s names: %w; correct it, or give --tf-path", pin.file, pin.err)
+			case pin.product != "" && first.product == "":
+				first = evidence{pin.product, pin.file}
+			case pin.product != "" && pin.product != first.product:
+				return evidence{}, nil
+			}
+		}
+		if first.product != "" {
+			return first, nil
 		}
 	}
-	if slices.ContainsFunc(folders[0], func(other pin) bool { return other.product != first.product }) {
-		return evidence{}, nil
-	}
-	return evidence{first.product, first.file}, nil
+	return evidence{}, nil
 }
 
 func pinsIn(dir, miseEnv string) (pins []pin) {
@@ -112,6 +119,9 @@ func readPins(file string) ([]pin, error) {
 	text, err := usertext.ReadFile(file)
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(otherManagersFiles, filepath.Base(file)) {
+		return []pin{{version: string(text)}}, nil
 	}
 	switch filepath.Base(file) {
 	case ".opentofu-version":
