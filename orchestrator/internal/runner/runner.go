@@ -117,6 +117,9 @@ func Run(ctx context.Context, options Options) (report.Run, error) {
 		} else {
 			r.Log.Warn("the units' logs are not kept", zap.Error(err))
 		}
+	}
+	// A new client's proof comes before a job's init, and the downloads need not wait for it.
+	if first := r.jobs[0].client; !r.alone || first != nil && !first.Known {
 		r.prefetch(ctx)
 	}
 
