@@ -109,6 +109,35 @@ func TestBackendSettingsAreGuardedHoweverTheUnitWasInitialised(t *testing.T) {
 	expect(t, app.Run("tfcache", "run", "--", "plan"), 1, refusesToGuess)
 }
 
+func TestAnUnaskedInitNeverGivesTheBackendLessThanTheLastOne(t *testing.T) {
+	const standing, typed = "-backend-config=workspace_dir=workspaces", "-backend-config=path=real.tfstate"
+	for name, initialise := range map[string]func(*testbed.Bed){
+		"beside TF_CLI_ARGS_init": func(bed *testbed.Bed) {
+			bed.Write("tfcache.hcl", "")
+			bed.Shell = bed.With("TF_CLI_ARGS_init=" + standing)
+			bed.In("net").OK("tfcache", "run", "--", "init", typed)
+			bed.In("net").OK("tfcache", "run", "--", "plan")
+		},
+		"beside tfcache.hcl, beneath exec": func(bed *testbed.Bed) {
+			bed.In("net").OK("tfcache", "exec", "--", "tofu", "init", standing, typed)
+			remove(t, bed, bed.StateDir)
+		},
+		"over the block's own, by hand": func(bed *testbed.Bed) {
+			bed.Write("tfcache.hcl", "")
+			bed.Write("net/main.tf", "terraform {\n  backend \"local\" { path = \"dev.tfstate\" }\n}\n")
+			bed.In("net").OK("tofu", "init", typed)
+			bed.In("net").OK("tfcache", "run", "--", "plan")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bed := twoUnits(t)
+			initialise(bed)
+			remove(t, bed, "net/.terraform")
+			expect(t, bed.In("net").Run("tfcache", "run", "--", "apply", "-auto-approve"), 1, refusesToGuess)
+		})
+	}
+}
+
 func TestTheDefaultCacheHoldsNoNotesAndTheStateFolderIsPrivate(t *testing.T) {
 	bed := twoUnits(t)
 	state := filepath.Join(bed.Home, "elsewhere")

@@ -104,9 +104,9 @@ func (u *unit) fitToBackend(args []string, use usage, setup *unit) ([]string, er
 	}
 	// Without the values, a backend may well start on another state, and an empty one.
 	last := u.readStamp()
-	lacksValues := last.typed || last.backend != "" && !setup.args.Has("backend-config")
-	if u.needs.Root.Backend != nil && u.savedBackend() == "" && lacksValues && !setup.skipsBackend() {
-		return nil, fmt.Errorf("%s needs an init, and its last one was given -backend-config; run init yourself, or put backend_config in tfcache.hcl", u.root)
+	if u.needs.Root.Backend != nil && u.savedBackend() == "" && !setup.skipsBackend() && setup.lacksSettings(last) {
+		return nil, fmt.Errorf("%s needs an init, and its last one was given -backend-config or had another backend block. An init that you did not ask for "+
+			"never moves state, or guesses where it is; run init yourself, or put backend_config in tfcache.hcl", u.root)
 	}
 	// Given none, the client keeps all its saved settings, and so the typed ones.
 	if last.typed && last.backend == setup.backendInputs() {

@@ -158,7 +158,7 @@ func (s *Session) Init(ctx context.Context, call client.Call, initArgs ...string
 	}
 	defer u.hold(ctx)()
 	u.sweep(u.possibleSlots())
-	if exit, err = u.init(ctx); exit == 0 && err == nil && len(initArgs) > 0 {
+	if exit, err = u.init(ctx); exit == 0 && err == nil {
 		err = u.discountTyped(ctx, initArgs)
 	}
 	return exit, err

@@ -24,28 +24,27 @@ import (
 // backend's settings and so start on another state.
 type stamp struct {
 	backend, modules string
+	// settings names the backend's settings that did not come from its block, with spaces between.
+	settings string
 	// typed says that the backend was given more than the values in backend,
 	// which are those that an unasked init would give.
 	typed bool
 }
 
-// These stand in a stamp for the digest of a backend's settings.
-const (
-	backendGiven = "given" // init was given some, and their digest is not at hand
-	backendSeen  = "seen"  // the data folder has some that the backend block lacks
-)
+// backendGiven stands in a stamp for a digest of -backend-config that is not at hand.
+const backendGiven = "given"
 
 // keepStamp follows an init that succeeded. setsBackend says that the init
 // started the backend's settings afresh.
 func (u *unit) keepStamp(setsBackend bool) {
 	last := u.readStamp()
-	next := stamp{backend: last.backend, typed: last.typed}
+	next := stamp{backend: last.backend, settings: last.settings, typed: last.typed}
 	switch {
 	case u.skipsBackend():
 	case u.args.Has("backend-config"):
-		next.backend, next.typed = u.backendInputs(), false
+		next = stamp{backend: u.backendInputs()}
 	case setsBackend:
-		next.backend, next.typed = "", false
+		next = stamp{}
 	}
 	// The manifest does not tell whether it answers a call whose source is computed.
 	if len(u.needs.Uninstalled) > 0 && len(u.readNeeds(false).Uninstalled) > 0 {
@@ -66,13 +65,14 @@ func (u *unit) discountTyped(ctx context.Context, initArgs []string) error {
 		return err
 	}
 	if last, own := u.readStamp(), setup.backendInputs(); last.backend != own {
-		u.writeStamp(stamp{backend: own, modules: last.modules, typed: true})
+		u.writeStamp(stamp{backend: own, modules: last.modules, settings: last.settings, typed: true})
 	}
 	return nil
 }
 
-// withSavedBackend adds what the data folder shows of an init that tfcache did
-// not see, or that took the backend's settings from the user's answers.
+// withSavedBackend notes which of the backend's saved settings are not the
+// block's. That shows even an init that tfcache did not see, or that took the
+// settings from the user's answers.
 func (u *unit) withSavedBackend(s stamp) stamp {
 	block := u.needs.Root.Backend
 	var saved struct {
@@ -82,18 +82,29 @@ func (u *unit) withSavedBackend(s stamp) stamp {
 		}
 	}
 	raw, _ := os.ReadFile(u.backendFile()) // with no file, there is nothing to decode
-	if block == nil || block.Settings.Opaque || json.Unmarshal(raw, &saved) != nil || saved.Backend.Type != block.Type || s.backend != "" && s.backend != backendSeen {
+	if block == nil || block.Settings.Opaque || json.Unmarshal(raw, &saved) != nil || saved.Backend.Type != block.Type {
 		return s
 	}
-	s.backend = ""
-	for name, value := range saved.Backend.Config {
-		_, inBlock := block.Settings.Literal[name]
-		isText := len(value) > len(`""`) && value[0] == '"'
-		if isText && !inBlock && !slices.Contains(block.Settings.Computed, name) {
-			s.backend = backendSeen
+	var names []string
+	for name, encoded := range saved.Backend.Config {
+		var value string
+		_ = json.Unmarshal(encoded, &value) // only text can say where a state is
+		if value != "" && value != block.Settings.Literal[name] && !slices.Contains(block.Settings.Computed, name) {
+			names = append(names, name)
 		}
 	}
+	slices.Sort(names)
+	s.settings = strings.Join(names, " ")
 	return s
+}
+
+// lacksSettings reports whether this init would give the backend less than the last one did.
+func (u *unit) lacksSettings(last stamp) bool {
+	given := tfconfig.BackendConfigNames(u.root, u.args.Values("backend-config"))
+	if len(u.piped) == 0 && slices.ContainsFunc(strings.Fields(last.settings), func(name string) bool { return !slices.Contains(given, name) }) {
+		return true
+	}
+	return last.typed || last.backend != "" && !u.args.Has("backend-config")
 }
 
 // backendInputs covers -backend-config, its files, and what the client made of them.

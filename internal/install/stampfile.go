@@ -1,10 +1,12 @@
 package install
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"go.uber.org/zap"
@@ -38,7 +40,8 @@ func (u *unit) stampNames() (name, earlier string) {
 	return digest(data)[:32], digest(u.data)[:32]
 }
 
-// storedStamp is a stamp's file: a line for each field.
+// storedStamp is a stamp's file. Its first three lines are as earlier releases
+// read them: the backend, with any settings after a comma; modules; and typed.
 type storedStamp struct {
 	stamp
 	// outdates is the digest of a copy in the cache that is older than this
@@ -47,25 +50,27 @@ type storedStamp struct {
 }
 
 func (s storedStamp) text() []byte {
-	return []byte(strings.TrimSuffix(fmt.Sprintf("%s\n%s\n%t\n%s", s.backend, s.modules, s.typed, s.outdates), "\n"))
+	backend := strings.TrimSuffix(s.backend+","+s.settings, ",")
+	return []byte(strings.TrimSuffix(fmt.Sprintf("%s\n%s\n%t\n%s", backend, s.modules, s.typed, s.outdates), "\n"))
 }
 
-// parseStamp takes a damaged file for the stamp of an init with -backend-config,
+// parseStamp takes a damaged file for the stamp of an init with typed settings,
 // which is the careful side.
 func parseStamp(text []byte) storedStamp {
 	lines := append(strings.Split(string(text), "\n"), "", "", "")
 	if lines[2] != "true" && lines[2] != "false" {
-		return storedStamp{stamp: stamp{backend: backendGiven}}
+		return storedStamp{stamp: stamp{backend: backendGiven, typed: true}}
 	}
-	return storedStamp{stamp{backend: lines[0], modules: lines[1], typed: lines[2] == "true"}, lines[3]}
+	backend, settings, _ := strings.Cut(lines[0], ",")
+	return storedStamp{stamp{backend: backend, settings: settings, modules: lines[1], typed: lines[2] == "true"}, lines[3]}
 }
 
 // withoutSecrets keeps only what stops an init from guessing a backend's settings.
 func (s stamp) withoutSecrets() stamp {
-	if s.backend != "" && s.backend != backendSeen {
+	if s.backend != "" {
 		s.backend = backendGiven
 	}
-	return stamp{backend: s.backend, typed: s.typed}
+	return stamp{backend: s.backend, settings: s.settings, typed: s.typed}
 }
 
 func (u *unit) stampNotes() (own, inCache statedir.Note) {
@@ -89,10 +94,10 @@ func (u *unit) readStamp() stamp {
 		switch copied := parseStamp(inCache.Text).stamp; {
 		case copied != copied.withoutSecrets() && (copied.backend != "" || last.backend == ""):
 			last = copied // only an earlier release leaves digests here, so it ran last
-		case last.backend == "":
-			last.backend, last.typed = copied.backend, copied.typed
 		default:
-			last.typed = last.typed || copied.typed
+			settings := slices.Sorted(strings.FieldsSeq(last.settings + " " + copied.settings))
+			last.settings = strings.Join(slices.Compact(settings), " ")
+			last.backend, last.typed = cmp.Or(last.backend, copied.backend), last.typed || copied.typed
 		}
 	}
 	if text, err := os.ReadFile(u.stampInDataFolder()); err == nil {
@@ -119,7 +124,7 @@ func (u *unit) writeStamp(s stamp) {
 	}
 
 	err := errors.Join(ownErr, copyErr, u.writeStampInDataFolder(s))
-	if err != nil && s.backend != "" {
+	if err != nil && s.withoutSecrets() != (stamp{}) {
 		u.once.Warn("cannot record that a unit's init was given -backend-config. If its data folder is deleted, run init yourself "+
 			"before any other command, which could else start on an empty state; "+statedir.Remedy, zap.String("unit", u.root), zap.Error(err))
 	} else if err != nil {
