@@ -1,0 +1,182 @@
+package shim
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/tfcache/tfcache/internal/tf/client"
+)
+
+// Set is the shims of one command. They live in one folder, which the caller removes.
+type Set struct {
+	Journal Journal
+
+	dir, self string
+	settings  json.RawMessage
+	folders   int
+}
+
+// NewSet prepares to make shims in dir, each of which is handed the settings.
+func NewSet(dir string, settings json.RawMessage) (*Set, error) {
+	if strings.ContainsRune(dir, os.PathListSeparator) {
+		return nil, fmt.Errorf("%s cannot go on PATH, as it holds a %q; choose another --cache-dir", dir, os.PathListSeparator)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, fmt.Errorf("finding this program: %w", err)
+	}
+	s := &Set{Journal: Journal(filepath.Join(dir, "journal")), dir: dir, self: self, settings: settings}
+	return s, os.WriteFile(string(s.Journal), nil, 0o600)
+}
+
+// Command returns the command that runs args with shims in place of the
+// clients. A chosen client, which may be nil, takes the place of the one with
+// its usual name, and is the one that Terragrunt runs.
+func (s *Set) Command(args []string, env client.Env, dir string, chosen *client.Client) (*exec.Cmd, error) {
+	path, clients := Clean(env.Get("PATH")), map[string]string{}
+	for _, name := range []string{"tofu", "terraform"} {
+		// A client that is not installed gets no shim, so that programs which
+		// look for one and then the other choose as they always do.
+		if _, err := lookPath(name, path, dir); err == nil {
+			clients[name] = name
+		}
+	}
+	if chosen != nil {
+		clients[chosen.Name()] = chosen.Path
+	}
+	first, err := s.folder(clients)
+	if err != nil {
+		return nil, err
+	}
+	leader := &leader{set: s, path: path, dir: dir}
+	env = leader.terragruntEnv(env)
+	if chosen != nil && !namesTerragruntClient(env) {
+		env = env.With(terragruntClientVariable, filepath.Join(first, executable(chosen.Name())))
+	}
+	args = slices.Clone(args)
+	switch {
+	case IsClient(args[0]):
+		args[0] = leader.lead(args[0])
+	case IsTerragrunt(args[0]):
+		leader.terragruntFlags(args[1:])
+	}
+	if leader.err != nil {
+		return nil, leader.err
+	}
+	if len(clients) == 0 && s.folders == 1 {
+		return nil, errors.New("neither tofu nor terraform is on PATH; install one, or give its path with --tf-path")
+	}
+
+	path = first + string(os.PathListSeparator) + path
+	program, err := lookPath(args[0], path, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &exec.Cmd{Path: program, Args: args, Dir: dir, Env: env.With("PATH", path).With(folderVariable, first)}, nil
+}
+
+// lookPath is [exec.LookPath] for a child with its own PATH and folder.
+func lookPath(program, path, dir string) (string, error) {
+	candidates := []string{program}
+	if filepath.Base(program) == program {
+		candidates = nil
+		for _, folder := range filepath.SplitList(path) {
+			candidates = append(candidates, filepath.Join(folder, program))
+		}
+	}
+	err := exec.ErrNotFound
+	for _, candidate := range candidates {
+		if !filepath.IsAbs(candidate) {
+			candidate, _ = filepath.Abs(filepath.Join(dir, candidate))
+		}
+		found, failure := exec.LookPath(candidate)
+		if failure == nil {
+			return found, nil
+		}
+		if errors.Is(failure, os.ErrPermission) {
+			err = os.ErrPermission
+		}
+	}
+	if errors.Is(err, os.ErrPermission) {
+		return "", fmt.Errorf("cannot run %q: %w; make it executable", program, err)
+	}
+	return "", fmt.Errorf("cannot run %q: there is no such program; check its name and PATH", program)
+}
+
+// leader replaces names of clients that would bypass PATH's shims.
+type leader struct {
+	set       *Set
+	path, dir string
+	err       error
+}
+
+// lead returns a name that starts the same client through a shim. One that
+// starts nothing is returned as it is, to fail as it would have.
+func (l *leader) lead(program string) string {
+	target, err := lookPath(program, l.path, l.dir)
+	if err != nil || isClientName(program) {
+		return program
+	}
+	// Inside another exec, the program may be one of that one's shims.
+	if outer, _ := Recognise(target, nil); outer != nil {
+		target = outer.Client
+	}
+	name := programName(program)
+	if !isClientName(name) {
+		name = "tofu"
+	}
+	folder, err := l.set.folder(map[string]string{name: target})
+	l.err = errors.Join(l.err, err)
+	return filepath.Join(folder, executable(name))
+}
+
+func (s *Set) folder(clients map[string]string) (string, error) {
+	s.folders++
+	dir := filepath.Join(s.dir, fmt.Sprint("shims", s.folders))
+	raw, err := json.Marshal(card{clients, s.Journal, s.settings})
+	if err == nil {
+		err = errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, cardName), raw, 0o600))
+	}
+	for name := range clients {
+		if err == nil {
+			err = link(s.self, filepath.Join(dir, executable(name)))
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("making the shims: %w", err)
+	}
+	return dir, nil
+}
+
+func executable(name string) string {
+	if runtime.GOOS == "windows" {
+		return name + ".exe"
+	}
+	return name
+}
+
+// link gives a program a second name by the cheapest means that the system allows.
+func link(program, name string) error {
+	if os.Symlink(program, name) == nil || os.Link(program, name) == nil {
+		return nil
+	}
+	from, err := os.Open(program)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Close())
+}
