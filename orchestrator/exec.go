@@ -46,10 +46,7 @@ func Exec(ctx context.Context, options Options, args []string) (exit int, err er
 	}
 	options.moveOldLogs(store)
 	exit, err = options.exec(ctx, store, args)
-	if err = errors.Join(err, store.Close()); err != nil {
-		return 1, err
-	}
-	return exit, nil
+	return exitOrFailure(exit, err, store.Close())
 }
 
 func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (exit int, err error) {
@@ -82,8 +79,9 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 	processes := process.NewGroup(1)
 	ctx, stop := processes.Listen(ctx)
 	defer stop()
-	if exit, err = processes.RunSheltered(ctx, command); err == nil && ctx.Err() == nil {
-		o.account(args, exit, started.ModTime(), shims.Journal.Notes())
+	exit, err = processes.RunSheltered(ctx, command)
+	if err == nil && ctx.Err() == nil {
+		o.reportUse(args, exit, started.ModTime(), shims.Journal.Entries())
 	}
 	return exit, err
 }
@@ -102,33 +100,34 @@ func (o Options) namedClient(ctx context.Context, store *cache.Cache) (*client.C
 	return found, err
 }
 
-// account says where the cache was not in use, and at a terminal what it did.
-func (o Options) account(args []string, exit int, started time.Time, notes []shim.Note) {
+// reportUse says where the cache was not in use, and at a terminal what it did.
+func (o Options) reportUse(args []string, exit int, started time.Time, entries []shim.Entry) {
 	const notInUse = "the cache was not in use"
 	const remedy = `A client that is started by its path, as by an absolute terraform_binary, bypasses it. Start it as tofu or terraform, or for Terragrunt give that path to "tfcache exec --tf-path"`
 	var bypassed []string
 	if !shim.IsClient(args[0]) {
-		bypassed = shim.Bypassed(o.Dir, started, notes)
+		bypassed = shim.Bypassed(o.Dir, started, entries)
 	}
 	switch {
-	case slices.ContainsFunc(notes, func(note shim.Note) bool { return note.Aside }):
+	case slices.ContainsFunc(entries, func(entry shim.Entry) bool { return entry.LeftToTerragrunt }):
 		o.Log.Warn(notInUse + ": Terragrunt ran its own provider cache. Remove --provider-cache and TG_PROVIDER_CACHE")
 	case len(bypassed) > 0:
 		o.Log.Warn(fmt.Sprintf("%s in %s, such as %s. %s", notInUse, quantity.Count(len(bypassed), "folder"), usertext.Printable(bypassed[0]), remedy))
-	case len(notes) == 0 && exit == 0 && shim.IsTerragrunt(args[0]) && slices.Contains(args, "init") && !slices.Contains(args, "--help"):
+	case len(entries) == 0 && exit == 0 && shim.IsTerragrunt(args[0]) && slices.Contains(args, "init") && !slices.Contains(args, "--help"):
 		o.Log.Warn(notInUse + ": no init reached it. " + remedy)
 	}
 
 	var inits int
 	var downloaded, saved int64
-	for _, note := range notes {
-		if note.Init {
+	for _, entry := range entries {
+		if entry.Init {
 			inits++
 		}
-		downloaded, saved = downloaded+note.Downloaded, saved+note.Saved
+		downloaded, saved = downloaded+entry.Downloaded, saved+entry.Saved
 	}
 	summary := fmt.Sprintf("%s; downloaded %s, saved %s", quantity.Count(inits, "init"), quantity.Size(downloaded), quantity.Size(saved))
-	if o.Log.Debug(summary, zap.String("command", filepath.Base(args[0]))); inits > 0 && console.IsTerminal(o.Stderr) {
+	o.Log.Debug(summary, zap.String("command", filepath.Base(args[0])))
+	if inits > 0 && console.IsTerminal(o.Stderr) {
 		fmt.Fprintln(o.Stderr, "tfcache:", summary)
 	}
 }

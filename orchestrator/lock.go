@@ -48,10 +48,7 @@ func Lock(ctx context.Context, options Options, lock LockOptions) (exit int, err
 		return 1, err
 	}
 	exit, err = w.lock(ctx, lock)
-	if err = errors.Join(err, w.console.Lost(), w.Close()); err != nil {
-		return 1, err
-	}
-	return exit, nil
+	return exitOrFailure(exit, err, w.console.Lost(), w.Close())
 }
 
 func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, err error) {
@@ -92,7 +89,8 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 	})
 	stop()
 	for i, failure := range failures {
-		if results[i].Unit = units[i].Name; failure != nil {
+		results[i].Unit = units[i].Name
+		if failure != nil {
 			results[i].Error = redact.Text(failure.Error())
 		}
 	}

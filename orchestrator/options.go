@@ -23,8 +23,8 @@ import (
 // Options are the settings that all of this package's functions share. The
 // zero value works on the current folder with the user's own cache and client.
 //
-// A setting is declared here alone. Flags are bound to these fields, and the
-// shims beneath [Exec] get every field that is not tagged `json:"-"`.
+// The command's flags are bound to these fields, and the shims beneath [Exec]
+// get every field that is not tagged `json:"-"`.
 type Options struct {
 	// Dir is the folder whose units are worked on. Default: the current one.
 	Dir string `json:"-"`

@@ -40,10 +40,7 @@ func Run(ctx context.Context, options Options, args []string) (exit int, err err
 		return 1, err
 	}
 	exit, err = w.run(ctx, args, files)
-	if err = errors.Join(err, w.Close()); err != nil {
-		return 1, err
-	}
-	return exit, nil
+	return exitOrFailure(exit, err, w.Close())
 }
 
 func (w *workbench) run(ctx context.Context, args []string, files []reportFile) (exit int, err error) {
@@ -51,7 +48,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 	if err != nil {
 		return 1, err
 	}
-	// These have no unit to run in, or none yet.
+	// Help and the version need no unit, and "init -from-module" makes the first one.
 	here := client.Call{Dir: w.Dir, Args: args, Env: w.Env, Stdin: w.Stdin, Stdout: w.Stdout, Stderr: w.Stderr}
 	if parsed.Help || parsed.Command == "version" {
 		if here.Client, err = w.clientFor(ctx, here); err != nil {
@@ -82,7 +79,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 	if err != nil {
 		return 1, err
 	}
-	w.introduce(e, targets)
+	w.printSelection(e, targets)
 	clients, err := w.pickClients(ctx, targets, args, parsed.Chdir)
 	if err != nil {
 		return 1, err
@@ -132,8 +129,9 @@ func onlyUnfinished(targets []*estate.Target, past *history.History) ([]*estate.
 	}), nil
 }
 
-// introduce says what was found. A lone unit that is no surprise needs no introduction.
-func (w *workbench) introduce(e *estate.Estate, targets []*estate.Target) {
+// printSelection says how many units were found, chosen and left out. It says nothing
+// of one chosen unit, unless that is all there is and some folders were left out.
+func (w *workbench) printSelection(e *estate.Estate, targets []*estate.Target) {
 	chosen, found, left := len(estate.UnitsOf(targets)), len(estate.UnitsOf(e.Targets())), e.LeftOut()
 	if chosen == 1 && (found > 1 || left == 0) {
 		return
@@ -156,7 +154,7 @@ type reportFile struct {
 	render func(report.Run) ([]byte, error)
 }
 
-// reportFiles finds what would keep a report from being written before the run, not after it.
+// reportFiles checks the paths before the run, so that no run is wasted on a bad one.
 func (o RunOptions) reportFiles() (files []reportFile, err error) {
 	if o.ReportFile != "" {
 		render, err := report.Format(o.ReportFile)

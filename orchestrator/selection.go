@@ -27,9 +27,8 @@ func (o Options) loadEstate(ctx context.Context, picker *pick.Picker, configs *t
 }
 
 // choose applies Filters and ChangedSince. Choosing nothing is no error, but an
-// estate with no unit to choose from is. typed are the files that the client's
-// arguments name.
-func (o Options) choose(ctx context.Context, e *estate.Estate, typed ...string) ([]*estate.Target, error) {
+// estate with no unit is. namedFiles are those in the client's arguments.
+func (o Options) choose(ctx context.Context, e *estate.Estate, namedFiles ...string) ([]*estate.Target, error) {
 	if len(e.Targets()) == 0 {
 		dir := filepath.Join(e.Root, e.Scope)
 		if e.LeftOut() > 0 {
@@ -51,6 +50,6 @@ func (o Options) choose(ctx context.Context, e *estate.Estate, typed ...string) 
 			files = slices.DeleteFunc(files, func(file string) bool { return file == path })
 		}
 	}
-	affected := e.AffectedBy(files, typed)
+	affected := e.AffectedBy(files, namedFiles)
 	return slices.DeleteFunc(targets, func(t *estate.Target) bool { return !affected[t.Unit] }), nil
 }

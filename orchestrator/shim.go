@@ -24,22 +24,22 @@ import (
 // which it finds there are the real ones.
 func Shim(ctx context.Context, log *zap.Logger) (isShim bool, exit int, err error) {
 	me, err := shim.Recognise(os.Args[0], os.Environ())
-	if path := shim.Clean(os.Getenv("PATH")); path != os.Getenv("PATH") {
+	if path := shim.WithoutShims(os.Getenv("PATH")); path != os.Getenv("PATH") {
 		err = errors.Join(err, os.Setenv("PATH", path))
 	}
 	if me == nil && err == nil {
 		return false, 0, nil
 	}
 	if err == nil {
-		exit, err = standIn(ctx, me, os.Args[1:], log)
+		exit, err = runAsShim(ctx, me, os.Args[1:], log)
 	}
-	if err != nil {
-		return true, 1, err
-	}
-	return true, exit, nil
+	exit, err = exitOrFailure(exit, err)
+	return true, exit, err
 }
 
-func standIn(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger) (exit int, err error) {
+// runAsShim handles the commands that install, repairs links before any other,
+// and then replaces this process with the real client.
+func runAsShim(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger) (exit int, err error) {
 	options, err := decodeShimSettings(me.Settings)
 	if err != nil {
 		return 1, err
@@ -61,8 +61,8 @@ func standIn(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger)
 	if info, missing := os.Stat(root); err != nil || missing != nil || !info.IsDir() {
 		return become()
 	}
-	note := shim.Note{DataDir: dataDir, Init: parsed.Command == "init"}
-	installs := note.Init || slices.Contains([]string{"get", "providers lock", "providers mirror"}, parsed.Name())
+	entry := shim.Entry{DataDir: dataDir, Init: parsed.Command == "init"}
+	installs := entry.Init || slices.Contains([]string{"get", "providers lock", "providers mirror"}, parsed.Name())
 	links, dangling := shim.Links(dataDir)
 	switch {
 	case installs && shim.UnderTerragruntCache(env):
@@ -72,12 +72,12 @@ func standIn(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger)
 				return 1, err
 			}
 		}
-		_ = me.Journal.Add(shim.Note{DataDir: dataDir, Aside: true}) // it serves only a closing remark
+		_ = me.Journal.Add(shim.Entry{DataDir: dataDir, LeftToTerragrunt: true}) // only exec's last warning needs it
 		return become()
 	case !installs && len(links) == 0:
 		return become()
 	case !installs && !dangling:
-		options.Storage = storage.S3Options{} // checking sound links is not worth a request
+		options.Storage = storage.S3Options{} // links that lead somewhere are checked without the bucket
 	}
 	if options.Storage.URL != "" {
 		if err := shim.UseBucketEnv(bucketEnv); err != nil {
@@ -88,10 +88,10 @@ func standIn(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger)
 	w, ctx, err := open(ctx, options)
 	if err == nil {
 		call.Env = w.Env
-		exit, err = w.serveShim(ctx, call, note.Init, installs)
+		exit, err = w.serveShim(ctx, call, entry.Init, installs)
 		traffic := w.traffic()
-		note.Downloaded, note.Saved = traffic.Downloaded, traffic.Saved
-		_ = me.Journal.Add(note)
+		entry.Downloaded, entry.Saved = traffic.Downloaded, traffic.Saved
+		_ = me.Journal.Add(entry)
 		installs = installs || w.processes.Interrupted() // then nothing new may start
 		err = errors.Join(err, w.Close())
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
-// warnOfUncached names the modules that the client fetched for a survey by
-// itself. Nobody should first learn of them behind an air gap.
+// warnOfUncached names the modules that the client fetched by itself. They are not
+// in the cache, and a user should learn that before going offline.
 func (w *workbench) warnOfUncached(unit *survey.Survey) {
 	cached, sources := map[[2]string]bool{}, map[registry.Digest]bool{}
 	for _, m := range w.cache.ModulesUsed() {

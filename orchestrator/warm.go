@@ -125,7 +125,8 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 	}
 	if asked.OnServer {
 		var server serverapi.Client
-		if server, err = w.jobClient(ctx, list.ForTerraform()); err == nil {
+		server, err = w.jobClient(ctx, list.ForTerraform())
+		if err == nil {
 			fetched, warmed.Job, err = list.Send(ctx, server, platforms, !asked.NoWait)
 		}
 	} else {
@@ -140,8 +141,8 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 	return warmed, errors.Join(unread, err)
 }
 
-// resolverIn answers for what is no unit: an address, or a lock file in dir. No
-// client runs for those, so it does without one.
+// resolverIn finds packages for an address, or for a lock file in dir. No client
+// runs for those, so none need be installed.
 func (w *workbench) resolverIn(ctx context.Context, dir string) (install.Resolver, error) {
 	env := client.Env(w.Env).WithoutArgs()
 	choice, err := w.picker.For(ctx, client.Call{Dir: dir, Args: []string{"version"}, Env: env})
@@ -161,17 +162,19 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 		return err
 	}
 	for _, name := range e.Terragrunt {
-		if lock, _, err := lockfile.Read(filepath.Join(e.Root, name)); err != nil {
+		lock, _, err := lockfile.Read(filepath.Join(e.Root, name))
+		if err != nil {
 			return err
-		} else if len(lock) == 0 {
-			w.Log.Warn(usertext.Printable(name) + ` is Terragrunt's and has no lock file, so nothing is fetched for it; "tfcache exec -- terragrunt run --all -- init" fetches everything`)
-		} else {
-			resolver, err := w.resolverIn(ctx, filepath.Join(e.Root, name))
-			if err != nil {
-				return err
-			}
-			list.AddLock(lock, resolver)
 		}
+		if len(lock) == 0 {
+			w.Log.Warn(usertext.Printable(name) + ` is Terragrunt's and has no lock file, so nothing is fetched for it; "tfcache exec -- terragrunt run --all -- init" fetches everything`)
+			continue
+		}
+		resolver, err := w.resolverIn(ctx, filepath.Join(e.Root, name))
+		if err != nil {
+			return err
+		}
+		list.AddLock(lock, resolver)
 	}
 	if len(e.Terragrunt) > 0 && len(e.Targets()) == 0 {
 		return nil
@@ -186,9 +189,7 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 	}
 	surveyor.Fresh = true
 	add := func(_ int, unit *survey.Survey) error {
-		if surveyor.Fresh {
-			w.warnOfUncached(unit)
-		}
+		w.warnOfUncached(unit)
 		return list.AddUnit(unit)
 	}
 	for i, failure := range surveyor.Each(ctx, units, add) {

@@ -22,7 +22,7 @@ import (
 	"github.com/tfcache/tfcache/storage"
 )
 
-// workbench is what every command of this package works with.
+// workbench holds what a command opens and then shares among its units.
 type workbench struct {
 	Options // with its defaults filled in
 
@@ -72,6 +72,14 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 		return nil, nil, errors.Join(err, w.Close())
 	}
 	return w, interruptible, nil
+}
+
+// exitOrFailure keeps a command's exit code, unless tfcache itself failed.
+func exitOrFailure(exit int, failures ...error) (int, error) {
+	if err := errors.Join(failures...); err != nil {
+		return 1, err
+	}
+	return exit, nil
 }
 
 // openCache takes options whose defaults are filled in.

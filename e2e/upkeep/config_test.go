@@ -9,7 +9,7 @@ import (
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 )
 
-func TestField04ConfigWriteKeepsTheUsersRulesForARealClient(t *testing.T) {
+func TestConfigWriteKeepsTheUsersRulesForARealClient(t *testing.T) {
 	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
 		bed := testbed.New(t)
 		sh := bed.With("TFCACHE_TF_PATH=" + client.Path)
@@ -31,7 +31,7 @@ func TestField04ConfigWriteKeepsTheUsersRulesForARealClient(t *testing.T) {
 	})
 }
 
-func TestField07ConfigWritesTheFileOfTheClientInUse(t *testing.T) {
+func TestConfigWritesTheFileOfTheClientInUse(t *testing.T) {
 	t.Parallel()
 	bed := testbed.New(t)
 	bed.Write(bed.Home+"/.tofurc", "")

@@ -41,10 +41,12 @@ func replace(path, staging string, perm fs.FileMode, fill func(io.Writer) error)
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", path, errors.Unwrap(err))
 	}
-	if err = fill(file); err == nil {
+	err = fill(file)
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = os.Rename(staged, path)
 	}
 	if err != nil {

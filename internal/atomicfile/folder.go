@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 )
 
-// Folder holds private files whose unfinished versions are kept out of it, so
-// that a kill leaves nothing there to sweep.
+// Folder holds small private files. Each is written in a staging folder and then
+// moved in, so a killed process leaves no temporary file here.
 type Folder struct {
 	Dir string
 	// Staging names a folder on the same file system, which its owner clears

@@ -108,7 +108,8 @@ func messages(r result) (lines []string) {
 		if json.Unmarshal([]byte(line), &event) == nil {
 			line = event.Message
 		}
-		if line = strings.Trim(line, " \t\r\n╷│╵"); line != "" {
+		line = strings.Trim(line, " \t\r\n╷│╵")
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}

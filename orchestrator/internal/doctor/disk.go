@@ -104,7 +104,8 @@ func (e *examination) checkLinks(ctx context.Context) {
 			continue
 		}
 		sound, dangling := countLinks(filepath.Join(data, "providers"))
-		if links += sound; dangling > 0 {
+		links += sound
+		if dangling > 0 {
 			broken = append(broken, usertext.Printable(unit.Name))
 		}
 	}

@@ -14,18 +14,18 @@ import (
 // Journal is the file in which shims tell the process that made them what they did.
 type Journal string
 
-// Note is one shim's work.
-type Note struct {
+// Entry is what one shim did.
+type Entry struct {
 	DataDir string
 	Init    bool
-	// Aside is set if the work was left to Terragrunt's provider cache server.
-	Aside             bool
+	// LeftToTerragrunt is set if the work was left to Terragrunt's provider cache server.
+	LeftToTerragrunt  bool
 	Downloaded, Saved int64
 }
 
-// Add appends a note in one write, so that shims which run at once do not mix theirs.
-func (j Journal) Add(note Note) error {
-	line, err := json.Marshal(note)
+// Add appends an entry in one write, so that shims which run at once do not mix theirs.
+func (j Journal) Add(entry Entry) error {
+	line, err := json.Marshal(entry)
 	if err != nil {
 		return err
 	}
@@ -37,27 +37,27 @@ func (j Journal) Add(note Note) error {
 	return errors.Join(err, file.Close())
 }
 
-// Notes returns every note that was written whole.
-func (j Journal) Notes() (notes []Note) {
+// Entries returns every entry that was written whole.
+func (j Journal) Entries() (entries []Entry) {
 	raw, _ := os.ReadFile(string(j))
 	for line := range bytes.Lines(raw) {
-		var note Note
-		if json.Unmarshal(line, &note) == nil {
-			notes = append(notes, note)
+		var entry Entry
+		if json.Unmarshal(line, &entry) == nil {
+			entries = append(entries, entry)
 		}
 	}
-	return notes
+	return entries
 }
 
 // maxSearched bounds the search of a tree that may be far larger than an estate.
 const maxSearched = 20_000
 
 // Bypassed returns the folders under root in which a client has installed a
-// provider since the given time, and of which no shim left a note.
-func Bypassed(root string, since time.Time, notes []Note) (dirs []string) {
+// provider since the given time, and of which no shim left an entry.
+func Bypassed(root string, since time.Time, entries []Entry) (dirs []string) {
 	noted := map[string]bool{}
-	for _, note := range notes {
-		if dir, err := filepath.EvalSymlinks(note.DataDir); err == nil {
+	for _, entry := range entries {
+		if dir, err := filepath.EvalSymlinks(entry.DataDir); err == nil {
 			noted[dir] = true
 		}
 	}
@@ -68,7 +68,8 @@ func Bypassed(root string, since time.Time, notes []Note) (dirs []string) {
 		if entry == nil || !entry.IsDir() {
 			return nil
 		}
-		if searched++; searched > maxSearched {
+		searched++
+		if searched > maxSearched {
 			return fs.SkipAll
 		}
 		switch name := entry.Name(); {

@@ -37,11 +37,10 @@ func NewSet(dir string, settings json.RawMessage) (*Set, error) {
 	return s, os.WriteFile(string(s.Journal), nil, 0o600)
 }
 
-// Command returns the command that runs args with shims in place of the
-// clients. A chosen client, which may be nil, takes the place of the one with
-// its usual name, and is the one that Terragrunt runs.
+// Command returns the command that runs args with shims in place of the clients.
+// A chosen client, if any, replaces the one of the same name, and Terragrunt runs it.
 func (s *Set) Command(args []string, env client.Env, dir string, chosen *client.Client) (*exec.Cmd, error) {
-	path, clients := Clean(env.Get("PATH")), map[string]string{}
+	path, clients := WithoutShims(env.Get("PATH")), map[string]string{}
 	for _, name := range []string{"tofu", "terraform"} {
 		// A client that is not installed gets no shim, so that programs which
 		// look for one and then the other choose as they always do.
@@ -56,23 +55,23 @@ func (s *Set) Command(args []string, env client.Env, dir string, chosen *client.
 	if err != nil {
 		return nil, err
 	}
-	leader := &leader{set: s, path: path, dir: dir}
-	env = leader.terragruntEnv(env)
+	redirector := &redirector{set: s, path: path, dir: dir}
+	env = redirector.terragruntEnv(env)
 	if chosen != nil && !namesTerragruntClient(env) {
 		env = env.With(terragruntClientVariable, filepath.Join(first, executable(chosen.Name())))
 	}
 	args = slices.Clone(args)
 	switch {
 	case IsClient(args[0]):
-		args[0] = leader.lead(args[0])
+		args[0] = redirector.redirect(args[0])
 	case IsTerragrunt(args[0]):
-		leader.terragruntFlags(args[1:])
+		redirector.terragruntFlags(args[1:])
 	}
-	if leader.err != nil {
-		return nil, leader.err
+	if redirector.err != nil {
+		return nil, redirector.err
 	}
 	if len(clients) == 0 && s.folders == 1 {
-		return nil, errors.New("neither tofu nor terraform is on PATH; install one, or give its path with --tf-path")
+		return nil, client.ErrNotInstalled
 	}
 
 	path = first + string(os.PathListSeparator) + path
@@ -111,17 +110,18 @@ func lookPath(program, path, dir string) (string, error) {
 	return "", fmt.Errorf("cannot run %q: there is no such program; check its name and PATH", program)
 }
 
-// leader replaces names of clients that would bypass PATH's shims.
-type leader struct {
+// redirector puts a shim in front of a client that is named by its path, and so
+// would bypass the shims on PATH.
+type redirector struct {
 	set       *Set
 	path, dir string
 	err       error
 }
 
-// lead returns a name that starts the same client through a shim. One that
+// redirect returns a name that starts the same client through a shim. One that
 // starts nothing is returned as it is, to fail as it would have.
-func (l *leader) lead(program string) string {
-	target, err := lookPath(program, l.path, l.dir)
+func (r *redirector) redirect(program string) string {
+	target, err := lookPath(program, r.path, r.dir)
 	if err != nil || isClientName(program) {
 		return program
 	}
@@ -133,17 +133,17 @@ func (l *leader) lead(program string) string {
 	if !isClientName(name) {
 		name = "tofu"
 	}
-	folder, err := l.set.folder(map[string]string{name: target})
-	l.err = errors.Join(l.err, err)
+	folder, err := r.set.folder(map[string]string{name: target})
+	r.err = errors.Join(r.err, err)
 	return filepath.Join(folder, executable(name))
 }
 
 func (s *Set) folder(clients map[string]string) (string, error) {
 	s.folders++
 	dir := filepath.Join(s.dir, fmt.Sprint("shims", s.folders))
-	raw, err := json.Marshal(card{clients, s.Journal, s.settings})
+	raw, err := json.Marshal(manifest{clients, s.Journal, s.settings})
 	if err == nil {
-		err = errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, cardName), raw, 0o600))
+		err = errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, manifestName), raw, 0o600))
 	}
 	for name := range clients {
 		if err == nil {

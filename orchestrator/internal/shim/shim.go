@@ -18,14 +18,14 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
-// cardName is the file that marks a folder of shims, and tells them their job.
-const cardName = ".tfcache-shims.json"
+// manifestName is the file that marks a folder of shims, and tells them their job.
+const manifestName = ".tfcache-shims.json"
 
 // folderVariable names the first folder of shims, for a shim whose caller found
 // it on one PATH and gave it another.
 const folderVariable = "TFCACHE_SHIMS"
 
-type card struct {
+type manifest struct {
 	// Clients maps each shim's name to the program that it stands for.
 	Clients  map[string]string
 	Journal  Journal
@@ -55,23 +55,23 @@ func Recognise(arg0 string, env client.Env) (*Shim, error) {
 		if !holdsShims(dir) {
 			continue
 		}
-		var c card
-		raw, err := os.ReadFile(filepath.Join(dir, cardName))
+		var m manifest
+		raw, err := os.ReadFile(filepath.Join(dir, manifestName))
 		if err == nil {
-			err = json.Unmarshal(raw, &c)
+			err = json.Unmarshal(raw, &m)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("reading the shims in %s: %w; run tfcache exec again", dir, err)
 		}
-		if target, ok := c.Clients[name]; ok {
-			return &Shim{target, c.Journal, c.Settings}, nil
+		if target, ok := m.Clients[name]; ok {
+			return &Shim{target, m.Journal, m.Settings}, nil
 		}
 	}
 	return nil, nil
 }
 
-// Clean returns a PATH without its folders of shims.
-func Clean(path string) string {
+// WithoutShims returns a PATH without its folders of shims.
+func WithoutShims(path string) string {
 	dirs := filepath.SplitList(path)
 	if !slices.ContainsFunc(dirs, holdsShims) {
 		return path
@@ -80,7 +80,7 @@ func Clean(path string) string {
 }
 
 func holdsShims(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, cardName))
+	_, err := os.Stat(filepath.Join(dir, manifestName))
 	return dir != "" && err == nil
 }
 

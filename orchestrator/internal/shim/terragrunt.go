@@ -23,10 +23,10 @@ func namesTerragruntClient(env client.Env) bool {
 }
 
 // terragruntEnv applies to every command, as Terragrunt may run beneath it.
-func (l *leader) terragruntEnv(env client.Env) client.Env {
+func (r *redirector) terragruntEnv(env client.Env) client.Env {
 	for _, name := range []string{terragruntClientVariable, oldTerragruntClientVariable} {
 		if program := env.Get(name); program != "" {
-			env = env.With(name, l.lead(program))
+			env = env.With(name, r.redirect(program))
 		}
 	}
 	// Left alone, Terragrunt gives OpenTofu a plugin cache, which would download
@@ -35,16 +35,16 @@ func (l *leader) terragruntEnv(env client.Env) client.Env {
 }
 
 // terragruntFlags edits Terragrunt's own arguments in place.
-func (l *leader) terragruntFlags(args []string) {
+func (r *redirector) terragruntFlags(args []string) {
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
 		flag, value, joined := strings.Cut(args[i], "=")
 		switch {
 		case !slices.Contains([]string{"--tf-path", "-tf-path", "--terragrunt-tfpath"}, flag):
 		case joined:
-			args[i] = flag + "=" + l.lead(value)
+			args[i] = flag + "=" + r.redirect(value)
 		case i+1 < len(args):
 			i++
-			args[i] = l.lead(args[i])
+			args[i] = r.redirect(args[i])
 		}
 	}
 }

@@ -121,8 +121,8 @@ func (s *Sources) apply(flag *pflag.Flag, file map[string]setting) error {
 	return nil
 }
 
-// meantForAnother reports a word that only another command's flag of this name
-// takes, as "dot" is for graph's --format and not for export's.
+// meantForAnother reports whether a value suits only another command's flag of
+// the same name. For example, format = "dot" is for graph, and export ignores it.
 func (s *Sources) meantForAnother(flag *pflag.Flag, found setting) bool {
 	takes := func(other *pflag.Flag) bool {
 		words, ok := other.Value.(interface{ takes(text string) bool })
