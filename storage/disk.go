@@ -89,12 +89,14 @@ func (d *Disk) Put(ctx context.Context, key string, content io.Reader, size int6
 	if err != nil {
 		return err
 	}
-	if _, err = io.CopyN(file, content, size); err != nil {
+	_, err = io.CopyN(file, content, size)
+	if err != nil {
 		err = fmt.Errorf("storing %s: %w", d.Path(key), err)
 	} else {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = d.Move(key, file.Name())
 	}
 	if err != nil {
@@ -113,7 +115,8 @@ func (d *Disk) Move(key, staged string) (err error) {
 	// While it is at that, the folder can be seen but takes no file, so trying
 	// again at once does not help.
 	for pause := 100 * time.Microsecond; ; pause *= 2 {
-		if err = os.MkdirAll(filepath.Dir(target), 0o700); err == nil {
+		err = os.MkdirAll(filepath.Dir(target), 0o700)
+		if err == nil {
 			err = os.Rename(staged, target)
 		}
 		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) || pause > time.Second {
@@ -159,7 +162,7 @@ func (d *Disk) walk(ctx context.Context, folder string, yield func(Info, error) 
 	if errors.Is(missing(err), fs.ErrNotExist) {
 		return true
 	}
-	if err = errors.Join(err, ctx.Err()); err != nil {
+	if err := errors.Join(err, ctx.Err()); err != nil {
 		yield(Info{}, err)
 		return false
 	}

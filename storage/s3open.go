@@ -105,7 +105,8 @@ func parseBucketURL(text string) (bucket, prefix string, err error) {
 	if err := s3utils.CheckValidBucketName(bucket); err != nil {
 		return "", "", fmt.Errorf("%q does not name a bucket (%w): write it like s3://bucket/prefix", text, err)
 	}
-	if prefix = strings.Trim(prefix, "/"); prefix == "" {
+	prefix = strings.Trim(prefix, "/")
+	if prefix == "" {
 		return bucket, "", nil
 	}
 	if checkKey(prefix) != nil {
@@ -117,7 +118,8 @@ func parseBucketURL(text string) (bucket, prefix string, err error) {
 // parseEndpoint takes a bare host for HTTPS. Its error does not quote the text,
 // which may hold a password.
 func parseEndpoint(text string) (*url.URL, error) {
-	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
 		text = "https://" + text
 	}
 	endpoint, err := url.Parse(text)

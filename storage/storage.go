@@ -1,7 +1,17 @@
 // Package storage keeps blobs by key, in a folder or in an S3 bucket.
-//
-// [Disk] and [S3] have the same Get, Stat, Put, Delete and List, with one
-// contract:
+package storage
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"strings"
+	"time"
+)
+
+// Blobs is what [Disk] and every [Bucket] have in common, under one contract:
 //
 //   - A key is a slash-separated path with no empty, "." or ".." part. No key
 //     may be the folder of another.
@@ -11,14 +21,22 @@
 //   - List yields every blob below a folder, in no set order. It ends after
 //     yielding an error.
 //   - Every method is safe for concurrent use.
-package storage
+type Blobs interface {
+	Get(ctx context.Context, key string) (io.ReadCloser, Info, error)
+	Stat(ctx context.Context, key string) (Info, error)
+	Put(ctx context.Context, key string, content io.Reader, size int64) error
+	Delete(ctx context.Context, key string) error
+	List(ctx context.Context, folder string) iter.Seq2[Info, error]
+}
 
-import (
-	"fmt"
-	"io/fs"
-	"strings"
-	"time"
-)
+// Bucket is what replicas share. [S3] is one. An outage matches [ErrUnavailable].
+type Bucket interface {
+	Blobs
+	// Swap is a conditional write, as [S3.Swap] describes.
+	Swap(ctx context.Context, key string, content []byte, version string) (string, error)
+	// String is the bucket's URL.
+	String() string
+}
 
 // Info describes a stored blob.
 type Info struct {
