@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/source"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/testbed"
@@ -18,14 +19,16 @@ import (
 )
 
 // runnersView opens a cache of its own in front of a source.
-func (f *fixture) runnersView(source func(*registry.Client) cache.Source) *cache.View {
+func (f *fixture) runnersView(source func(*registry.Client) source.Source) *cache.View {
 	c, err := cache.Open(f.Context(), cache.Options{Dir: testbed.TempDir(f)})
 	testbed.Must(f, err)
 	f.Cleanup(func() { testbed.Must(f, c.Close()) })
 	return c.From(source(registry.NewClient(registry.Options{Transport: f.origin.Transport()})))
 }
 
-func fromOrigin(client *registry.Client) cache.Source { return client.Origin(registry.OriginOptions{}) }
+func fromOrigin(client *registry.Client) source.Source {
+	return client.Origin(registry.OriginOptions{})
+}
 
 func (f *fixture) embed(view *cache.View, options protocol.EmbedOptions) protocol.Embedded {
 	options.Views, options.Log = func(tfaddr.Provider) (*cache.View, error) { return view, nil }, f.options.Log
@@ -58,7 +61,7 @@ func TestTheEmbeddedServerAnswersOnlyBehindItsPrefix(t *testing.T) {
 func TestInvisibleAnUpstreamMirrorsHashesReachTheClientAsTheyWere(t *testing.T) {
 	f := prepare(t)
 	upstream := &url.URL{Scheme: "https", Host: standin.MirrorHost, Path: "/"}
-	view := f.runnersView(func(client *registry.Client) cache.Source { return client.Mirror(upstream) })
+	view := f.runnersView(func(client *registry.Client) source.Source { return client.Mirror(upstream) })
 	e := f.embed(view, protocol.EmbedOptions{TLS: true, Platform: registry.Platform{OS: "darwin", Arch: "amd64"}})
 	const version = "registry.opentofu.org/acme/gadget/1.0.0.json"
 	want := f.get(upstream.String() + version).archives()["darwin_amd64"].Hashes
@@ -87,7 +90,7 @@ func TestARunnerGetsANewVersionThroughAServerAtOnce(t *testing.T) {
 	testbed.Must(t, err)
 	gadget := tfaddr.NewProvider(registry.OpenTofuHost, "acme", "gadget")
 	lists := func(want cache.Freshness, version string) bool {
-		list, err := f.runnersView(func(client *registry.Client) cache.Source { return client.Server(server) }).Versions(t.Context(), gadget, want)
+		list, err := f.runnersView(func(client *registry.Client) source.Source { return client.Server(server) }).Versions(t.Context(), gadget, want)
 		testbed.Must(t, err)
 		return list.Has(versions.MustParseVersion(version))
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 )
 
 // walkTimeout is within the ten seconds that Prometheus gives a scrape.
@@ -25,8 +26,8 @@ type inventory struct {
 
 // contents is what a walk found. With an error, that is what could be seen.
 type contents struct {
-	providers []cache.Entry
-	modules   []cache.ModuleEntry
+	providers []upkeep.Archive
+	modules   []upkeep.Module
 	err       error
 }
 
@@ -47,8 +48,8 @@ func (i *inventory) list(maxAge time.Duration) contents {
 	}
 	var walks sync.WaitGroup
 	var modulesErr error
-	walks.Go(func() { i.last.modules, modulesErr = i.cache.Modules(ctx) })
-	i.last.providers, i.last.err = i.cache.Packages(ctx)
+	walks.Go(func() { i.last.modules, modulesErr = upkeep.Modules(ctx, i.cache) })
+	i.last.providers, i.last.err = upkeep.Archives(ctx, i.cache)
 	walks.Wait()
 	i.last.err = cmp.Or(i.last.err, modulesErr)
 	return i.last

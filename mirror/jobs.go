@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/serverapi"
@@ -32,7 +33,7 @@ const (
 	// jobWidth leaves most of the cache's flights to callers who are waiting.
 	jobWidth = 4
 
-	jobsFolder = "v1/server/jobs/"
+	jobsFolder = layout.ServerJobs + "/"
 	// A running job is saved every saveEvery. One that has not been for
 	// abandonedAfter has lost its replica.
 	saveEvery, abandonedAfter = 2 * time.Second, 30 * time.Second

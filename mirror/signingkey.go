@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -19,7 +20,7 @@ import (
 // that replicas share. Whoever can read it there can read the packages too.
 const (
 	keyName   = "signing-key"
-	keyObject = "v1/server/" + keyName
+	keyObject = layout.ServerKey
 
 	// bucketTimeout bounds the server's own small reads and writes.
 	bucketTimeout = 5 * time.Second

@@ -15,7 +15,7 @@ import (
 // in the cache, and a user should learn that before going offline.
 func (w *workbench) warnOfUncached(unit *survey.Survey) {
 	cached, sources := map[[2]string]bool{}, map[registry.Digest]bool{}
-	for _, m := range w.cache.ModulesUsed() {
+	for _, m := range w.cache.Modules.Used() {
 		if m.Version == "" {
 			sources[m.ID] = true
 		} else {

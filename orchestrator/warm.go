@@ -135,7 +135,7 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 	for _, one := range fetched {
 		warmed.Packages = append(warmed.Packages, WarmedPackage(one))
 	}
-	for _, module := range w.cache.ModulesUsed() {
+	for _, module := range w.cache.Modules.Used() {
 		warmed.Modules = append(warmed.Modules, WarmedModule{module.Address, module.Version, module.Digest, module.Size})
 	}
 	return warmed, errors.Join(unread, err)

@@ -10,6 +10,7 @@ import (
 	"github.com/tfcache/tfcache/cmd/tfcache/internal/settings"
 	"github.com/tfcache/tfcache/internal/bundle"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/orchestrator"
 )
@@ -77,7 +78,7 @@ of the client's "providers mirror".`,
 }
 
 // withoutRedirected leaves out what a mirror's folder would offer to everyone as the registry's.
-func withoutRedirected(cmd *cobra.Command, entries []cache.Entry) (kept []cache.Entry) {
+func withoutRedirected(cmd *cobra.Command, entries []upkeep.Archive) (kept []upkeep.Archive) {
 	for _, entry := range entries {
 		if entry.Redirected() {
 			cmd.PrintErrf("Skipped %s: it came through a host block. Name it in place of --all to export it.\n", entry.Package)

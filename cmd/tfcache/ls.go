@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/layout"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -41,14 +43,14 @@ files' together; --json gives them apart, and names the units.`,
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, words []string) error {
 		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
-			entries, err := c.Packages(ctx)
+			entries, err := upkeep.Archives(ctx, c)
 			var lines []listing
 			for _, e := range entries {
 				if holdsAll(e.Package.String(), words) {
-					lines = append(lines, listing{nameOf(e.Package), e.Via, e.Digest, e.Size, e.TreeSize, e.LastUse.UTC(), append([]string{}, c.Units(e)...)})
+					lines = append(lines, listing{nameOf(e.Package), e.Via, e.Digest, e.Size, e.TreeSize, e.LastUse.UTC(), append([]string{}, upkeep.Units(c, e)...)})
 				}
 			}
-			modules, modulesErr := c.Modules(ctx)
+			modules, modulesErr := upkeep.Modules(ctx, c)
 			for _, m := range modules {
 				if name := nameOfModule(m.Module); holdsAll(name.Module+" "+name.Version+" module", words) {
 					lines = append(lines, listing{packageName: name, Via: m.Via, Digest: m.Digest, Size: m.Size, LastUsed: m.LastUse.UTC(), Units: []string{}})
@@ -82,13 +84,13 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 			modules, units = modules+1, "-" // each unit has a copy of its own
 		}
 		switch {
-		case l.Via == cache.ViaImport:
+		case l.Via == layout.ViaImport:
 			name[0] += " (imported)"
-		case l.Via == cache.ViaRedirectedImport:
+		case l.Via == layout.ViaRedirectedImport:
 			name[0] += " (imported, redirected)"
 		case registry.IsRedirect(l.Via):
 			name[0] += " (redirected)"
-		case l.Via != cache.ViaOrigin && l.Module == "":
+		case l.Via != layout.ViaOrigin && l.Module == "":
 			name[0] += " (mirror)"
 		}
 		rows = append(rows, append(name, quantity.Size(l.Size+l.UnpackedSize).String(), daysAgo(l.LastUsed), units))

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -26,7 +26,7 @@ func nameOf(pkg registry.Package) packageName {
 }
 
 // nameOfModule gives a git module's commit as its version.
-func nameOfModule(module cache.Module) packageName {
+func nameOfModule(module modules.Module) packageName {
 	if module.FromGit() {
 		return packageName{Module: module.Address, Version: module.Revision}
 	}

@@ -11,13 +11,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/registry"
 )
 
 func newPrune(g *globals) *cobra.Command {
 	var (
-		options cache.PruneOptions
+		options upkeep.PruneOptions
 		age     quantity.Duration
 	)
 	cmd := &cobra.Command{
@@ -62,7 +63,7 @@ file it is the folder's bound, and is not applied to a bucket.`,
 			return errors.New("say what to remove with an address, --max-size or --older-than; --max-size 0 takes all that no unit links")
 		}
 		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
-			pruned, err := c.Prune(ctx, options)
+			pruned, err := upkeep.Prune(ctx, c, options)
 			err = errors.Join(err, printRemoved(cmd, pruned.Removed, *asJSON))
 			if err == nil {
 				cmd.PrintErr(pruneSummary(pruned, options, "Kept"))
@@ -73,17 +74,17 @@ file it is the folder's bound, and is not applied to a bucket.`,
 	return cmd
 }
 
-func pruneNamed(cmd *cobra.Command, g *globals, addresses []string, options cache.PruneOptions, asJSON bool) error {
-	var names []cache.Name
+func pruneNamed(cmd *cobra.Command, g *globals, addresses []string, options upkeep.PruneOptions, asJSON bool) error {
+	var names []upkeep.Name
 	for _, address := range addresses {
-		name, err := cache.ParseName(address)
+		name, err := upkeep.ParseName(address)
 		if err != nil {
 			return err
 		}
 		names = append(names, name)
 	}
 	return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
-		pruned, err := c.Remove(ctx, names, options)
+		pruned, err := upkeep.Remove(ctx, c, names, options)
 		err = errors.Join(err, printRemoved(cmd, pruned.Removed, asJSON))
 		if err == nil || len(pruned.Removed) > 0 {
 			cmd.PrintErr(pruneSummary(pruned, options, "Kept the unpacked files of"))
@@ -98,7 +99,7 @@ func typed(flags *pflag.FlagSet, name string) (found bool) {
 	return found
 }
 
-func printRemoved(cmd *cobra.Command, removed []cache.Stock, asJSON bool) error {
+func printRemoved(cmd *cobra.Command, removed []upkeep.PrunedArchive, asJSON bool) error {
 	type line struct {
 		Packages []packageName   `json:"packages"`
 		Module   bool            `json:"module,omitempty"`
@@ -130,8 +131,8 @@ func printRemoved(cmd *cobra.Command, removed []cache.Stock, asJSON bool) error 
 }
 
 // pruneSummary puts lead before what was spared.
-func pruneSummary(pruned cache.Pruned, options cache.PruneOptions, lead string) string {
-	amount := func(stocks []cache.Stock) string {
+func pruneSummary(pruned upkeep.Pruned, options upkeep.PruneOptions, lead string) string {
+	amount := func(stocks []upkeep.PrunedArchive) string {
 		var size int64
 		var modules int
 		for _, stock := range stocks {

@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/source"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/upstream"
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -35,13 +37,13 @@ removed. Exit 0 if all was repaired.`,
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
-			audit, err := c.Verify(ctx)
+			audit, err := upkeep.Verify(ctx, c)
 			if err != nil {
 				return fmt.Errorf("the cache could not be checked: %w", err)
 			}
 			var failures []error
 			if *repair {
-				failures = c.Repair(ctx, audit.Damage, userSources(ctx, g))
+				failures = upkeep.Repair(ctx, c, audit.Damage, userSources(ctx, g))
 			}
 			return reportAudit(cmd, audit, failures, *asJSON)
 		})
@@ -50,7 +52,7 @@ removed. Exit 0 if all was repaired.`,
 }
 
 // userSources reads the CLI config only once a repair needs it.
-func userSources(ctx context.Context, g *globals) cache.Sources {
+func userSources(ctx context.Context, g *globals) upkeep.Sources {
 	load := sync.OnceValues(func() (upstream.Sources, error) {
 		config, err := orchestrator.CLIConfig(ctx, orchestrator.Options{ClientPath: g.ClientPath})
 		if err != nil {
@@ -58,7 +60,7 @@ func userSources(ctx context.Context, g *globals) cache.Sources {
 		}
 		return upstream.New(config, upstream.Options{Client: registry.Options{UserAgent: g.UserAgent, Log: g.Log}, Server: g.Server}), nil
 	})
-	return func(provider tfaddr.Provider) ([]cache.Source, error) {
+	return func(provider tfaddr.Provider) ([]source.Source, error) {
 		sources, err := load()
 		if err != nil {
 			return nil, err
@@ -68,7 +70,7 @@ func userSources(ctx context.Context, g *globals) cache.Sources {
 }
 
 // reportAudit takes the result of each repair, or nil if none was tried.
-func reportAudit(cmd *cobra.Command, audit cache.Audit, failures []error, asJSON bool) (err error) {
+func reportAudit(cmd *cobra.Command, audit upkeep.Audit, failures []error, asJSON bool) (err error) {
 	type line struct {
 		packageName
 		Place    string `json:"place"`

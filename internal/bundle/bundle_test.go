@@ -16,6 +16,8 @@ import (
 	"testing"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/staging"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/minio"
 	"github.com/tfcache/tfcache/registry"
@@ -34,7 +36,7 @@ func open(t testing.TB, options cache.Options) *cache.Cache {
 
 func stored(t testing.TB, c *cache.Cache) (names []string) {
 	t.Helper()
-	entries, err := c.Packages(t.Context())
+	entries, err := upkeep.Archives(t.Context(), c)
 	testbed.Must(t, err)
 	for _, entry := range entries {
 		names = append(names, entry.Package.String())
@@ -136,9 +138,9 @@ func TestVerifiedNoDamagedByteGoesUnnoticed(t *testing.T) {
 	t.Parallel()
 	good, kept := fixture(t), filepath.Join(t.TempDir(), "kept")
 	// Each file takes the last one's place, which is enough for unpack.
-	stage := func(r io.Reader) (cache.StagedFile, error) {
+	stage := func(r io.Reader) (staging.File, error) {
 		content, err := io.ReadAll(r)
-		return cache.StagedFile{Path: write(t, kept, content), Digest: sha256.Sum256(content), Size: int64(len(content))}, err
+		return staging.File{Path: write(t, kept, content), Digest: sha256.Sum256(content), Size: int64(len(content))}, err
 	}
 	want, err := unpack(t.Context(), bytes.NewReader(good), stage)
 	testbed.Must(t, err)
@@ -276,7 +278,7 @@ func FuzzImport(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) {
 		c := open(t, cache.Options{})
 		_, err := Import(t.Context(), c, write(t, filepath.Join(t.TempDir(), "bundle.tar"), content), nil)
-		if audit, _ := c.Verify(t.Context()); len(audit.Damage) > 0 || err != nil && audit.Packages > 0 {
+		if audit, _ := upkeep.Verify(t.Context(), c); len(audit.Damage) > 0 || err != nil && audit.Packages > 0 {
 			t.Errorf("after %v the cache has %+v", err, audit)
 		}
 	})

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -52,7 +52,8 @@ func newPacker(w io.Writer) (*packer, error) {
 }
 
 func (p *packer) add(name string, content io.Reader, size int64) error {
-	if p.count++; p.count > maxEntries {
+	p.count++
+	if p.count > maxEntries {
 		return fmt.Errorf("a bundle holds at most %d files; export less at a time", maxEntries)
 	}
 	if err := p.tar.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o644, ModTime: time.Unix(0, 0)}); err != nil {
@@ -95,7 +96,7 @@ func digestOf(sum hash.Hash) registry.Digest { return registry.Digest(sum.Sum(ni
 // entry is a file of a bundle, unpacked.
 type entry struct {
 	name string // in the bundle; never used as a path
-	cache.StagedFile
+	staging.File
 }
 
 func (e entry) decode(value any) error {
@@ -127,7 +128,7 @@ func damaged(format string, args ...any) error {
 }
 
 // unpack reads a bundle once, to its end. stage keeps each file under a name of its own.
-func unpack(ctx context.Context, r io.Reader, stage func(io.Reader) (cache.StagedFile, error)) (*contents, error) {
+func unpack(ctx context.Context, r io.Reader, stage func(io.Reader) (staging.File, error)) (*contents, error) {
 	whole := sha256.New()
 	source := bufio.NewReaderSize(io.TeeReader(cancellable{ctx, r}, whole), 1<<20)
 	archive, c := tar.NewReader(source), &contents{byName: map[string]entry{}}
@@ -148,7 +149,8 @@ func unpack(ctx context.Context, r io.Reader, stage func(io.Reader) (cache.Stage
 			return nil, err
 		}
 		e := entry{name: head.Name}
-		if e.StagedFile, err = stage(archive); errors.Is(err, io.ErrUnexpectedEOF) {
+		e.File, err = stage(archive)
+		if errors.Is(err, io.ErrUnexpectedEOF) {
 			return nil, damaged("it ends early, in %q", e.name)
 		} else if err != nil {
 			return nil, err

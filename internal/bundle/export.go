@@ -15,6 +15,8 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -49,8 +51,8 @@ type Build struct {
 
 // Selection is what to export.
 type Selection struct {
-	Packages []cache.Entry
-	Modules  []cache.Module
+	Packages []upkeep.Archive
+	Modules  []modules.Module
 	// Skipped are cached only as unpacked files, from which no archive can be made.
 	Skipped []registry.Package
 }
@@ -79,20 +81,20 @@ func Select(ctx context.Context, c *cache.Cache, builds []Build) (Selection, err
 
 // SelectAll takes all that is cached for the platforms, or for any if none is given.
 func SelectAll(ctx context.Context, c *cache.Cache, platforms []registry.Platform) (chosen Selection, _ error) {
-	entries, err := c.Packages(ctx)
+	entries, err := upkeep.Archives(ctx, c)
 	if err != nil {
 		return Selection{}, err
 	}
-	for _, entry := range c.Preferred(ctx, entries) {
+	for _, entry := range upkeep.Preferred(ctx, c, entries) {
 		switch {
 		case len(platforms) > 0 && !slices.Contains(platforms, entry.Package.Platform):
-		case entry.OnDisk || entry.InBucket:
+		case entry.HasZip():
 			chosen.Packages = append(chosen.Packages, entry)
 		default:
 			chosen.Skipped = append(chosen.Skipped, entry.Package)
 		}
 	}
-	modules, err := c.Modules(ctx)
+	modules, err := upkeep.Modules(ctx, c)
 	for _, entry := range modules {
 		chosen.Modules = append(chosen.Modules, entry.Module)
 	}
@@ -146,8 +148,8 @@ func mayReplace(path string) error {
 	return nil
 }
 
-func packPackage(ctx context.Context, c *cache.Cache, p *packer, entry cache.Entry, packed map[registry.Digest]bool) error {
-	evidence, archive, err := c.OpenStored(ctx, entry)
+func packPackage(ctx context.Context, c *cache.Cache, p *packer, entry upkeep.Archive, packed map[registry.Digest]bool) error {
+	evidence, archive, err := upkeep.OpenArchive(ctx, c, entry)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -41,8 +42,8 @@ func ExportMirror(ctx context.Context, c *cache.Cache, chosen Selection, root st
 	return nil
 }
 
-func mirrorPackage(ctx context.Context, c *cache.Cache, entry cache.Entry, dir string) error {
-	_, archive, err := c.OpenStored(ctx, entry)
+func mirrorPackage(ctx context.Context, c *cache.Cache, entry upkeep.Archive, dir string) error {
+	_, archive, err := upkeep.OpenArchive(ctx, c, entry)
 	if err != nil {
 		return err
 	}

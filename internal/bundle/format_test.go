@@ -15,6 +15,7 @@ import (
 	"golang.org/x/mod/sumdb/dirhash"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -37,11 +38,11 @@ var fixturePackages = []string{
 // installs checks that an offline cache gives every package and the module of the fixtures.
 func installs(t *testing.T, c *cache.Cache) {
 	t.Helper()
-	audit, err := c.Verify(t.Context())
+	audit, err := upkeep.Verify(t.Context(), c)
 	if got := stored(t, c); err != nil || len(audit.Damage) > 0 || !slices.Equal(got, fixturePackages) {
 		t.Fatalf("it holds %q, with damage %+v, %v", got, audit.Damage, err)
 	}
-	entries, err := c.Packages(t.Context())
+	entries, err := upkeep.Archives(t.Context(), c)
 	testbed.Must(t, err)
 	view := c.From(registry.NewClient(registry.Options{}).Origin(registry.OriginOptions{}))
 	for _, entry := range entries {
@@ -57,7 +58,7 @@ func installs(t *testing.T, c *cache.Cache) {
 		}
 	}
 	address := tfaddr.MustParseModuleSource("registry.opentofu.org/acme/empty/null")
-	module, err := view.Module(t.Context(), address.Package, version.Must(version.NewVersion("1.0.0")), nil)
+	module, err := view.Modules.Open(t.Context(), address.Package, version.Must(version.NewVersion("1.0.0")), nil)
 	testbed.Must(t, err)
 	testbed.Must(t, module.Close())
 }

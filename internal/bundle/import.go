@@ -9,13 +9,16 @@ import (
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
+	"github.com/tfcache/tfcache/internal/cache/staging"
+	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/registry"
 )
 
 // Imported says what an import added.
 type Imported struct {
 	Packages []registry.Package
-	Modules  []cache.Module
+	Modules  []modules.Module
 	// Unsigned counts those that came from a mirror, and so have no signature.
 	Unsigned int
 	// Digest is a bundle's SHA-256, and zero for a folder.
@@ -26,7 +29,7 @@ type Imported struct {
 
 // importer is one import under way.
 type importer struct {
-	intake *cache.Intake
+	pending *cache.Import
 	Imported
 }
 
@@ -34,8 +37,8 @@ type importer struct {
 // it to the cache. If any of it fails, it adds nothing. want, if not nil, is the
 // SHA-256 that a bundle must have.
 func Import(ctx context.Context, c *cache.Cache, path string, want *registry.Digest) (Imported, error) {
-	in := &importer{intake: c.Intake()}
-	defer in.intake.Discard()
+	in := &importer{pending: c.StartImport()}
+	defer in.pending.Discard()
 	var err error
 	switch {
 	case !isFolder(path):
@@ -48,7 +51,7 @@ func Import(ctx context.Context, c *cache.Cache, path string, want *registry.Dig
 	if err != nil {
 		return Imported{}, fmt.Errorf("nothing was imported from %s: %w", path, err)
 	}
-	if err := in.intake.Commit(ctx); err != nil {
+	if err := in.pending.Commit(ctx); err != nil {
 		return Imported{}, fmt.Errorf("%s is sound, but only part of it was imported: %w; import it again", path, err)
 	}
 	return in.Imported, nil
@@ -60,11 +63,12 @@ func (in *importer) readBundle(ctx context.Context, path string, want *registry.
 		return errors.Unwrap(err)
 	}
 	defer file.Close()
-	bundle, err := unpack(ctx, file, in.intake.Stage)
+	bundle, err := unpack(ctx, file, in.pending.Stage)
 	if err != nil {
 		return err
 	}
-	if in.Digest = bundle.digest; want != nil && *want != in.Digest {
+	in.Digest = bundle.digest
+	if want != nil && *want != in.Digest {
 		return fmt.Errorf("its SHA-256 is %s, not %s; it is another bundle than the one that was exported", in.Digest, want)
 	}
 	// Files in other folders are a later version's, which this one can do without.
@@ -82,7 +86,7 @@ func (in *importer) readBundle(ctx context.Context, path string, want *registry.
 }
 
 func (in *importer) readPackage(ctx context.Context, bundle *contents, e entry) error {
-	var evidence cache.EvidenceRecord
+	var evidence store.Evidence
 	if err := e.decode(&evidence); err != nil {
 		return damaged("%w", err)
 	}
@@ -90,14 +94,15 @@ func (in *importer) readPackage(ctx context.Context, bundle *contents, e entry) 
 	if !ok || evidence.Package.Provider.IsZero() || archive.Digest != evidence.Digest {
 		return damaged("it lacks the package that %q describes", e.name)
 	}
-	return in.add(ctx, evidence, archive.StagedFile)
+	return in.add(ctx, evidence, archive.File)
 }
 
-func (in *importer) add(ctx context.Context, evidence cache.EvidenceRecord, archive cache.StagedFile) error {
-	if in.Packages = append(in.Packages, evidence.Package); evidence.Mirrored {
+func (in *importer) add(ctx context.Context, evidence store.Evidence, archive staging.File) error {
+	in.Packages = append(in.Packages, evidence.Package)
+	if evidence.Mirrored {
 		in.Unsigned++
 	}
-	return in.intake.AddPackage(ctx, evidence, archive)
+	return in.pending.AddPackage(ctx, evidence, archive)
 }
 
 func (in *importer) readLayout(ctx context.Context, root string) error {
@@ -105,14 +110,15 @@ func (in *importer) readLayout(ctx context.Context, root string) error {
 	if err != nil {
 		return err
 	}
-	if in.Skipped = skipped; len(packages) == 0 {
+	in.Skipped = skipped
+	if len(packages) == 0 {
 		return errors.New("it holds no provider package; name the folder that has HOST/NAMESPACE/TYPE below it")
 	}
 	for _, f := range packages {
 		archive, err := in.stageFound(ctx, f)
 		if err == nil {
 			evidence := registry.Evidence{Package: f.pkg, Filename: f.pkg.ArchiveName(), Mirrored: true, MirrorHashes: f.hashes}
-			err = in.add(ctx, cache.EvidenceRecord{Evidence: evidence}, archive)
+			err = in.add(ctx, store.Evidence{Evidence: evidence}, archive)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.path, err)
@@ -121,20 +127,20 @@ func (in *importer) readLayout(ctx context.Context, root string) error {
 	return nil
 }
 
-func (in *importer) stageFound(ctx context.Context, f found) (cache.StagedFile, error) {
+func (in *importer) stageFound(ctx context.Context, f found) (staging.File, error) {
 	if !f.packed {
 		zipped, w := io.Pipe()
 		defer zipped.Close()
 		go func() { w.CloseWithError(zipFolder(ctx, w, f.path)) }()
-		return in.intake.Stage(zipped)
+		return in.pending.Stage(zipped)
 	}
 	if info, err := os.Stat(f.path); err != nil || !info.Mode().IsRegular() {
-		return cache.StagedFile{}, errors.New("the mirror names this archive, and there is no such file; restore it, or take it out of the JSON file beside it")
+		return staging.File{}, errors.New("the mirror names this archive, and there is no such file; restore it, or take it out of the JSON file beside it")
 	}
 	file, err := os.Open(f.path)
 	if err != nil {
-		return cache.StagedFile{}, errors.Unwrap(err)
+		return staging.File{}, errors.Unwrap(err)
 	}
 	defer file.Close()
-	return in.intake.Stage(cancellable{ctx, file})
+	return in.pending.Stage(cancellable{ctx, file})
 }

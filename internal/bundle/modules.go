@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -24,8 +26,8 @@ type ModuleBuild struct {
 }
 
 // SelectModules finds modules in the cache. All of them must be there.
-func SelectModules(ctx context.Context, c *cache.Cache, builds []ModuleBuild) (chosen []cache.Module, _ error) {
-	entries, err := c.Modules(ctx)
+func SelectModules(ctx context.Context, c *cache.Cache, builds []ModuleBuild) (chosen []modules.Module, _ error) {
+	entries, err := upkeep.Modules(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +49,7 @@ func SelectModules(ctx context.Context, c *cache.Cache, builds []ModuleBuild) (c
 	return chosen, nil
 }
 
-func packModules(ctx context.Context, c *cache.Cache, p *packer, modules []cache.Module) error {
+func packModules(ctx context.Context, c *cache.Cache, p *packer, modules []modules.Module) error {
 	packed := map[registry.Digest]bool{}
 	for i, module := range modules {
 		// The time would make each export of the same modules differ.
@@ -59,12 +61,13 @@ func packModules(ctx context.Context, c *cache.Cache, p *packer, modules []cache
 			continue
 		}
 		packed[module.Digest] = true
-		archive, err := c.OpenStoredModule(ctx, module)
+		archive, err := upkeep.OpenModule(ctx, c, module)
 		if err != nil {
 			return err
 		}
 		err = p.addFile(ctx, moduleArchiveName(module.Digest), archive)
-		if archive.Close(); err != nil {
+		_ = archive.Close() // it was only read
+		if err != nil {
 			return err
 		}
 	}
@@ -72,7 +75,7 @@ func packModules(ctx context.Context, c *cache.Cache, p *packer, modules []cache
 }
 
 func (in *importer) readModule(bundle *contents, e entry) error {
-	var module cache.Module
+	var module modules.Module
 	if err := e.decode(&module); err != nil {
 		return damaged("%w", err)
 	}
@@ -80,7 +83,7 @@ func (in *importer) readModule(bundle *contents, e entry) error {
 	if !ok {
 		return damaged("it lacks the module that %q describes", e.name)
 	}
-	if err := in.intake.AddModule(module, archive.StagedFile); err != nil {
+	if err := in.pending.AddModule(module, archive.File); err != nil {
 		return damaged("%w", err)
 	}
 	in.Modules = append(in.Modules, module)

@@ -163,7 +163,8 @@ func zipFolder(ctx context.Context, w io.Writer, dir string) error {
 			return fmt.Errorf("%s is not a plain file", name)
 		}
 		head := &zip.FileHeader{Name: name, Method: zip.Deflate}
-		if head.SetMode(0o644); info.Mode()&0o100 != 0 {
+		head.SetMode(0o644)
+		if info.Mode()&0o100 != 0 {
 			head.SetMode(0o755)
 		}
 		packed, err := archive.CreateHeader(head)

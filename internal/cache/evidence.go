@@ -12,24 +12,11 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/cache/layout"
+	"github.com/tfcache/tfcache/internal/cache/source"
+	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/registry"
 )
-
-// Choice is what one client wants of a package.
-type Choice struct {
-	Policy registry.Policy
-	// Hashes, from a lock file, pick among archives that were published under one
-	// version. If none matches, that is for the caller to find and report.
-	Hashes []registry.Hash
-}
-
-// EvidenceRecord is evidence as it is stored, and as a bundle carries it.
-type EvidenceRecord struct {
-	registry.Evidence
-	// Via is where the package was fetched from. Releases that did not keep
-	// redirected hosts apart left it empty.
-	Via string `json:"via,omitempty"`
-}
 
 // chosenEvidence saves checking a signature for each request.
 type chosenEvidence struct {
@@ -39,144 +26,145 @@ type chosenEvidence struct {
 	file     fs.FileInfo // nil if there is none
 }
 
-// chosenLife is how soon a process sees what others have done to the bucket.
+// chosenLife is how soon a process sees what other machines have stored.
 const chosenLife = time.Minute
+
+func (c chosenEvidence) holds(now time.Time) bool {
+	if now.Sub(c.at).Abs() >= chosenLife {
+		return false
+	}
+	if c.file == nil {
+		return true
+	}
+	file, err := os.Stat(c.path)
+	return err == nil && store.Unchanged(c.file, file)
+}
 
 // Evidence returns a package's evidence, which has passed choice.Policy. It makes
 // no request if the package is cached, and never waits for an archive. Its Digest
 // is zero only if a mirror named none and the archive has yet to be fetched.
 func (v *View) Evidence(ctx context.Context, pkg registry.Package, choice Choice) (registry.Evidence, error) {
-	return routed(ctx, v, pkg.Provider.Hostname, registry.ProvidersService, func(v *View) (registry.Evidence, error) {
-		return v.evidence(ctx, pkg, choice)
+	return follow(ctx, v, pkg.Provider.Hostname, func(v hostView) (registry.Evidence, error) {
+		key := memoKey{v.Via, pkg.Provider, fmt.Sprint(pkg.Version, pkg.Platform, choice.Policy, choice.Hashes)}
+		if known, ok := v.chosenEvidence.Get(key); ok && known.holds(v.store.Now()) {
+			return known.evidence, nil
+		}
+		call, _ := source.Start(v.sources, &v.choosing, fmt.Sprint(key.via, key.provider, key.question), func(ctx context.Context) (registry.Evidence, error) {
+			chosen, err := v.choose(ctx, pkg, choice)
+			if err != nil {
+				return registry.Evidence{}, err
+			}
+			known := chosenEvidence{evidence: chosen.evidence, at: v.store.Now(), path: v.store.Disk.Path(chosen.Key(layout.Evidence))}
+			known.file, _ = os.Stat(known.path)
+			v.chosenEvidence.Add(key, known)
+			return chosen.evidence, nil
+		})
+		return call.Wait(ctx)
 	})
 }
 
-func (v *View) evidence(ctx context.Context, pkg registry.Package, choice Choice) (registry.Evidence, error) {
-	c := v.cache
-	key := v.memoKey(pkg.Provider) + fmt.Sprint(pkg.Version, pkg.Platform, choice.Policy, choice.Hashes)
-	if known, ok := c.chosen.get(key); ok && c.now().Sub(known.at).Abs() < chosenLife {
-		if known.file == nil {
-			return known.evidence, nil
+// choose finds what is stored, and carries out what [decide] makes of it.
+func (v hostView) choose(ctx context.Context, pkg registry.Package, choice Choice) (*ratedArchive, error) {
+	s := situation{offline: v.sources.Offline}
+	var ownErr, importedErr error
+	s.own, ownErr = v.bestStored(ctx, layout.Archive{Via: v.Via, Package: pkg}, choice)
+	s.ownIsFresh = s.own != nil && v.sources.Fresh(s.own.Described)
+	d := decide(s)
+	// Looking further may take requests, so it is done only if it can matter.
+	if !d.serve.suits() {
+		s.imported, importedErr = v.bestStored(ctx, layout.Archive{Via: layout.ViaImport, Package: pkg}, choice)
+		if !s.own.stored() && !s.imported.stored() {
+			s.standIn = v.bestStandIn(ctx, pkg, choice)
 		}
-		if now, err := os.Stat(known.path); err == nil && unchanged(known.file, now) {
-			return known.evidence, nil
-		}
+		d = decide(s)
 	}
-	f, _ := c.choosing.join(c, key, func(ctx context.Context) (registry.Evidence, error) {
-		picked, err := v.choose(ctx, pkg, choice)
-		if err != nil {
-			return registry.Evidence{}, err
-		}
-		known := chosenEvidence{evidence: picked.evidence, at: c.now(), path: c.disk.Path(picked.key(evidenceSuffix))}
-		known.file, _ = os.Stat(known.path)
-		c.chosen.put(key, known)
-		return picked.evidence, nil
-	})
-	return f.wait(ctx)
-}
-
-func (v *View) choose(ctx context.Context, pkg registry.Package, choice Choice) (*candidate, error) {
-	c := v.cache
-	own := c.bestStored(ctx, v.via, pkg, choice)
-	// Evidence with no archive is a promise that the source may not keep for long.
-	if own.suits() && (own.held || !c.offline && c.fresh(own.described)) {
-		return own, nil
+	if d.serve != nil {
+		return d.serve, d.serve.refusal
 	}
-	imported := c.bestStored(ctx, ViaImport, pkg, choice)
-	if imported.suits() && imported.held && imported.fit == fitNamed && !imported.evidence.Mirrored {
-		return imported, nil
-	}
-	spare := own
-	if imported != nil && imported.held && (!own.suits() && imported.suits() || own == nil || !own.held) {
-		spare = imported
-	}
-	var standIn *candidate
-	if spare == nil || !spare.held {
-		standIn = v.bestStandIn(ctx, pkg, choice)
-	}
-	if c.offline {
-		spare = cmp.Or(standIn, spare)
-		if spare == nil || !spare.held {
-			return nil, c.absent(notCached(pkg))
-		}
-		return spare, spare.refusal
+	if s.offline {
+		return nil, source.NotCached(pkg.String(), cmp.Or(ownErr, importedErr))
 	}
 
-	asked, err := v.ask(ctx, pkg, spare.suits() && spare.held || standIn.suits())
+	evidence, err := v.askForEvidence(ctx, pkg, d.ifUnreachable.suits() && d.ifUnreachable.stored())
 	if err == nil {
-		return v.adopt(ctx, asked, choice, own)
+		return v.acceptEvidence(ctx, evidence, choice, s.own)
 	}
-	if standIn != nil && !errors.Is(err, registry.ErrNotFound) {
-		spare = standIn
+	fallback := d.ifUnreachable
+	if errors.Is(err, registry.ErrNotFound) {
+		fallback = d.ifNotFound
 	}
-	if spare == nil || !excusable(ctx, err) || !spare.held && errors.Is(err, registry.ErrNotFound) {
+	if fallback == nil || !source.MayStandIn(ctx, err) {
 		return nil, err
 	}
-	c.log.Debug("the source gave no package record; using the stored one", zap.Stringer("package", pkg), zap.Error(err))
-	return spare, spare.refusal
+	v.store.Log.Debug("the source gave no package record; using the stored one", zap.Stringer("package", pkg), zap.Error(err))
+	return fallback, fallback.refusal
 }
 
-// ask gets evidence from the source.
-func (v *View) ask(ctx context.Context, pkg registry.Package, hurry bool) (registry.Evidence, error) {
-	c := v.cache
-	f, _ := c.asking.join(c, packageFolder(v.via, pkg), func(ctx context.Context) (registry.Evidence, error) {
-		services, err := v.currentServices(ctx, pkg.Provider.Hostname)
+// bestStored returns the archive beside like that suits a choice best, or nil. With
+// an error, it is the best that could be seen.
+func (p *Providers) bestStored(ctx context.Context, like layout.Archive, choice Choice) (found *ratedArchive, err error) {
+	for _, from := range p.store.NearestFirst() {
+		archives, listErr := from.Archives(ctx, like.Folder())
+		rated, readErr := p.rate(ctx, from, archives, choice)
+		found, err = best(rated), cmp.Or(listErr, readErr)
+		if found.unbeatable() {
+			break
+		}
+	}
+	return found, err
+}
+
+// rate reads the archives' records, and leaves out those with no valid evidence.
+func (p *Providers) rate(ctx context.Context, from store.Reader, archives []*store.Archive, choice Choice) (rated []*ratedArchive, failure error) {
+	for _, a := range archives {
+		record, err := from.Evidence(ctx, a.Archive)
 		if err != nil {
-			return registry.Evidence{}, err
+			failure = cmp.Or(failure, store.Failure(err))
+			continue
 		}
-		evidence, err := v.source.Evidence(ctx, services, pkg)
-		return evidence, c.tally(ctx, err)
-	})
-	if hurry {
-		return f.waitUpTo(ctx, c.pace.patience)
+		pin, _ := from.Pin(ctx, a.Archive)
+		r := &ratedArchive{Archive: *a, evidence: record.Evidence, installable: p.Installable(a), pinned: pin == a.Digest}
+		var tree store.TreeHash
+		if a.HasTreeHash && len(choice.Hashes) > 0 && !slices.Contains(choice.Hashes, a.Digest.Hash()) {
+			tree, _ = from.TreeHash(ctx, a.Archive)
+		}
+		r.lock = matchLock(choice.Hashes, r.evidence, tree.Hash)
+		if choice.Policy != (registry.Policy{}) {
+			_, r.refusal = record.Verify(choice.Policy)
+		}
+		rated = append(rated, r)
 	}
-	return f.wait(ctx)
+	return rated, failure
 }
 
-// adopt judges what the source said, and stores it. known is the best of what was
-// stored before, or nil.
-func (v *View) adopt(ctx context.Context, evidence registry.Evidence, choice Choice, known *candidate) (*candidate, error) {
-	c := v.cache
+func (v hostView) askForEvidence(ctx context.Context, pkg registry.Package, storedWillDo bool) (registry.Evidence, error) {
+	call, _ := source.Start(v.sources, &v.asking, layout.Archive{Via: v.Via, Package: pkg}.Folder(), func(ctx context.Context) (registry.Evidence, error) {
+		return source.Ask(ctx, v.Route, func(services registry.Services) (registry.Evidence, error) {
+			return v.Source.Evidence(ctx, services, pkg)
+		})
+	})
+	return source.Wait(ctx, v.sources, call, storedWillDo)
+}
+
+// acceptEvidence verifies what the source said, and stores it. known is the best of
+// what was stored before, or nil.
+func (v hostView) acceptEvidence(ctx context.Context, evidence registry.Evidence, choice Choice, known *ratedArchive) (*ratedArchive, error) {
 	if _, err := evidence.Verify(choice.Policy); err != nil {
-		return nil, c.tally(ctx, err)
+		return nil, v.sources.CountFailure(ctx, err)
 	}
-	if known != nil && known.held {
-		if !sameArchive(evidence, known.evidence) {
-			c.warn(evidence.Package.String(), "the source has republished a version with other bytes; both are kept, and a lock file chooses between them",
-				zap.Stringer("package", evidence.Package), zap.Stringer("cached", known.digest))
-		} else if known.refusal == nil {
-			return known, nil
-		}
+	if known.stored() && !sameArchive(evidence, known.evidence) {
+		v.store.Log.WarnOnce(evidence.Package.String(), "the source has republished a version with other bytes; both are kept, and a lock file chooses between them",
+			zap.Stringer("package", evidence.Package), zap.Stringer("cached", known.Digest))
+	} else if known.stored() && known.refusal == nil {
+		return known, nil
 	}
-	adopted := &candidate{holding: &holding{slot: slot{v.via, evidence.Package, evidence.Digest}}, evidence: evidence}
-	if evidence.Digest != (registry.Digest{}) {
-		key := adopted.key(evidenceSuffix)
-		c.unsaved(putRecord(ctx, c, key, EvidenceRecord{evidence, v.via}))
-		c.markUsed(key) // its time is when the source last vouched for it
-		// The bucket gets evidence with its archive, or to mend a copy beside one.
-		if c.bucket != nil && c.bucket.try(ctx, hurried, c.bucket.has(adopted.key(archiveSuffix))) == nil {
-			c.upload([]string{key}, nil)
-		}
+	id := archiveOf(v.Via, evidence)
+	if id.Digest != (registry.Digest{}) {
+		v.store.UpdateEvidence(ctx, id, evidence)
 	}
-	return adopted, nil
+	return &ratedArchive{Archive: store.Archive{Archive: id}, evidence: evidence}, nil
 }
 
-// sameArchive reports whether what a source says now describes a stored archive.
-func sameArchive(said, stored registry.Evidence) bool {
-	if said.Digest != (registry.Digest{}) {
-		return said.Digest == stored.Digest
-	}
-	return len(said.MirrorHashes) == 0 || slices.Equal(said.MirrorHashes, stored.MirrorHashes) ||
-		slices.Contains(said.MirrorHashes, stored.Digest.Hash())
-}
-
-// loadEvidence returns a slot's evidence, if some client would accept it.
-func (c *Cache) loadEvidence(ctx context.Context, s slot, far reach) (EvidenceRecord, bool) {
-	return loadRecord(ctx, c, s.key(evidenceSuffix), far, func(e EvidenceRecord) bool {
-		if e.Package != s.pkg || e.Digest != s.digest {
-			return false
-		}
-		_, err := e.Verify(registry.Policy{})
-		return err == nil
-	})
+func archiveOf(via string, evidence registry.Evidence) layout.Archive {
+	return layout.Archive{Via: via, Package: evidence.Package, Digest: evidence.Digest}
 }

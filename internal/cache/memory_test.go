@@ -1,4 +1,4 @@
-package cache
+package cache_test
 
 import (
 	"archive/zip"
@@ -9,7 +9,10 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/internal/testbed/cachebed"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -18,7 +21,7 @@ import (
 func unpackGenerated(t testing.TB, size int64) uint64 {
 	write := func(to io.Writer) error {
 		writer := zip.NewWriter(to)
-		entry, err := writer.CreateHeader(&zip.FileHeader{Name: thingProgram, Method: zip.Store})
+		entry, err := writer.CreateHeader(&zip.FileHeader{Name: cachebed.ThingProgram, Method: zip.Store})
 		if err == nil {
 			_, err = io.CopyN(entry, rand.NewChaCha8([32]byte{}), size)
 		}
@@ -26,16 +29,16 @@ func unpackGenerated(t testing.TB, size int64) uint64 {
 	}
 	read, sent := io.Pipe()
 	go func() { sent.CloseWithError(write(sent)) }()
-	digest, err := digestOf(read)
+	digest, err := staging.DigestOf(read)
 	testbed.Must(t, err)
 
-	c, err := Open(t.Context(), Options{Dir: t.TempDir()})
+	c, err := cache.Open(t.Context(), cache.Options{Dir: t.TempDir()})
 	testbed.Must(t, err)
 	defer c.Close()
-	v := script(c.From(unreachableOrigin()), func(_ context.Context, sink registry.Sink) error { return write(io.NewOffsetWriter(sink, 0)) })
+	v := cachebed.Script(cachebed.From(c, cachebed.UnreachableOrigin()), func(_ context.Context, sink registry.Sink) error { return write(io.NewOffsetWriter(sink, 0)) })
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	tree, err := v.Tree(t.Context(), registry.Evidence{Package: thingAt(t, "1.0.0"), Digest: digest, Mirrored: true})
+	tree, err := v.Tree(t.Context(), registry.Evidence{Package: cachebed.ThingAt(t, "1.0.0"), Digest: digest, Mirrored: true})
 	runtime.ReadMemStats(&after)
 	if err != nil || tree.Size != size {
 		t.Fatalf("got %+v, %v", tree, err)

@@ -1,4 +1,4 @@
-package cache
+package cache_test
 
 import (
 	"context"
@@ -11,224 +11,230 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/source"
+	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/internal/testbed/cachebed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 	"github.com/tfcache/tfcache/registry"
 )
 
 func TestOnceAcrossGoroutinesAndProcesses(t *testing.T) {
 	r := newRig(t)
-	views, slow := []*View{r.open(), r.open(), r.open(), r.open()}, r.bar(".zip")
+	views, slow := []*cachebed.View{r.Open(), r.Open(), r.Open(), r.Open()}, r.Bar(".zip")
 	var all sync.WaitGroup
 	for i := range 40 {
 		all.Go(func() {
 			if v := views[i%4]; i < 20 {
-				r.serves(v, r.pkg)
-			} else if _, err := treeOf(t.Context(), v, r.pkg); err != nil {
+				r.Serves(v, r.Pkg)
+			} else if _, err := cachebed.TreeOf(t.Context(), v, r.Pkg); err != nil {
 				t.Error(err)
 			}
 		})
 	}
-	slow.reached(t, 1)
-	slow.lift()
+	slow.Reached(t, 1)
+	slow.Lift()
 	all.Wait()
-	r.downloaded(1)
-	var total Stats
+	r.Downloaded(1)
+	var total source.Stats
 	for _, v := range views {
-		stats := v.cache.Stats()
+		stats := v.Cache.Stats()
 		total.Hits, total.Misses, total.Downloads = total.Hits+stats.Hits, total.Misses+stats.Misses, total.Downloads+stats.Downloads
 		total.BytesIn, total.BytesSaved = total.BytesIn+stats.BytesIn, total.BytesSaved+stats.BytesSaved
-		testbed.Must(t, v.cache.Close())
+		testbed.Must(t, v.Cache.Close())
 	}
-	size := int64(len(thingZip(t, 1)))
-	if want := (Stats{Hits: 39, Misses: 1, Downloads: 1, BytesIn: size, BytesSaved: 39 * size}); total != want {
+	size := int64(len(cachebed.ThingZip(t, 1)))
+	if want := (source.Stats{Hits: 39, Misses: 1, Downloads: 1, BytesIn: size, BytesSaved: 39 * size}); total != want {
 		t.Errorf("counted %+v; want %+v", total, want)
 	}
-	if programs := r.files(thingProgram); len(programs) != 1 {
+	if programs := r.Files(cachebed.ThingProgram); len(programs) != 1 {
 		t.Errorf("unpacked to %q", programs)
 	}
-	r.holdsNo("/tmp/")
+	r.HoldsNo("/tmp/")
 }
 
 func TestOnceAFlightOutlivesItsCallerAndShowsItsProgress(t *testing.T) {
 	r := newRig(t)
-	archive, half := thingZip(t, 1), newBarrier(t)
-	v := script(r.open(), halting(archive, half))
+	archive, half := cachebed.ThingZip(t, 1), cachebed.NewBarrier(t)
+	v := cachebed.Script(r.Open(), cachebed.Halting(archive, half))
 	ctx, leave := context.WithCancel(t.Context())
 	left := make(chan error)
 	go func() {
-		_, err := archiveOf(ctx, v, r.pkg)
+		_, err := cachebed.ArchiveOf(ctx, v, r.Pkg)
 		left <- err
 	}()
-	half.reached(t, 1)
+	half.Reached(t, 1)
 	leave()
 	if err := <-left; !errors.Is(err, context.Canceled) {
 		t.Errorf("the caller got %v", err)
 	}
-	if live, want := v.cache.Flights(), (Flight{r.pkg, int64(len(archive) / 2), int64(len(archive))}); len(live) != 1 || live[0] != want {
+	if live, want := v.Cache.Flights(), (staging.Progress{Package: r.Pkg, Done: int64(len(archive) / 2), Total: int64(len(archive))}); len(live) != 1 || live[0] != want {
 		t.Errorf("flights: %v", live)
 	}
 	// Metadata does not wait for the archive.
-	r.lists(v, Freshness{Refresh: true}, "1.0.0")
-	_, err := v.Evidence(t.Context(), r.pkg, Choice{Policy: registry.Policy{Terraform: true}})
+	r.Lists(v, cache.Freshness{Refresh: true}, "1.0.0")
+	_, err := v.Evidence(t.Context(), r.Pkg, cache.Choice{Policy: registry.Policy{Terraform: true}})
 	testbed.Must(t, err)
 
-	half.lift()
-	r.serves(v, r.pkg)
-	if half.waiting.Load() != 1 || len(v.cache.Flights()) > 0 {
-		t.Errorf("%d downloads, and live: %v", half.waiting.Load(), v.cache.Flights())
+	half.Lift()
+	r.Serves(v, r.Pkg)
+	if half.Waiting.Load() != 1 || len(v.Cache.Flights()) > 0 {
+		t.Errorf("%d downloads, and live: %v", half.Waiting.Load(), v.Cache.Flights())
 	}
 }
 
 func TestOnceAWarmCacheAsksNothingAndReadsNoProviderBytes(t *testing.T) {
 	r := newRig(t)
-	cold := r.open()
-	r.lists(cold, Freshness{}, "1.0.0")
-	tree := r.tree(cold, r.pkg)
+	cold := r.Open()
+	r.Lists(cold, cache.Freshness{}, "1.0.0")
+	tree := r.Tree(cold, r.Pkg)
 	// Bytes that change under the same size and time go unnoticed only if unread.
-	for _, path := range append(r.files(".zip"), filepath.Join(tree.Dir, thingProgram)) {
+	for _, path := range append(r.Files(".zip"), filepath.Join(tree.Dir, cachebed.ThingProgram)) {
 		info, err := os.Stat(path)
 		testbed.Must(t, err)
-		r.overwrite(path, make([]byte, info.Size()))
+		r.Overwrite(path, make([]byte, info.Size()))
 		testbed.Must(t, os.Chtimes(path, time.Time{}, info.ModTime()))
 	}
-	r.origin.Reset()
-	r.pass(30 * 24 * time.Hour)
+	r.Origin.Reset()
+	r.Pass(30 * 24 * time.Hour)
 
-	warm := r.open()
-	r.lists(warm, Freshness{Need: r.pkg.Version}, "1.0.0")
-	if again, err := treeOf(t.Context(), warm, r.pkg, tree.Hash); err != nil || again != tree || r.logs.Len() > 0 {
-		t.Errorf("got %+v, %v, %v; want %+v", again, err, r.logs.All(), tree)
+	warm := r.Open()
+	r.Lists(warm, cache.Freshness{Need: r.Pkg.Version}, "1.0.0")
+	if again, err := cachebed.TreeOf(t.Context(), warm, r.Pkg, tree.Hash); err != nil || again != tree || r.Logs.Len() > 0 {
+		t.Errorf("got %+v, %v, %v; want %+v", again, err, r.Logs.All(), tree)
 	}
-	r.askedNothing()
+	r.AskedNothing()
 }
 
 func TestOnceTreeHashKeepsNoTree(t *testing.T) {
 	r := newRig(t)
 	hash := func() registry.Hash {
-		v := r.open()
-		evidence, err := v.Evidence(t.Context(), r.pkg, Choice{})
+		v := r.Open()
+		evidence, err := v.Evidence(t.Context(), r.Pkg, cache.Choice{})
 		testbed.Must(t, err)
 		hash, err := v.TreeHash(t.Context(), evidence)
 		testbed.Must(t, err)
 		return hash
 	}
 	cold, warm := hash(), hash()
-	r.holdsNo(thingProgram)
-	if tree := r.tree(r.open(), r.pkg); cold != tree.Hash || warm != tree.Hash {
+	r.HoldsNo(cachebed.ThingProgram)
+	if tree := r.Tree(r.Open(), r.Pkg); cold != tree.Hash || warm != tree.Hash {
 		t.Errorf("got %s, then %s; want %s", cold, warm, tree.Hash)
 	}
-	r.downloaded(1)
+	r.Downloaded(1)
 }
 
 func TestFlightsAreBounded(t *testing.T) {
 	r := newRig(t)
-	v, slow := r.open(func(o *Options) { o.MaxFlights = 2 }), r.bar(".zip")
+	v, slow := r.Open(func(o *cache.Options) { o.MaxFlights = 2 }), r.Bar(".zip")
 	var all sync.WaitGroup
 	for i := range 5 {
-		pkg := r.publish(fmt.Sprint("2.0.", i), thingZip(t, byte(i)))
-		all.Go(func() { r.serves(v, pkg) })
+		pkg := r.Publish(fmt.Sprint("2.0.", i), cachebed.ThingZip(t, byte(i)))
+		all.Go(func() { r.Serves(v, pkg) })
 	}
-	slow.reached(t, 2)
-	testbed.Until(t, "all five to have their locks", func() bool { return len(r.files("/locks/"))-len(r.files(".hold")) == 5 })
-	if live := v.cache.Flights(); len(live) != 2 {
+	slow.Reached(t, 2)
+	testbed.Until(t, "all five to have their locks", func() bool { return len(r.Files("/locks/"))-len(r.Files(".hold")) == 5 })
+	if live := v.Cache.Flights(); len(live) != 2 {
 		t.Errorf("live: %v", live)
 	}
-	slow.lift()
+	slow.Lift()
 	all.Wait()
 }
 
 const doomedCacheVariable = "TEST_DOOMED_CACHE"
 
-func TestField25TheSecondProcessTakesOverFromOneThatDies(t *testing.T) {
+func TestOnceTheSecondProcessTakesOverFromOneThatDies(t *testing.T) {
 	if dir := os.Getenv(doomedCacheVariable); dir != "" {
 		downloadForEver(t, dir)
 	}
 	r := newRig(t)
-	v := r.open()
-	_, err := v.Evidence(t.Context(), r.pkg, Choice{})
+	v := r.Open()
+	_, err := v.Evidence(t.Context(), r.Pkg, cache.Choice{})
 	testbed.Must(t, err)
 	command := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	command.Env = append(os.Environ(), doomedCacheVariable+"="+r.dir)
+	command.Env = append(os.Environ(), doomedCacheVariable+"="+r.Dir)
 	first := testbed.Start(t, command)
-	first.Until("the download to begin", func() bool { return len(r.files("/blob-")) > 0 })
+	first.Until("the download to begin", func() bool { return len(r.Files("/blob-")) > 0 })
 
 	var second sync.WaitGroup
-	second.Go(func() { r.serves(v, r.pkg) })
+	second.Go(func() { r.Serves(v, r.Pkg) })
 	// On another folder nobody waits, and on this one nothing is fetched meanwhile.
-	r.serves(r.open(inFolder(t.TempDir())), r.pkg)
-	r.downloaded(1)
+	r.Serves(r.Open(cachebed.InFolder(t.TempDir())), r.Pkg)
+	r.Downloaded(1)
 	testbed.Must(t, first.Kill())
 	first.Wait()
 	second.Wait()
-	r.downloaded(2)
+	r.Downloaded(2)
 
-	testbed.Must(t, errors.Join(v.cache.Close(), r.open().cache.Close()))
-	r.holdsNo("/tmp/")
+	testbed.Must(t, errors.Join(v.Cache.Close(), r.Open().Cache.Close()))
+	r.HoldsNo("/tmp/")
 }
 
 // downloadForEver is the process that gets killed. All its metadata is cached.
 func downloadForEver(t *testing.T, dir string) {
-	c, err := Open(t.Context(), Options{Dir: dir})
+	c, err := cache.Open(t.Context(), cache.Options{Dir: dir})
 	testbed.Must(t, err)
-	_, err = treeOf(t.Context(), script(c.From(unreachableOrigin()), halting(thingZip(t, 1), newBarrier(t))), thingAt(t, "1.0.0"))
+	_, err = cachebed.TreeOf(t.Context(), cachebed.Script(cachebed.From(c, cachebed.UnreachableOrigin()), cachebed.Halting(cachebed.ThingZip(t, 1), cachebed.NewBarrier(t))), cachebed.ThingAt(t, "1.0.0"))
 	t.Fatalf("the download ended: %v", err)
 }
 
 func TestNeverStuckBehindASuspendedProcess(t *testing.T) {
 	r := newRig(t)
-	suspended, half := r.open(), newBarrier(t)
-	suspended.cache.pace.heartbeat = time.Hour
+	suspended, half := r.Open(), cachebed.NewBarrier(t)
+	suspended.Cache.Store.Locks.Heartbeat = time.Hour
 	var first sync.WaitGroup
-	first.Go(func() { _, _ = treeOf(t.Context(), script(suspended, halting(thingZip(t, 1), half)), r.pkg) })
-	half.reached(t, 1)
+	first.Go(func() {
+		_, _ = cachebed.TreeOf(t.Context(), cachebed.Script(suspended, cachebed.Halting(cachebed.ThingZip(t, 1), half)), r.Pkg)
+	})
+	half.Reached(t, 1)
 
-	v := r.open()
-	v.cache.pace.lockLife = 50 * time.Millisecond
-	tree := r.tree(v, r.pkg)
-	r.warned("suspended")
+	v := r.Open()
+	v.Cache.Store.Locks.Timeout = 50 * time.Millisecond
+	tree := r.Tree(v, r.Pkg)
+	r.Warned("suspended")
 	// When it wakes, it must not spoil what is there.
-	half.lift()
+	half.Lift()
 	first.Wait()
-	if again := r.tree(suspended, r.pkg); again != tree {
+	if again := r.Tree(suspended, r.Pkg); again != tree {
 		t.Errorf("got %+v; want %+v", again, tree)
 	}
 }
 
 func TestOnceIsAllThatRestsOnLocks(t *testing.T) {
 	r := newRig(t)
-	testbed.Must(t, os.MkdirAll(filepath.Join(r.dir, "v1", "local"), 0o700))
-	testbed.Must(t, os.WriteFile(filepath.Join(r.dir, "v1", "local", "locks"), nil, 0o600))
-	views, slow := []*View{r.open(), r.open(), r.open()}, r.bar(".zip")
+	testbed.Must(t, os.MkdirAll(filepath.Join(r.Dir, "v1", "local"), 0o700))
+	testbed.Must(t, os.WriteFile(filepath.Join(r.Dir, "v1", "local", "locks"), nil, 0o600))
+	views, slow := []*cachebed.View{r.Open(), r.Open(), r.Open()}, r.Bar(".zip")
 	var all sync.WaitGroup
 	for _, v := range views {
 		all.Go(func() {
-			if _, err := treeOf(t.Context(), v, r.pkg); err != nil {
+			if _, err := cachebed.TreeOf(t.Context(), v, r.Pkg); err != nil {
 				t.Error(err)
 			}
 		})
 	}
-	slow.reached(t, 3)
-	slow.lift()
+	slow.Reached(t, 3)
+	slow.Lift()
 	all.Wait()
-	r.origin.SetFault(standin.Down)
-	r.tree(r.open(), r.pkg)
+	r.Origin.SetFault(standin.Down)
+	r.Tree(r.Open(), r.Pkg)
 }
 
 func TestCloseEndsFlightsAndLeavesNothing(t *testing.T) {
 	r := newRig(t)
-	half := newBarrier(t)
-	v := script(r.open(), halting(thingZip(t, 1), half))
+	half := cachebed.NewBarrier(t)
+	v := cachebed.Script(r.Open(), cachebed.Halting(cachebed.ThingZip(t, 1), half))
 	ended := make(chan error)
 	go func() {
-		_, err := treeOf(t.Context(), v, r.pkg)
+		_, err := cachebed.TreeOf(t.Context(), v, r.Pkg)
 		ended <- err
 	}()
-	half.reached(t, 1)
-	scratch, err := v.cache.Scratch()
-	testbed.Must(t, errors.Join(err, os.WriteFile(filepath.Join(scratch, "secret"), nil, 0o600), v.cache.Close(), v.cache.Close()))
-	r.failsWith(<-ended, "closed")
-	_, err = treeOf(t.Context(), v, r.pkg)
-	r.failsWith(err, "closed")
-	r.holdsNo("/tmp/", ".zip")
+	half.Reached(t, 1)
+	scratch, err := v.Cache.Scratch()
+	testbed.Must(t, errors.Join(err, os.WriteFile(filepath.Join(scratch, "secret"), nil, 0o600), v.Cache.Close(), v.Cache.Close()))
+	r.FailsWith(<-ended, "shutting down")
+	_, err = cachebed.TreeOf(t.Context(), v, r.Pkg)
+	r.FailsWith(err, "shutting down")
+	r.HoldsNo("/tmp/", ".zip")
 }

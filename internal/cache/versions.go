@@ -1,14 +1,19 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/apparentlymart/go-versions/versions"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/cache/layout"
+	"github.com/tfcache/tfcache/internal/cache/source"
+	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -22,8 +27,8 @@ type Freshness struct {
 	Need versions.Version
 }
 
-// mergedList is a source's list with the cached packages added.
-type mergedList struct {
+// offeredList is a source's list with the cached packages added.
+type offeredList struct {
 	list  registry.VersionList
 	until time.Time
 }
@@ -35,123 +40,125 @@ const offlineListLife = time.Second
 // withdrawn. If the source fails, the last list stands in. Offline, it lists only
 // what is cached.
 func (v *View) Versions(ctx context.Context, provider tfaddr.Provider, want Freshness) (registry.VersionList, error) {
-	return routed(ctx, v, provider.Hostname, registry.ProvidersService, func(v *View) (registry.VersionList, error) {
-		return v.versions(ctx, provider, want)
+	return follow(ctx, v, provider.Hostname, func(v hostView) (registry.VersionList, error) {
+		key, needed := memoKey{via: v.Via, provider: provider}, want.Need != versions.Unspecified
+		known, ok := v.offeredLists.Get(key)
+		if ok && !want.Refresh && (needed && known.list.Has(want.Need) || !needed && v.store.Now().Before(known.until)) {
+			return known.list, nil
+		}
+		offered, err := v.offerVersions(ctx, provider, want)
+		if err == nil {
+			v.offeredLists.Add(key, offered)
+		}
+		return offered.list, err
 	})
 }
 
-func (v *View) versions(ctx context.Context, provider tfaddr.Provider, want Freshness) (registry.VersionList, error) {
-	c, key := v.cache, v.memoKey(provider)
+func (v hostView) offerVersions(ctx context.Context, provider tfaddr.Provider, want Freshness) (offeredList, error) {
+	folder := func(via string) string { return layout.ProviderFolder(via, provider) }
 	needed := want.Need != versions.Unspecified
-	known, ok := c.merged.get(key)
-	if ok && !want.Refresh && (needed && known.list.Has(want.Need) || !needed && c.now().Before(known.until)) {
-		return known.list, nil
-	}
 	if needed && !want.Refresh {
+		// A locked version that is known here costs no request.
 		var list registry.VersionList
-		if !c.offline {
-			list = c.lists.stored(ctx, c, versionsKey(v.via, provider), diskOnly).Reply
+		if !v.sources.Offline {
+			list = v.lists.Stored(ctx, v.store.Near, layout.VersionList(folder(v.Via))).Reply
 		}
-		if list = list.With(v.cached(ctx, func(via string) string { return providerFolder(via, provider) }, diskOnly)); list.Has(want.Need) {
-			c.merged.put(key, mergedList{list: list})
-			return list, nil
+		cached, _ := v.cachedPackages(ctx, v.store.Near, folder)
+		if list := list.With(cached); list.Has(want.Need) {
+			return offeredList{list: list}, nil
 		}
 	}
-	merged, err := v.merge(ctx, provider, want)
-	if err != nil {
-		return registry.VersionList{}, err
-	}
-	if needed && c.offline {
-		merged.until = time.Time{} // it may hold an import that is only for those who need it
-	}
-	c.merged.put(key, merged)
-	return merged.list, nil
-}
-
-func (v *View) merge(ctx context.Context, provider tfaddr.Provider, want Freshness) (mergedList, error) {
-	c := v.cache
-	folder := func(via string) string { return providerFolder(via, provider) }
-	if c.offline {
-		own, foreign := v.standInPackages(ctx, folder)
-		cached := append(v.cached(ctx, folder, bucketAlso), own...)
-		for _, pkg := range foreign {
-			if pkg.Version == want.Need {
-				cached = append(cached, pkg)
-			}
-		}
-		if len(cached) == 0 {
-			cached = foreign
-		}
-		if len(cached) == 0 {
-			return mergedList{}, c.absent(notCached(provider))
-		}
-		return mergedList{registry.NewVersionList(cached), c.now().Add(offlineListLife)}, nil
+	if v.sources.Offline {
+		return v.offerOffline(ctx, provider, folder, want.Need)
 	}
 
-	listed, err := v.listed(ctx, provider, want)
-	if err != nil && !excusable(ctx, err) {
-		return mergedList{}, err
+	listed, err := v.sourceList(ctx, provider, want)
+	if err != nil && !source.MayStandIn(ctx, err) {
+		return offeredList{}, err
 	}
-	cached := v.cached(ctx, folder, bucketAlso)
+	cached, _ := v.cachedPackages(ctx, v.store.Reader, folder) // the store has warned of any failure
 	if err == nil {
-		return mergedList{listed.Reply.With(cached), listed.Fetched.Add(freshFor)}, nil
+		return offeredList{listed.Reply.With(cached), listed.Fetched.Add(source.FreshFor)}, nil
 	}
 	if errors.Is(err, registry.ErrNotFound) {
-		listed = dated[registry.VersionList]{}
+		listed = source.Document[registry.VersionList]{}
 	} else {
-		own, _ := v.standInPackages(ctx, folder)
-		cached = append(cached, own...)
+		standIns, _ := v.standIns(ctx, folder)
+		cached = append(cached, packagesOf(standIns)...)
 	}
 	// A stand-in that lacks what is wanted would turn an outage into "not found".
 	list := listed.Reply.With(cached)
-	if !listed.exists() && len(cached) == 0 || want.Need != versions.Unspecified && !list.Has(want.Need) {
-		return mergedList{}, err
+	if !listed.Exists() && len(cached) == 0 || needed && !list.Has(want.Need) {
+		return offeredList{}, err
 	}
-	c.warn(provider.Hostname.String(), "the source gave no version list; using what is cached", zap.Stringer("provider", provider), zap.Error(err))
-	return mergedList{list: list}, nil
+	v.store.Log.WarnOnce(provider.Hostname.String(), "the source gave no version list; using what is cached", zap.Stringer("provider", provider), zap.Error(err))
+	return offeredList{list: list}, nil
 }
 
-// listed returns the source's own list. With an error, it is the stale one, if any.
-func (v *View) listed(ctx context.Context, provider tfaddr.Provider, want Freshness) (dated[registry.VersionList], error) {
-	c, key := v.cache, versionsKey(v.via, provider)
-	known := c.lists.stored(ctx, c, key, bucketAlso)
+func (v hostView) offerOffline(ctx context.Context, provider tfaddr.Provider, folder folderOf, need versions.Version) (offeredList, error) {
+	cached, err := v.cachedPackages(ctx, v.store.Reader, folder)
+	standIns, lastResorts := v.standIns(ctx, folder)
+	cached = append(cached, packagesOf(standIns)...)
+	for _, a := range lastResorts {
+		if a.Package.Version == need {
+			cached = append(cached, a.Package)
+		}
+	}
+	if len(cached) == 0 {
+		cached = packagesOf(lastResorts)
+	}
+	if len(cached) == 0 {
+		return offeredList{}, source.NotCached(provider.String(), err)
+	}
+	offered := offeredList{list: registry.NewVersionList(cached)}
+	if need == versions.Unspecified { // or else it may hold a last resort, which is not for other callers
+		offered.until = v.store.Now().Add(offlineListLife)
+	}
+	return offered, nil
+}
+
+// sourceList returns the source's own list. With an error, it is the stale one, if any.
+func (v hostView) sourceList(ctx context.Context, provider tfaddr.Provider, want Freshness) (source.Document[registry.VersionList], error) {
+	key := layout.VersionList(layout.ProviderFolder(v.Via, provider))
+	known := v.lists.Stored(ctx, v.store.Reader, key)
 	needed := want.Need != versions.Unspecified
-	willDo := known.exists() && (!needed || known.Reply.Has(want.Need))
-	if willDo && !want.Refresh && (needed || c.fresh(known.Fetched)) {
+	willDo := known.Exists() && (!needed || known.Reply.Has(want.Need))
+	if willDo && !want.Refresh && (needed || v.sources.Fresh(known.Fetched)) {
 		return known, nil
 	}
-	return c.lists.renew(ctx, c, key, known, willDo, func(ctx context.Context) (registry.VersionList, error) {
-		services, err := v.currentServices(ctx, provider.Hostname)
-		if err != nil {
-			return registry.VersionList{}, err
-		}
-		list, err := v.source.Versions(registry.WithFreshness(ctx, want.Refresh, want.Need), services, provider)
-		return list, c.tally(ctx, err)
+	return v.lists.Renew(ctx, key, known, willDo, func(ctx context.Context) (registry.VersionList, error) {
+		return source.Ask(ctx, v.Route, func(services registry.Services) (registry.VersionList, error) {
+			return v.Source.Versions(registry.WithFreshness(ctx, want.Refresh, want.Need), services, provider)
+		})
 	})
 }
 
-// cached lists the packages, below one folder of each via, that can be installed with no source.
-func (v *View) cached(ctx context.Context, folder func(via string) string, far reach) (packages []registry.Package) {
-	for _, via := range v.vias() {
-		for _, held := range v.cache.survey(ctx, folder(via), far) {
-			if v.cache.installable(held) {
-				packages = append(packages, held.pkg)
-			}
+// CachedPlatforms lists those for which a version can be installed with no source.
+func (v *View) CachedPlatforms(ctx context.Context, provider tfaddr.Provider, version versions.Version) (platforms []registry.Platform) {
+	host, folder := v.at(ctx, provider.Hostname), func(via string) string { return layout.VersionFolder(via, provider, version) }
+	cached, _ := host.cachedPackages(ctx, host.store.Reader, folder)
+	standIns, lastResorts := host.standIns(ctx, folder)
+	for _, pkg := range append(cached, packagesOf(append(standIns, lastResorts...))...) {
+		if !slices.Contains(platforms, pkg.Platform) {
+			platforms = append(platforms, pkg.Platform)
 		}
 	}
+	return platforms
+}
+
+// folderOf gives the same provider's, version's or package's folder for any via.
+type folderOf func(via string) string
+
+// cachedPackages lists the view's own and the imported ones. With an error, it returns what could be seen.
+func (v hostView) cachedPackages(ctx context.Context, from store.Reader, folder folderOf) ([]registry.Package, error) {
+	own, ownErr := v.installable(ctx, from, folder(v.Via))
+	imported, importedErr := v.installable(ctx, from, folder(layout.ViaImport))
+	return packagesOf(append(own, imported...)), cmp.Or(ownErr, importedErr)
+}
+
+func packagesOf(archives []*store.Archive) (packages []registry.Package) {
+	for _, a := range archives {
+		packages = append(packages, a.Package)
+	}
 	return packages
-}
-
-// memoKey begins the key of everything in memory that depends on which of a
-// provider's packages are stored.
-func (v *View) memoKey(provider tfaddr.Provider) string { return v.via + memoPart(provider) }
-
-func memoPart(provider tfaddr.Provider) string {
-	return " " + string(provider.Hostname) + "/" + provider.Namespace + "/" + provider.Type + " "
-}
-
-// forget is to be called after one of a provider's packages is added or removed.
-func (c *Cache) forget(provider tfaddr.Provider) {
-	c.merged.drop(memoPart(provider))
-	c.chosen.drop(memoPart(provider))
 }

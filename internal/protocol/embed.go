@@ -21,6 +21,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/certs"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/registry"
@@ -51,7 +52,7 @@ type ModuleSource interface {
 	// origin would, or "" if the module's archive does.
 	Address(context.Context, tfaddr.ModulePackage, *goversion.Version) (string, error)
 	// Archive opens the module's archive.
-	Archive(context.Context, tfaddr.ModulePackage, *goversion.Version) (*cache.ModuleArchive, error)
+	Archive(context.Context, tfaddr.ModulePackage, *goversion.Version) (*modules.Archive, error)
 }
 
 // Embedded is a running server, behind a path that nobody can guess. Close stops it at once.

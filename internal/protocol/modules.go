@@ -12,6 +12,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/modulearchive"
 )
@@ -54,7 +55,7 @@ func (h *Handlers) moduleVersions(_ *Response, r *http.Request) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	versions, err := module.view.ModuleVersions(r.Context(), module.address, WantsFresh(r))
+	versions, err := module.view.Modules.Versions(r.Context(), module.address, WantsFresh(r))
 	return versions.Listed.With(versions.Cached).Reply(), err
 }
 
@@ -64,7 +65,7 @@ func (h *Handlers) moduleLocation(w *Response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	place, err := module.view.ModulePlace(r.Context(), module.address, module.version)
+	place, err := module.view.Modules.Place(r.Context(), module.address, module.version)
 	if err != nil {
 		return err
 	}
@@ -119,11 +120,11 @@ func (h *Handlers) moduleFile(w *Response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var archive *cache.ModuleArchive
+	var archive *modules.Archive
 	if h.moduleSource != nil {
 		archive, err = h.moduleSource.Archive(r.Context(), module.address, module.version)
 	} else {
-		archive, err = module.view.Module(r.Context(), module.address, module.version, nil)
+		archive, err = module.view.Modules.Open(r.Context(), module.address, module.version, nil)
 	}
 	if errors.Is(err, errors.ErrUnsupported) {
 		return WithStatus(http.StatusNotFound, err) // its location was never given as this URL

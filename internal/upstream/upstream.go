@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/cliconfig"
-	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/source"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -28,7 +28,7 @@ type Sources struct {
 	Client *registry.Client
 	// Direct is where the providers of a direct rule come from: the origins, or
 	// the server. Origins is always the origins.
-	Direct, Origins cache.Source
+	Direct, Origins source.Source
 
 	config *cliconfig.Config
 }
@@ -52,7 +52,7 @@ func New(config *cliconfig.Config, options Options) Sources {
 
 // warnOfUnusedHostBlocks names the hosts that the user redirects, since with
 // ServerOnly their packages come from the server all the same.
-func warnOfUnusedHostBlocks(config *cliconfig.Config, otherwise cache.Source, log *zap.Logger) {
+func warnOfUnusedHostBlocks(config *cliconfig.Config, otherwise source.Source, log *zap.Logger) {
 	for host, urls := range config.Hosts() {
 		for _, service := range []string{registry.ProvidersService, registry.ModulesService} {
 			if log != nil && urls[service] != "" && registry.IsRedirect(otherwise.ViaFor(host, service)) {
@@ -65,8 +65,8 @@ func warnOfUnusedHostBlocks(config *cliconfig.Config, otherwise cache.Source, lo
 
 // All lists the sources that a cached provider may have come from. The direct
 // one is among them even if the config's rules now lead elsewhere.
-func (s Sources) All(provider tfaddr.Provider) []cache.Source {
-	all := []cache.Source{s.Direct}
+func (s Sources) All(provider tfaddr.Provider) []source.Source {
+	all := []source.Source{s.Direct}
 	for _, method := range s.config.Methods(provider) {
 		if method.Kind == cliconfig.NetworkMirror {
 			all = append(all, s.Client.Mirror(method.URL))

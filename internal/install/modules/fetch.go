@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
@@ -19,7 +20,7 @@ import (
 // its failure: fifty units should not each wait for a host that is down.
 type fetch struct {
 	done    chan struct{}
-	archive *cache.ModuleArchive
+	archive *modules.Archive
 	err     error
 }
 
@@ -61,7 +62,7 @@ func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
 		}
 		// Units with different CLI configs may find different modules under one name.
 		key := fmt.Sprintln(unit.Registries.Via(in.ctx, module.Package.Host, registry.ModulesService), module.Package, call.Version, unit.Upgrade)
-		f := in.start(key, user, func() (*cache.ModuleArchive, error) { return in.fromRegistry(unit, user, module.Package, versions) })
+		f := in.start(key, user, func() (*modules.Archive, error) { return in.fromRegistry(unit, user, module.Package, versions) })
 		return wanted{fetch: f, subdir: module.Subdir, registered: true}, nil
 	}
 	if call.Version != "" {
@@ -74,14 +75,14 @@ func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
 	if !location.Fetchable() {
 		return wanted{}, errors.New("its source is of a kind that is not cached")
 	}
-	f := in.start(fmt.Sprint(location.ID(), location.GitRemote()), user, func() (*cache.ModuleArchive, error) {
-		return in.Cache.ModuleAt(in.ctx, location, user, in.Started)
+	f := in.start(fmt.Sprint(location.ID(), location.GitRemote()), user, func() (*modules.Archive, error) {
+		return in.Cache.Modules.OpenAt(in.ctx, location, user, in.Started)
 	})
 	return wanted{fetch: f, subdir: location.Subdir, remote: location.GitRemote()}, nil
 }
 
 // start shares a fetch between the units whose git has the same settings.
-func (in *Installer) start(key string, user *gitclone.User, get func() (*cache.ModuleArchive, error)) *fetch {
+func (in *Installer) start(key string, user *gitclone.User, get func() (*modules.Archive, error)) *fetch {
 	key += fmt.Sprint(user.Fingerprint())
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -105,11 +106,11 @@ func final(err error) bool {
 	return errors.Is(err, cache.ErrNotCached) || errors.Is(err, registry.ErrTooLarge) || errors.Is(err, gitclone.ErrLoginSpent)
 }
 
-func (in *Installer) fromRegistry(unit Unit, user *gitclone.User, module tfaddr.ModulePackage, versions constraint) (*cache.ModuleArchive, error) {
+func (in *Installer) fromRegistry(unit Unit, user *gitclone.User, module tfaddr.ModulePackage, versions constraint) (*modules.Archive, error) {
 	view := unit.Registries
-	known, err := view.ModuleVersions(in.ctx, module, unit.Upgrade)
+	known, err := view.Modules.Versions(in.ctx, module, unit.Upgrade)
 	if err == nil && !unit.Upgrade && versions.newest(known.Listed.Versions()) == nil {
-		known, err = view.ModuleVersions(in.ctx, module, true)
+		known, err = view.Modules.Versions(in.ctx, module, true)
 	}
 	if err != nil {
 		return nil, err
@@ -118,8 +119,8 @@ func (in *Installer) fromRegistry(unit Unit, user *gitclone.User, module tfaddr.
 	// would not lead to is taken only when the registry's cannot be had.
 	err = known.Failure
 	if version := versions.newest(known.Listed.Versions()); version != nil {
-		var archive *cache.ModuleArchive
-		archive, err = view.Module(in.ctx, module, version, user)
+		var archive *modules.Archive
+		archive, err = view.Modules.Open(in.ctx, module, version, user)
 		if _, outage := errors.AsType[*registry.OutageError](err); !outage {
 			return archive, err
 		}
@@ -129,7 +130,7 @@ func (in *Installer) fromRegistry(unit Unit, user *gitclone.User, module tfaddr.
 			in.Log.Warn("the registry gives no version of a module that fits; using a cached one",
 				zap.Stringer("module", module), zap.Stringer("version", version), zap.Error(err))
 		}
-		return view.Module(in.ctx, module, version, user)
+		return view.Modules.Open(in.ctx, module, version, user)
 	}
 	return nil, fmt.Errorf("no version of module %s fits %q: %w", module, versions.terms, cmp.Or(err, registry.ErrNotFound))
 }

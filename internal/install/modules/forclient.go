@@ -15,7 +15,7 @@ import (
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
-	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/modulearchive"
 )
 
@@ -30,12 +30,12 @@ type ClientSource struct {
 func (in *Installer) ForClient(unit Unit) ClientSource { return ClientSource{in, unit} }
 
 // Archive opens a module's archive, fetching it if need be.
-func (s ClientSource) Archive(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (*cache.ModuleArchive, error) {
+func (s ClientSource) Archive(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (*modules.Archive, error) {
 	user, err := s.unit.Git()
 	if err != nil {
 		return nil, err
 	}
-	return s.unit.Registries.Module(ctx, module, version, user)
+	return s.unit.Registries.Modules.Open(ctx, module, version, user)
 }
 
 // Address returns a git address for a module that is in git, so that the client

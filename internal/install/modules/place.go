@@ -13,7 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/modulearchive"
 )
@@ -25,7 +25,7 @@ type source struct {
 }
 
 // source returns nil if the package has to be made from its packed files.
-func (in *Installer) source(archive *cache.ModuleArchive) (*source, error) {
+func (in *Installer) source(archive *modules.Archive) (*source, error) {
 	in.mu.Lock()
 	unpack := in.sources[archive.Digest]
 	if unpack == nil {
@@ -36,7 +36,7 @@ func (in *Installer) source(archive *cache.ModuleArchive) (*source, error) {
 	return unpack()
 }
 
-func (in *Installer) unpackSource(archive *cache.ModuleArchive) (*source, error) {
+func (in *Installer) unpackSource(archive *modules.Archive) (*source, error) {
 	_, part := modulearchive.Split(archive.Reader())
 	if part == nil {
 		return nil, nil

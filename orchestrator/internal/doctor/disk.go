@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
@@ -54,7 +55,7 @@ func (e *examination) checkCache(ctx context.Context) {
 		return
 	}
 	defer opened.Close()
-	packages, err := opened.Packages(ctx)
+	packages, err := upkeep.Archives(ctx, opened)
 	if err != nil {
 		e.add(Problem, err.Error(), `correct the owner and mode of what is in it, then run "tfcache verify --repair"`)
 		return
