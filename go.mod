@@ -52,6 +52,8 @@ require (
 	golang.org/x/time v0.16.0
 )
 
+require github.com/cenkalti/backoff/v5 v5.0.3
+
 require (
 	cel.dev/expr v0.25.2 // indirect
 	cloud.google.com/go v0.123.0 // indirect

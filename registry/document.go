@@ -32,16 +32,12 @@ type want struct {
 }
 
 // fetch gets a document, with retries.
-func (c *Client) fetch(ctx context.Context, r request, w want) (document, error) {
-	for retry := c.retrying(metadataTries); ; {
-		doc, err := c.fetchOnce(ctx, r, w)
-		if err == nil {
-			return doc, nil
-		}
-		if err = retry.after(ctx, err); err != nil {
-			return document{}, err
-		}
-	}
+func (c *Client) fetch(ctx context.Context, r request, w want) (doc document, err error) {
+	err = c.retry(ctx, metadataTries, func(func()) error {
+		doc, err = c.fetchOnce(ctx, r, w)
+		return err
+	})
+	return doc, err
 }
 
 func (c *Client) fetchOnce(ctx context.Context, r request, w want) (document, error) {
@@ -76,7 +72,7 @@ func (c *Client) fetchOnce(ctx context.Context, r request, w want) (document, er
 // malformed blames the host that sent the document. It counts as an outage, so
 // that a captive portal's page displaces no good copy.
 func (d document) malformed(err error) error {
-	return &OutageError{Host: d.url.Host, Cause: lasting{err}}
+	return &OutageError{Host: d.url.Host, Cause: permanent{err}}
 }
 
 func tooLarge(what, host string, limit int64) error {

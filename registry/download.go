@@ -55,7 +55,11 @@ func (d *download) run(ctx context.Context) error {
 // begin asks for the first range. The reply's header tells the size, so the
 // other connections start while its body is still arriving.
 func (d *download) begin(ctx context.Context, group *errgroup.Group) error {
-	reply, err := d.open(ctx, d.client.retrying(archiveTries), byteRange(0, firstRange)) //nolint:bodyclose // fill or whole closes it
+	var reply *http.Response
+	err := d.client.retry(ctx, archiveTries, func(func()) (err error) {
+		reply, err = d.link.open(ctx, byteRange(0, firstRange)) //nolint:bodyclose // fill or whole closes it
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -103,38 +107,43 @@ func (d *download) work(ctx context.Context) error {
 // fill fetches one range, resuming after each break. It starts with reply if
 // that is not nil.
 func (d *download) fill(ctx context.Context, from, to int64, reply *http.Response) error {
-	for retry := d.client.retrying(archiveTries); from < to; reply = nil {
-		var err error
-		if reply == nil {
-			if reply, err = d.open(ctx, retry, byteRange(from, to)); err != nil {
-				return unlessCrowded(err)
+	return unlessCrowded(d.client.retry(ctx, archiveTries, func(progressed func()) error {
+		for from < to {
+			n, err := d.copyRange(ctx, from, to, reply)
+			from, reply = from+n, nil
+			if n >= headway {
+				progressed()
 			}
-		}
-		end, total, ok := partOf(reply, from)
-		if !ok || total != d.total {
-			reply.Body.Close()
-			return errNoRanges
-		}
-		host, end := reply.Request.URL.Host, min(end, to)
-		n, err := d.copy(ctx, host, from, io.LimitReader(reply.Body, end-from))
-		if from += n; err == nil {
-			discard(reply)
-		} else {
-			reply.Body.Close()
-		}
-		if n >= headway {
-			retry.reset()
-		}
-		if err == nil && from < to && n < headway {
-			err = &OutageError{Host: host, Cause: io.ErrUnexpectedEOF}
-		}
-		if err != nil {
-			if err := retry.after(ctx, err); err != nil {
+			if err != nil {
 				return err
 			}
 		}
+		return nil
+	}))
+}
+
+// copyRange makes one request for a range, unless it is given the reply to one.
+// A host may send less than was asked for.
+func (d *download) copyRange(ctx context.Context, from, to int64, reply *http.Response) (n int64, err error) {
+	if reply == nil {
+		if reply, err = d.link.open(ctx, byteRange(from, to)); err != nil {
+			return 0, err
+		}
 	}
-	return nil
+	defer reply.Body.Close()
+	end, total, ok := partOf(reply, from)
+	if !ok || total != d.total {
+		return 0, errNoRanges
+	}
+	host := reply.Request.URL.Host
+	if n, err = d.copy(ctx, host, from, io.LimitReader(reply.Body, min(end, to)-from)); err != nil {
+		return n, err
+	}
+	discard(reply)
+	if from+n < to && n < headway {
+		return n, &OutageError{Host: host, Cause: io.ErrUnexpectedEOF}
+	}
+	return n, nil
 }
 
 // unlessCrowded gives a host that turns away further connections, and names no
@@ -151,28 +160,23 @@ func unlessCrowded(err error) error {
 // starts with reply if that is not nil.
 func (d *download) whole(ctx context.Context, reply *http.Response) error {
 	var furthest int64
-	for retry := d.client.retrying(archiveTries); ; reply = nil {
-		var err error
-		if reply == nil {
-			if reply, err = d.open(ctx, retry, ""); err != nil { //nolint:bodyclose // copyWhole closes it
-				return err
-			}
-		}
+	return d.client.retry(ctx, archiveTries, func(progressed func()) error {
 		n, err := d.copyWhole(ctx, reply)
-		if err == nil {
-			return nil
-		}
+		reply = nil
 		if n >= furthest+headway {
 			furthest = n
-			retry.reset()
+			progressed()
 		}
-		if err := retry.after(ctx, err); err != nil {
-			return err
-		}
-	}
+		return err
+	})
 }
 
-func (d *download) copyWhole(ctx context.Context, reply *http.Response) (int64, error) {
+func (d *download) copyWhole(ctx context.Context, reply *http.Response) (_ int64, err error) {
+	if reply == nil {
+		if reply, err = d.link.open(ctx, ""); err != nil {
+			return 0, err
+		}
+	}
 	defer reply.Body.Close()
 	host := reply.Request.URL.Host
 	if reply.StatusCode != http.StatusOK {
@@ -193,19 +197,6 @@ func (d *download) copyWhole(ctx context.Context, reply *http.Response) (int64, 
 		d.sink.Total(n)
 	}
 	return n, err
-}
-
-// open asks until the host begins a reply that has the archive, or a part.
-func (d *download) open(ctx context.Context, retry *retrier, ranged string) (*http.Response, error) {
-	for {
-		reply, err := d.link.open(ctx, ranged)
-		if err == nil {
-			return reply, nil
-		}
-		if err := retry.after(ctx, err); err != nil {
-			return nil, err
-		}
-	}
 }
 
 // buffers keeps a large archive from making a buffer for each range.

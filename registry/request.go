@@ -71,11 +71,11 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		discard(reply)
 		next, err := parseWebURL(target, location)
 		if err != nil {
-			return nil, &OutageError{Host: target.Host, Cause: lasting{fmt.Errorf("it redirects to a URL that %w", err)}}
+			return nil, &OutageError{Host: target.Host, Cause: permanent{fmt.Errorf("it redirects to a URL that %w", err)}}
 		}
 		target = next
 	}
-	return nil, &OutageError{Host: r.url.Host, Cause: lasting{fmt.Errorf("it redirects more than %d times", maxRedirects)}}
+	return nil, &OutageError{Host: r.url.Host, Cause: permanent{fmt.Errorf("it redirects more than %d times", maxRedirects)}}
 }
 
 func (c *Client) hop(ctx context.Context, r request, target *url.URL) (*http.Response, error) {

@@ -26,7 +26,7 @@ func refusal(reply *http.Response, w want) error {
 		return &DeniedError{Host: host, Status: status, Reason: reason, HadToken: reply.Request.Header.Get("Authorization") != ""}
 	case blocked != "":
 		// registry.terraform.io answers 404 on every path to the regions that it blocks.
-		return &OutageError{Host: host, Status: status, Cause: lasting{fmt.Errorf("its firewall blocks this network (reason %q)", blocked)}}
+		return &OutageError{Host: host, Status: status, Cause: permanent{fmt.Errorf("its firewall blocks this network (reason %q)", blocked)}}
 	case status == http.StatusNotFound && w.missing != nil:
 		return w.missing
 	}
