@@ -15,8 +15,10 @@ import (
 	"runtime"
 	"slices"
 
+	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/userpath"
 )
 
@@ -39,10 +41,10 @@ type Config struct {
 	files    []*file
 	warnings []string
 
-	settings     settings
-	installation *installation // nil where the client uses its implied mirrors
-	tokens       *tokens
-	folders      *folders
+	settings      settings
+	installation  *installation // nil where the client uses its implied mirrors
+	tokens        *tokens
+	mirrorFolders *flight.Group[string, []tfaddr.Provider]
 }
 
 // Load reads the files that the client would read. The client prints a broken
@@ -53,7 +55,8 @@ func Load(options Options) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding the CLI config: %w", err)
 	}
-	c := &Config{places: newPlaces(options, runtime.GOOS), workDir: workDir, folders: &folders{}}
+	c := &Config{places: newPlaces(options, runtime.GOOS), workDir: workDir}
+	c.mirrorFolders = &flight.Group[string, []tfaddr.Provider]{Keep: flight.KeepAll}
 
 	if err := c.readMain(); err != nil {
 		return nil, err

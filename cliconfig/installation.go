@@ -203,7 +203,7 @@ func (c *Config) Methods(provider tfaddr.Provider) (methods []Method) {
 		if r.Kind == localKind {
 			r.path = c.resolve(r.path)
 			// A folder that cannot be searched fails the client, so it does count.
-			if held, err := c.folders.providers(r.path); err == nil && !slices.Contains(held, provider) {
+			if held, err := c.providersIn(r.path); err == nil && !slices.Contains(held, provider) {
 				continue
 			}
 		}
@@ -234,7 +234,7 @@ func (c *Config) rules() []rule {
 func (c *Config) impliedRules(dirs []string) (rules []rule) {
 	var local []tfaddr.Provider
 	for _, dir := range dirs {
-		if held, _ := c.folders.providers(dir); len(held) > 0 {
+		if held, _ := c.providersIn(dir); len(held) > 0 {
 			rules, local = append(rules, folderRule(dir, allOf(held))), append(local, held...)
 		}
 	}

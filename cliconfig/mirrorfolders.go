@@ -1,25 +1,22 @@
 package cliconfig
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/hostname"
 )
 
-// folders remembers which providers each mirror folder holds.
-type folders struct{ searches sync.Map }
-
-func (f *folders) providers(dir string) ([]tfaddr.Provider, error) {
-	search, _ := f.searches.LoadOrStore(dir, sync.OnceValues(func() ([]tfaddr.Provider, error) { return searchMirror(dir) }))
-	return search.(func() ([]tfaddr.Provider, error))()
+// providersIn lists the providers that a mirror folder holds. It searches each folder once.
+func (c *Config) providersIn(dir string) ([]tfaddr.Provider, error) {
+	return c.mirrorFolders.Do(context.Background(), dir, func() ([]tfaddr.Provider, error) { return searchMirror(dir) })
 }
 
 const versionPattern = `\d+(\.\d+){0,2}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?`

@@ -11,12 +11,12 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/go-version"
 	svchost "github.com/hashicorp/terraform-svchost"
 
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/hostname"
 )
 
@@ -27,11 +27,12 @@ type tokens struct {
 	env     []string
 
 	turn     chan struct{} // one helper at a time: it may ask the user
-	answered sync.Map      // by host
+	answered flight.Group[svchost.Hostname, string]
 }
 
 func newTokens(p places, s settings) *tokens {
 	t := &tokens{given: merged(s.credentials, nil), env: p.env, turn: make(chan struct{}, 1)}
+	t.answered.Keep = flight.KeepSuccesses
 	for _, entry := range p.env {
 		variable, token, _ := strings.Cut(entry, "=")
 		if name, ok := strings.CutPrefix(variable, "TF_TOKEN_"); ok {
@@ -82,24 +83,19 @@ func (c *Config) Token(ctx context.Context, host svchost.Hostname) (string, erro
 	if token, ok := t.given[host]; ok || t.command == nil {
 		return token, nil
 	}
-	if token, ok := t.answered.Load(host); ok {
-		return token.(string), nil
-	}
-	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
-	case <-ctx.Done():
-		return "", ctx.Err()
-	}
-	if token, ok := t.answered.Load(host); ok {
-		return token.(string), nil
-	}
-	token, err := t.askHelper(ctx, host)
-	if err != nil {
-		return "", fmt.Errorf("getting the token for %s from the credentials helper %s: %w", host.ForDisplay(), t.command[0], err)
-	}
-	t.answered.Store(host, token)
-	return token, nil
+	return t.answered.Do(ctx, host, func() (string, error) {
+		select {
+		case t.turn <- struct{}{}:
+			defer func() { <-t.turn }()
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
+		token, err := t.askHelper(ctx, host)
+		if err != nil {
+			return "", fmt.Errorf("getting the token for %s from the credentials helper %s: %w", host.ForDisplay(), t.command[0], err)
+		}
+		return token, nil
+	})
 }
 
 func (t *tokens) askHelper(ctx context.Context, host svchost.Hostname) (string, error) {

@@ -12,6 +12,8 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/flight"
 )
 
 // shunFor is how long a server that could not be reached is left alone, so
@@ -25,17 +27,20 @@ const shunFor = time.Minute
 type Fallback struct {
 	server *Server
 	origin *Origin
+	// discovered has the origins' discovery documents, for when the server is passed over.
+	discovered flight.Group[svchost.Hostname, Services]
 
-	mu         sync.Mutex
-	warned     bool
-	shunUntil  time.Time
-	unserved   map[svchost.Hostname]bool
-	discovered map[svchost.Hostname]Services
+	mu        sync.Mutex
+	warned    bool
+	shunUntil time.Time
+	unserved  map[svchost.Hostname]bool
 }
 
 // Or returns the source that asks this server first, and origin if it must.
 func (s *Server) Or(origin *Origin) *Fallback {
-	return &Fallback{server: s, origin: origin, unserved: map[svchost.Hostname]bool{}, discovered: map[svchost.Hostname]Services{}}
+	f := &Fallback{server: s, origin: origin, unserved: map[svchost.Hostname]bool{}}
+	f.discovered.Keep = flight.KeepSuccesses
+	return f
 }
 
 // Via names the source in the cache's keys.
@@ -188,17 +193,5 @@ func (f *Fallback) excuses(host svchost.Hostname, err error) bool {
 }
 
 func (f *Fallback) discover(ctx context.Context, host svchost.Hostname) (Services, error) {
-	f.mu.Lock()
-	services, ok := f.discovered[host]
-	f.mu.Unlock()
-	if ok {
-		return services, nil
-	}
-	services, err := f.origin.Discover(ctx, host)
-	if err == nil {
-		f.mu.Lock()
-		f.discovered[host] = services
-		f.mu.Unlock()
-	}
-	return services, err
+	return f.discovered.Do(ctx, host, func() (Services, error) { return f.origin.Discover(ctx, host) })
 }

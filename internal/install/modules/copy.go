@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"go.uber.org/zap"
 
@@ -26,14 +25,7 @@ type source struct {
 
 // source returns nil if the package has to be made from its packed files.
 func (in *Installer) source(archive *modules.Archive) (*source, error) {
-	in.mu.Lock()
-	unpack := in.sources[archive.Digest]
-	if unpack == nil {
-		unpack = sync.OnceValues(func() (*source, error) { return in.unpackSource(archive) })
-		in.sources[archive.Digest] = unpack
-	}
-	in.mu.Unlock()
-	return unpack()
+	return in.sources.Do(in.tasks.Context(), archive.Digest, func() (*source, error) { return in.unpackSource(archive) })
 }
 
 func (in *Installer) unpackSource(archive *modules.Archive) (*source, error) {
@@ -45,9 +37,6 @@ func (in *Installer) unpackSource(archive *modules.Archive) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	in.mu.Lock()
-	in.scratch = append(in.scratch, dir)
-	in.mu.Unlock()
 	unpacked, err := modulearchive.UnpackSource(part, dir)
 	if err != nil || unpacked.Repository == nil {
 		return &source{Source: unpacked}, err
@@ -61,23 +50,23 @@ func (in *Installer) unpackSource(archive *modules.Archive) (*source, error) {
 }
 
 // place gives a call its own copy of a package, in a folder that does not exist.
-func (w *walk) place(want wanted, folder string) error {
+func (w *walk) place(archive *modules.Archive, remote, folder string) error {
 	// The client fetches a package once for a unit, and copies that for further calls.
-	if first, ok := w.placedIn[want.archive.ID]; ok {
+	if first, ok := w.placedIn[archive.ID]; ok {
 		return copyFolder(first, folder, func(entry fs.DirEntry) (bool, error) { return !strings.HasPrefix(entry.Name(), "."), nil })
 	}
-	from, err := w.source(want.archive)
+	from, err := w.source(archive)
 	switch {
 	case err != nil:
 	case from == nil:
-		err = modulearchive.Unpack(want.archive.Reader(), folder)
+		err = modulearchive.Unpack(archive.Reader(), folder)
 	case from.Subdir == "":
-		err = w.restore(from, want.remote, folder)
+		err = w.restore(from, remote, folder)
 	default:
 		err = w.restoreSubdir(from, folder)
 	}
 	if err == nil {
-		w.placedIn[want.archive.ID] = folder
+		w.placedIn[archive.ID] = folder
 	}
 	return err
 }

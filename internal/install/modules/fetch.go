@@ -11,31 +11,18 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/modules"
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
 
-// fetch is one package on its way from the cache, shared by the whole run. So is
-// its failure: fifty units should not each wait for a host that is down.
-type fetch struct {
-	done    chan struct{}
-	archive *modules.Archive
-	err     error
-}
-
-func (f *fetch) wait(ctx context.Context) error {
-	select {
-	case <-f.done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+// download is one package on its way from the cache, shared by the whole run.
+type download = flight.Call[*modules.Archive]
 
 // wanted is a remote call whose fetch has begun.
 type wanted struct {
-	*fetch
+	*download
 	subdir string // the call's own, below any that a registry names
 	// registered is set for a registry's module, whose sub-folder is no pattern.
 	registered bool
@@ -61,9 +48,11 @@ func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
 			return wanted{}, err
 		}
 		// Units with different CLI configs may find different modules under one name.
-		key := fmt.Sprintln(unit.Registries.Via(in.ctx, module.Package.Host, registry.ModulesService), module.Package, call.Version, unit.Upgrade)
-		f := in.start(key, user, func() (*modules.Archive, error) { return in.fromRegistry(unit, user, module.Package, versions) })
-		return wanted{fetch: f, subdir: module.Subdir, registered: true}, nil
+		key := fmt.Sprintln(unit.Registries.Via(in.tasks.Context(), module.Package.Host, registry.ModulesService), module.Package, call.Version, unit.Upgrade)
+		f := in.start(key, user, func(ctx context.Context) (*modules.Archive, error) {
+			return in.fromRegistry(ctx, unit, user, module.Package, versions)
+		})
+		return wanted{download: f, subdir: module.Subdir, registered: true}, nil
 	}
 	if call.Version != "" {
 		return wanted{}, errors.New("it has a version, and is not from a registry")
@@ -75,30 +64,22 @@ func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
 	if !location.Fetchable() {
 		return wanted{}, errors.New("its source is of a kind that is not cached")
 	}
-	f := in.start(fmt.Sprint(location.ID(), location.GitRemote()), user, func() (*modules.Archive, error) {
-		return in.Cache.Modules.OpenAt(in.ctx, location, user, in.Started)
+	f := in.start(fmt.Sprint(location.ID(), location.GitRemote()), user, func(ctx context.Context) (*modules.Archive, error) {
+		return in.Cache.Modules.OpenAt(ctx, location, user, in.Started)
 	})
-	return wanted{fetch: f, subdir: location.Subdir, remote: location.GitRemote()}, nil
+	return wanted{download: f, subdir: location.Subdir, remote: location.GitRemote()}, nil
 }
 
-// start shares a fetch between the units whose git has the same settings.
-func (in *Installer) start(key string, user *gitclone.User, get func() (*modules.Archive, error)) *fetch {
-	key += fmt.Sprint(user.Fingerprint())
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if f := in.fetches[key]; f != nil {
-		return f
-	}
-	f := &fetch{done: make(chan struct{})}
-	in.fetches[key] = f
-	in.running.Go(func() {
-		defer close(f.done)
-		f.archive, f.err = get()
-		if f.err != nil && in.ctx.Err() == nil && !final(f.err) && !errors.Is(f.err, errors.ErrUnsupported) && !errors.Is(f.err, registry.ErrNotFound) {
-			in.Log.Warn("a module could not be cached, and is left to the client", zap.Error(f.err))
+// start shares a download between the units whose git has the same settings.
+func (in *Installer) start(key string, user *gitclone.User, get func(context.Context) (*modules.Archive, error)) *download {
+	call, _ := in.fetches.Start(in.tasks, fmt.Sprint(key, user.Fingerprint()), func(ctx context.Context) (*modules.Archive, error) {
+		archive, err := get(ctx)
+		if err != nil && ctx.Err() == nil && !final(err) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, registry.ErrNotFound) {
+			in.Log.Warn("a module could not be cached, and is left to the client", zap.Error(err))
 		}
+		return archive, err
 	})
-	return f
+	return call
 }
 
 // final reports a failure that the client must not be left to get around.
@@ -106,11 +87,11 @@ func final(err error) bool {
 	return errors.Is(err, cache.ErrNotCached) || errors.Is(err, registry.ErrTooLarge) || errors.Is(err, gitclone.ErrLoginSpent)
 }
 
-func (in *Installer) fromRegistry(unit Unit, user *gitclone.User, module tfaddr.ModulePackage, versions constraint) (*modules.Archive, error) {
+func (in *Installer) fromRegistry(ctx context.Context, unit Unit, user *gitclone.User, module tfaddr.ModulePackage, versions constraint) (*modules.Archive, error) {
 	view := unit.Registries
-	known, err := view.Modules.Versions(in.ctx, module, unit.Upgrade)
+	known, err := view.Modules.Versions(ctx, module, unit.Upgrade)
 	if err == nil && !unit.Upgrade && versions.newest(known.Listed.Versions()) == nil {
-		known, err = view.Modules.Versions(in.ctx, module, true)
+		known, err = view.Modules.Versions(ctx, module, true)
 	}
 	if err != nil {
 		return nil, err
@@ -120,7 +101,7 @@ func (in *Installer) fromRegistry(unit Unit, user *gitclone.User, module tfaddr.
 	err = known.Failure
 	if version := versions.newest(known.Listed.Versions()); version != nil {
 		var archive *modules.Archive
-		archive, err = view.Modules.Open(in.ctx, module, version, user)
+		archive, err = view.Modules.Open(ctx, module, version, user)
 		if _, outage := errors.AsType[*registry.OutageError](err); !outage {
 			return archive, err
 		}
@@ -130,7 +111,7 @@ func (in *Installer) fromRegistry(unit Unit, user *gitclone.User, module tfaddr.
 			in.Log.Warn("the registry gives no version of a module that fits; using a cached one",
 				zap.Stringer("module", module), zap.Stringer("version", version), zap.Error(err))
 		}
-		return view.Modules.Open(in.ctx, module, version, user)
+		return view.Modules.Open(ctx, module, version, user)
 	}
 	return nil, fmt.Errorf("no version of module %s fits %q: %w", module, versions.terms, cmp.Or(err, registry.ErrNotFound))
 }

@@ -9,12 +9,13 @@ import (
 	"context"
 	"errors"
 	"os"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/modules"
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -34,36 +35,31 @@ type Options struct {
 // Installer installs the modules of one run's units. It is safe for concurrent use.
 type Installer struct {
 	Options
-	ctx     context.Context // fetches belong to the run, not to the first unit that asks
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-
-	mu      sync.Mutex
-	fetches map[string]*fetch
-	sources map[registry.Digest]func() (*source, error)
-	scratch []string // the folders of the sources
+	// tasks holds the fetches. They belong to the run, not to the first unit that asks.
+	tasks *flight.Tasks
+	// fetches keeps failures too: fifty units should not each wait for a host that is down.
+	fetches flight.Group[string, *modules.Archive]
+	sources flight.Group[registry.Digest, *source]
 }
 
 // New makes an installer, whose fetches end with ctx or at Close.
 func New(ctx context.Context, options Options) *Installer {
 	options.Log = cmp.Or(options.Log, zap.NewNop())
-	in := &Installer{Options: options, fetches: map[string]*fetch{}, sources: map[registry.Digest]func() (*source, error){}}
-	in.ctx, in.cancel = context.WithCancel(ctx)
+	in := &Installer{Options: options, tasks: flight.NewTasks(ctx)}
+	in.fetches.Keep, in.sources.Keep = flight.KeepAll, flight.KeepAll
 	return in
 }
 
-// Close ends the fetches and releases their archives.
-func (in *Installer) Close() error {
-	in.cancel()
-	in.running.Wait()
-	var err error
-	for _, f := range in.fetches {
-		if f.archive != nil {
-			err = errors.Join(err, f.archive.Close())
-		}
+// Close ends the fetches, and releases their archives and unpacked sources.
+func (in *Installer) Close() (err error) {
+	in.tasks.Stop()
+	for _, archive := range in.fetches.Values() {
+		err = errors.Join(err, archive.Close())
 	}
-	for _, dir := range in.scratch {
-		_ = os.RemoveAll(dir) // what is left goes when the cache is closed
+	for _, unpacked := range in.sources.Values() {
+		if unpacked != nil {
+			_ = os.RemoveAll(unpacked.Dir) // what is left goes when the cache is closed
+		}
 	}
 	return err
 }
@@ -110,8 +106,8 @@ func (in *Installer) Install(ctx context.Context, unit Unit) (Result, error) {
 	}
 	err = w.root()
 	// The user may be typing a login for another of the unit's modules.
-	for _, f := range w.begun {
-		_ = f.wait(ctx)
+	for _, download := range w.begun {
+		_, _ = download.Wait(ctx)
 	}
 	// What was placed before an error is whole, and the next run keeps it.
 	if w.Placed > 0 {

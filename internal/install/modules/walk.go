@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/registry"
@@ -32,7 +33,7 @@ type walk struct {
 	// placedIn has the folder of each package's first copy, by its location's ID.
 	placedIn map[registry.Digest]string
 	// begun has the fetches that were started ahead of their calls.
-	begun []*fetch
+	begun []*download
 }
 
 func (in *Installer) newWalk(ctx context.Context, unit Unit) (w *walk, err error) {
@@ -86,7 +87,7 @@ func (w *walk) each(calls []tfconfig.KeyedCall, from string, depth int) error {
 	for _, call := range calls {
 		if _, kept := w.kept(call); !kept && understood(call) == nil && !call.Local() {
 			if want, err := w.want(w.unit, call.Call); err == nil {
-				w.begun = append(w.begun, want.fetch)
+				w.begun = append(w.begun, want.download)
 			}
 		}
 	}
@@ -198,14 +199,14 @@ func (w *walk) installRemote(call tfconfig.KeyedCall) (dir, version string, err 
 	if err != nil {
 		return "", "", w.leave(call.Key, err)
 	}
-	if err := want.wait(w.ctx); err != nil {
-		return "", "", err
-	}
+	archive, err := want.Wait(w.ctx)
 	switch {
-	case final(want.err):
-		return "", "", fmt.Errorf("%s: %w", call.Position, want.err)
-	case want.err != nil:
-		return "", "", w.leave(call.Key, want.err)
+	case err != nil && (w.ctx.Err() != nil || errors.Is(err, flight.ErrStopped)):
+		return "", "", cmp.Or(w.ctx.Err(), err)
+	case final(err):
+		return "", "", fmt.Errorf("%s: %w", call.Position, err)
+	case err != nil:
+		return "", "", w.leave(call.Key, err)
 	}
 
 	top := filepath.Join(w.unit.DataDir, "modules", call.Key)
@@ -213,14 +214,14 @@ func (w *walk) installRemote(call tfconfig.KeyedCall) (dir, version string, err 
 		return "", "", fmt.Errorf("%s: installing module %q: %w", call.Position, call.Name, err)
 	}
 	w.Placed++
-	if err := w.place(want, w.path(top)); err != nil {
+	if err := w.place(archive, want.remote, w.path(top)); err != nil {
 		_ = os.RemoveAll(w.path(top)) // no record names it, so the next init replaces what stays
 		if w.Cache.Offline() || w.ctx.Err() != nil {
 			return "", "", fmt.Errorf("%s: installing module %q: %w", call.Position, call.Name, err)
 		}
 		return "", "", w.leave(call.Key, err)
 	}
-	inside := filepath.Join(filepath.FromSlash(want.archive.Subdir), filepath.FromSlash(want.subdir))
+	inside := filepath.Join(filepath.FromSlash(archive.Subdir), filepath.FromSlash(want.subdir))
 	if !want.registered {
 		var match string
 		if match, err = getter.SubdirGlob(w.path(top), inside); err == nil {
@@ -230,5 +231,5 @@ func (w *walk) installRemote(call tfconfig.KeyedCall) (dir, version string, err 
 	if dir = filepath.Join(top, inside); err != nil || !isFolder(w.path(dir)) {
 		return "", "", w.leave(call.Key, fmt.Errorf("its package has no folder %q", inside))
 	}
-	return dir, want.archive.Version, nil
+	return dir, archive.Version, nil
 }
