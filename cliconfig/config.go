@@ -36,7 +36,7 @@ type Options struct {
 // Config is all of a user's CLI configuration files, merged. It is safe for
 // concurrent use.
 type Config struct {
-	places   places
+	paths    clientPaths
 	workDir  string
 	files    []*file
 	warnings []string
@@ -55,7 +55,7 @@ func Load(options Options) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding the CLI config: %w", err)
 	}
-	c := &Config{places: newPlaces(options, runtime.GOOS), workDir: workDir}
+	c := &Config{paths: newClientPaths(options, runtime.GOOS), workDir: workDir}
 	c.mirrorFolders = &flight.Group[string, []tfaddr.Provider]{Keep: flight.KeepAll}
 
 	if err := c.readMain(); err != nil {
@@ -69,7 +69,7 @@ func Load(options Options) (*Config, error) {
 			c.warnings = append(c.warnings, fmt.Sprintf("the plugin cache folder %s cannot be opened (%v); make it, or remove the setting", dir, errors.Unwrap(err)))
 		}
 	}
-	c.tokens = newTokens(c.places, c.settings)
+	c.tokens = newTokens(c.paths, c.settings)
 	return c, nil
 }
 
@@ -84,7 +84,7 @@ func (c *Config) In(workDir string) *Config {
 func (c *Config) resolve(path string) string { return userpath.From(c.workDir, path) }
 
 func (c *Config) readMain() error {
-	path, named := c.places.mainFile()
+	path, named := c.paths.mainFile()
 	if path == "" {
 		return nil
 	}
@@ -99,7 +99,7 @@ func (c *Config) readMain() error {
 }
 
 func (c *Config) readFolder() error {
-	dir := c.places.configFolder()
+	dir := c.paths.configFolder()
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil
 	}
@@ -120,7 +120,7 @@ func (c *Config) readFolder() error {
 // read merges one more file. Later files win for a host; the first wins for
 // the plugin cache.
 func (c *Config) read(path string, main bool) error {
-	f, err := readFile(path, c.places.terraform)
+	f, err := readFile(path, c.paths.terraform)
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (c *Config) Files() (paths []string) {
 	return paths
 }
 
-// Warnings lists mistakes that the client carries on from. Each gives its remedy.
+// Warnings lists mistakes that do not stop the client. Each gives its remedy.
 func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
 
 // Hosts returns the user's host blocks: for each host, its services' URLs as
@@ -177,12 +177,12 @@ func (c *Config) Hosts() map[svchost.Hostname]map[string]string {
 
 // PluginCacheDir is the client's own plugin cache folder, or "".
 func (c *Config) PluginCacheDir() string {
-	return cmp.Or(c.places.getenv("TF_PLUGIN_CACHE_DIR"), os.Expand(c.settings.pluginCacheDir, c.places.getenv))
+	return cmp.Or(c.paths.getenv("TF_PLUGIN_CACHE_DIR"), os.Expand(c.settings.pluginCacheDir, c.paths.getenv))
 }
 
 // PluginCacheMayBreakLockFile reports whether the client takes packages from
 // its plugin cache that the lock file does not vouch for.
 func (c *Config) PluginCacheMayBreakLockFile() bool {
-	value := c.places.getenv("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE")
+	value := c.paths.getenv("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE")
 	return value != "" && value != "0" || slices.Contains(c.settings.switches, mayBreakSwitch)
 }

@@ -82,7 +82,7 @@ func (h home) generated(c *Config, add Additions) (*Config, string) {
 	must(h.t, err)
 	must(h.t, os.WriteFile(h.path("generated"), text, 0o600))
 	h.env = append(slices.Clone(h.env), "TF_CLI_CONFIG_FILE="+h.path("generated"))
-	return h.load(c.places.terraform), string(text)
+	return h.load(c.paths.terraform), string(text)
 }
 
 func must(t testing.TB, err error) {
@@ -107,7 +107,7 @@ const (
 	inhouse = "example.test/acme/inhouse"
 )
 
-func TestField07EachClientReadsItsOwnFiles(t *testing.T) {
+func TestEachClientReadsItsOwnFiles(t *testing.T) {
 	h := newHome(t, map[string]string{".tofurc": mirrorAt("https://tofu.test/"), ".terraformrc": mirrorAt("https://terraform.test/")})
 	h.wantMethods(h.load(false), map[string]string{widget: "https://tofu.test/"})
 	h.wantMethods(h.load(true), map[string]string{widget: "https://terraform.test/"})
@@ -140,9 +140,9 @@ func TestFindsTheClientsFiles(t *testing.T) {
 }
 
 func TestPlacesOnOtherSystems(t *testing.T) {
-	windows := newPlaces(Options{Env: []string{"AppData=/data", "XDG_CONFIG_HOME=/xdg"}}, "windows")
+	windows := newClientPaths(Options{Env: []string{"AppData=/data", "XDG_CONFIG_HOME=/xdg"}}, "windows")
 	main, _ := windows.mainFile()
-	mac := newPlaces(Options{Env: []string{"HOME=/me"}, Terraform: true}, "darwin")
+	mac := newClientPaths(Options{Env: []string{"HOME=/me"}, Terraform: true}, "darwin")
 	got := filepath.ToSlash(strings.Join(slices.Concat([]string{main, windows.configFolder()}, windows.impliedMirrors(), mac.impliedMirrors()), "|"))
 	want := "/data/tofu.rc|/data/terraform.d|/data/terraform.d/plugins|/data/HashiCorp/Terraform/plugins|" +
 		"/me/.terraform.d/plugins|/me/Library/Application Support/io.terraform/plugins|/Library/Application Support/io.terraform/plugins"
@@ -251,7 +251,7 @@ const ownRules = `provider_installation {
 
 var ownMirror = "mirror/" + inhouse + "/terraform-provider-inhouse_1.0.0_linux_amd64.zip"
 
-func TestField04GeneratedConfigKeepsTheUsersRules(t *testing.T) {
+func TestGeneratedConfigKeepsTheUsersRules(t *testing.T) {
 	h := newHome(t, map[string]string{".tofurc": ownRules, ownMirror: ""})
 	want := map[string]string{
 		widget: "direct", null: "direct", inhouse: "~/mirror direct",

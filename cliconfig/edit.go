@@ -36,14 +36,15 @@ func editHCL(f *file, rules []rule, hostBlocks []string) []byte {
 	} else {
 		e.setRules(f.installation, rules)
 	}
-	for i, item := range f.ourHosts {
+	for i, item := range f.tfcacheHosts {
+		text := "" // a block with no successor is removed
 		if i < len(hostBlocks) {
-			e.splices = append(e.splices, e.blockSpan(item, hostBlocks[i]))
-		} else {
-			e.splices = append(e.splices, e.blockSpan(item, ""))
+			text = hostBlocks[i]
 		}
+		e.splices = append(e.splices, e.blockSpan(item, text))
 	}
-	if tail = append(tail, hostBlocks[min(len(f.ourHosts), len(hostBlocks)):]...); len(tail) > 0 {
+	tail = append(tail, hostBlocks[min(len(f.tfcacheHosts), len(hostBlocks)):]...)
+	if len(tail) > 0 {
 		gap := ""
 		if e.text != "" {
 			gap = "\n"
@@ -58,7 +59,7 @@ func editHCL(f *file, rules []rule, hostBlocks []string) []byte {
 
 func (e *editor) setRules(block *installation, rules []rule) {
 	for _, r := range block.rules {
-		if r.ours {
+		if r.fromTfcache {
 			e.splices = append(e.splices, e.blockSpan(r.item, ""))
 		}
 	}
@@ -155,9 +156,10 @@ func (e *editor) result() []byte {
 	advance := func(to int) (passed []byte) {
 		n := 0
 		for ; at < to; at++ {
-			if n++; bytes.HasPrefix(raw[n-1:], []byte("\r\n")) {
+			if bytes.HasPrefix(raw[n:], []byte("\r\n")) {
 				n++
 			}
+			n++
 		}
 		passed, raw = raw[:n], raw[n:]
 		return passed
@@ -189,15 +191,16 @@ func editJSON(text []byte, rules []rule) ([]byte, error) {
 		var old json.RawMessage
 		key, _ := decoder.Token()
 		_ = decoder.Decode(&old)
-		if end, comma = int(decoder.InputOffset()), ","; key == "provider_installation" {
+		end, comma = int(decoder.InputOffset()), ","
+		if key == "provider_installation" {
 			return slices.Concat(text[:end-len(old)], value.Bytes(), text[end:]), nil
 		}
 	}
 	return slices.Concat(text[:end], []byte(comma+"\n  \"provider_installation\": "), value.Bytes(), text[end:]), nil
 }
 
-// rulesJSON keeps the rules' order, which takes a repeated key where rules of
-// one kind are not neighbours. The client reads that as meant.
+// rulesJSON keeps the rules' order. Where rules of one kind are not neighbours it
+// repeats their key, which the client accepts.
 func rulesJSON(rules []rule) string {
 	var out strings.Builder
 	for i, r := range rules {
@@ -210,8 +213,8 @@ func rulesJSON(rules []rule) string {
 			out.WriteString("]," + jsonText(r.block) + ":[")
 		}
 		var fields []string
-		if r.ours {
-			fields = append(fields, `"//":`+jsonText(ourMark))
+		if r.fromTfcache {
+			fields = append(fields, `"//":`+jsonText(tfcacheMark))
 		}
 		for _, item := range r.attributes {
 			if literal, ok := item.Val.(*ast.LiteralType); ok {

@@ -81,7 +81,7 @@ func (c *Config) Generate(add Additions) ([]byte, error) {
 	}
 	// With no block at all, the client finds its implied mirrors itself.
 	if c.installation != nil || len(added) > 0 {
-		out.WriteString(printInstallation(takeOver(c.rules(), added, taken)))
+		out.WriteString(printInstallation(insertMirrors(c.rules(), added, taken)))
 	}
 	return []byte(out.String()), nil
 }
@@ -110,9 +110,9 @@ func mirrorRules(mirrors []Mirror) (rules []rule, taken patterns, err error) {
 	return rules, taken, nil
 }
 
-// takeOver puts the added rules where the first rule that they replace stood,
+// insertMirrors puts the added rules where the first rule that they replace stood,
 // so that the folders before and after it keep their rank.
-func takeOver(rules, added []rule, taken patterns) []rule {
+func insertMirrors(rules, added []rule, taken patterns) []rule {
 	at := len(rules)
 	for i, r := range rules {
 		if r.Kind == Direct || r.Kind == NetworkMirror {

@@ -60,9 +60,9 @@ type rule struct {
 	Method
 	block            string
 	include, exclude patterns
-	attributes       []*ast.ObjectItem // all but those two
+	attributes       []*ast.ObjectItem // all but include and exclude
 	item             *ast.ObjectItem   // nil unless it came from a file
-	ours             bool              // "tfcache config" wrote it
+	fromTfcache      bool              // "tfcache config" wrote it
 }
 
 func (r rule) handles(provider tfaddr.Provider) bool {
@@ -163,7 +163,8 @@ func (r *rule) decode(body *ast.ObjectType, terraform bool) (err error) {
 	case r.block == ociBlock && !terraform:
 		r.Kind = otherKind
 	case r.block == folderBlock:
-		if r.Kind, r.path = localKind, raw.Path; r.path == "" {
+		r.Kind, r.path = localKind, raw.Path
+		if r.path == "" {
 			return errors.New("it needs a path")
 		}
 	case r.block == networkBlock:
@@ -173,7 +174,7 @@ func (r *rule) decode(body *ast.ObjectType, terraform bool) (err error) {
 		}
 		// The client resolves against the URL, which drops a last segment with no "/" after it.
 		r.Kind, r.URL, r.TrustAllHashes = NetworkMirror, base.ResolveReference(&url.URL{Path: "./"}), raw.Trusted && !terraform
-		r.ours = raw.Comment == ourMark || markOf(r.item) != nil
+		r.fromTfcache = raw.Comment == tfcacheMark || markOf(r.item) != nil
 	default:
 		return errors.New("the client has no such installation method; use direct, network_mirror, filesystem_mirror or dev_overrides")
 	}
@@ -227,10 +228,10 @@ func (c *Config) rules() []rule {
 	if c.installation != nil {
 		return slices.Clone(c.installation.rules)
 	}
-	return c.impliedRules(append([]string{filepath.Join(c.workDir, "terraform.d", "plugins")}, c.places.impliedMirrors()...))
+	return c.impliedRules(append([]string{filepath.Join(c.workDir, "terraform.d", "plugins")}, c.paths.impliedMirrors()...))
 }
 
-// impliedRules never seeks a provider at its registry that one of dirs holds.
+// impliedRules takes a provider that one of dirs holds from there, and any other directly.
 func (c *Config) impliedRules(dirs []string) (rules []rule) {
 	var local []tfaddr.Provider
 	for _, dir := range dirs {

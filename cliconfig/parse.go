@@ -33,7 +33,7 @@ type file struct {
 	settings     settings
 	installation *installation
 	others       []setting         // what tfcache only passes on
-	ourHosts     []*ast.ObjectItem // the host blocks that "tfcache config" wrote
+	tfcacheHosts []*ast.ObjectItem // the host blocks that "tfcache config" wrote
 }
 
 // settings are the parts that merge across files.
@@ -100,7 +100,7 @@ func parseFile(path string, text []byte, terraform bool) (f *file, err error) {
 			f.installation.file = f
 		case "host":
 			if _, block := item.Val.(*ast.ObjectType); block && len(item.Keys) == 2 && markOf(item) != nil {
-				f.ourHosts = append(f.ourHosts, item)
+				f.tfcacheHosts = append(f.tfcacheHosts, item)
 			}
 		case "oci_default_credentials":
 			anchorDockerFiles(item, filepath.Dir(path))

@@ -11,22 +11,23 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 )
 
-// places knows where one client, on one system, looks for things.
-type places struct {
+// clientPaths says where one client, on one system, looks for its config and plugins.
+type clientPaths struct {
 	terraform bool
 	env       []string
 	system    string // a GOOS
 	home      string // on Windows, the application data folder; "" if unknown
 }
 
-func newPlaces(options Options, system string) places {
-	p := places{terraform: options.Terraform, env: options.Env, system: system}
+func newClientPaths(options Options, system string) clientPaths {
+	p := clientPaths{terraform: options.Terraform, env: options.Env, system: system}
 	if p.env == nil {
 		p.env = os.Environ()
 	}
+	p.home = p.getenv("HOME")
 	if system == "windows" {
 		p.home = p.getenv("APPDATA")
-	} else if p.home = p.getenv("HOME"); p.home == "" {
+	} else if p.home == "" {
 		if account, err := user.Current(); err == nil {
 			p.home = account.HomeDir
 		}
@@ -34,7 +35,7 @@ func newPlaces(options Options, system string) places {
 	return p
 }
 
-func (p places) getenv(name string) string {
+func (p clientPaths) getenv(name string) string {
 	for _, entry := range slices.Backward(p.env) {
 		key, value, _ := strings.Cut(entry, "=")
 		if key == name || p.system == "windows" && strings.EqualFold(key, name) {
@@ -52,14 +53,15 @@ func defaultHost(terraform bool) svchost.Hostname {
 	return "registry.opentofu.org"
 }
 
-func (p places) namedFile() string {
+func (p clientPaths) namedFile() string {
 	return cmp.Or(p.getenv("TF_CLI_CONFIG_FILE"), p.getenv("TERRAFORM_CONFIG"))
 }
 
 // mainFile is the main file, which need not exist, and whether the
 // environment names it.
-func (p places) mainFile() (path string, named bool) {
-	if path = p.namedFile(); path != "" || p.home == "" {
+func (p clientPaths) mainFile() (path string, named bool) {
+	path = p.namedFile()
+	if path != "" || p.home == "" {
 		return path, path != ""
 	}
 	own, shared := filepath.Join(p.home, ".tofurc"), filepath.Join(p.home, ".terraformrc")
@@ -75,8 +77,8 @@ func (p places) mainFile() (path string, named bool) {
 	return own, false
 }
 
-// configFolder holds more files. It is "" where the client reads none.
-func (p places) configFolder() string {
+// configFolder is the folder whose .tfrc files the client reads too, or "" for none.
+func (p clientPaths) configFolder() string {
 	if p.namedFile() != "" || p.home == "" {
 		return ""
 	}
@@ -90,7 +92,7 @@ func isConfigName(name string) bool {
 	return strings.HasSuffix(name, ".tfrc") || strings.HasSuffix(name, ".tfrc.json")
 }
 
-func (p places) dataFolder() string {
+func (p clientPaths) dataFolder() string {
 	if p.system == "windows" {
 		return filepath.Join(p.home, "terraform.d")
 	}
@@ -98,7 +100,7 @@ func (p places) dataFolder() string {
 }
 
 // openTofuFolder is OpenTofu's folder below an XDG one, or "".
-func (p places) openTofuFolder(variable string) string {
+func (p clientPaths) openTofuFolder(variable string) string {
 	if base := p.getenv(variable); base != "" && !p.terraform && p.system != "windows" {
 		return filepath.Join(base, "opentofu")
 	}
@@ -106,7 +108,7 @@ func (p places) openTofuFolder(variable string) string {
 }
 
 // pluginFolders hold the credentials helper, and are implied mirrors.
-func (p places) pluginFolders() (dirs []string) {
+func (p clientPaths) pluginFolders() (dirs []string) {
 	if p.home != "" {
 		dirs = append(dirs, filepath.Join(p.dataFolder(), "plugins"))
 	}
@@ -118,7 +120,7 @@ func (p places) pluginFolders() (dirs []string) {
 
 // impliedMirrors lists, in the client's order, those that do not depend on the
 // folder that it starts in.
-func (p places) impliedMirrors() []string {
+func (p clientPaths) impliedMirrors() []string {
 	dirs := p.pluginFolders()
 	switch p.system {
 	case "windows":

@@ -62,7 +62,7 @@ func parsePattern(text string, terraform bool) (p pattern, err error) {
 	return p, nil
 }
 
-// exactly matches one provider, or with wildcards for names, one host's.
+// exactly is the pattern for one provider. With wildcards for its names, it matches a whole host.
 func exactly(provider tfaddr.Provider) pattern {
 	return pattern{
 		text:  provider.Hostname.ForDisplay() + "/" + provider.Namespace + "/" + provider.Type,

@@ -35,7 +35,8 @@ var bareKey = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 func printItem(item *ast.ObjectItem, margin string) string {
 	words := make([]string, len(item.Keys))
 	for i, key := range item.Keys {
-		if words[i] = key.Token.Value().(string); i > 0 || !bareKey.MatchString(words[i]) || words[i] == "true" || words[i] == "false" {
+		words[i] = key.Token.Value().(string)
+		if i > 0 || !bareKey.MatchString(words[i]) || words[i] == "true" || words[i] == "false" {
 			words[i] = quote(words[i])
 		}
 	}
@@ -85,8 +86,8 @@ func printInstallation(rules []rule) string {
 
 func printRule(r rule, margin string) string {
 	var out strings.Builder
-	if r.ours {
-		out.WriteString(margin + "# " + ourMark + "\n")
+	if r.fromTfcache {
+		out.WriteString(margin + "# " + tfcacheMark + "\n")
 	}
 	out.WriteString(margin + r.block + " {\n")
 	for _, attribute := range r.attributes {

@@ -14,13 +14,13 @@ import (
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
-// ourMark is the comment by which a later write knows the blocks of an earlier one.
-const ourMark = `Written by "tfcache config".`
+// tfcacheMark is the comment by which a later write knows the blocks of an earlier one.
+const tfcacheMark = `Written by "tfcache config".`
 
 // markOf returns that comment, if it stands directly above the item.
 func markOf(item *ast.ObjectItem) *ast.Comment {
 	if item.LeadComment != nil {
-		if last := item.LeadComment.List[len(item.LeadComment.List)-1]; strings.TrimSpace(last.Text) == "# "+ourMark {
+		if last := item.LeadComment.List[len(item.LeadComment.List)-1]; strings.TrimSpace(last.Text) == "# "+tfcacheMark {
 			return last
 		}
 	}
@@ -88,7 +88,7 @@ func (s Server) services(host svchost.Hostname) map[string]string {
 }
 
 func (s Server) printHost(host svchost.Hostname) string {
-	return "# " + ourMark + "\n" + printHost(host, s.services(host))
+	return "# " + tfcacheMark + "\n" + printHost(host, s.services(host))
 }
 
 func (s Server) served() patterns {
@@ -99,16 +99,16 @@ func (s Server) served() patterns {
 	return allOf(all)
 }
 
-// replaceDirect gives the server just what each direct rule would have fetched
-// from the registries that it answers for, so every other rule still holds.
+// replaceDirect sends to the server only what a direct rule would have fetched from
+// one of the server's registries, so every other rule still holds.
 // Where there is no such rule, the server comes after the user's own.
 func (s Server) replaceDirect(rules []rule) (result []rule) {
 	var claimed patterns
 	for _, r := range rules {
-		if share := s.share(r); r.block == directBlock && len(share) > 0 {
-			mirror := networkRule(s.mirrorURL(), share, r.exclude)
-			mirror.ours = true
-			r.exclude = slices.Concat(share, r.exclude)
+		if part := s.servedPart(r); r.block == directBlock && len(part) > 0 {
+			mirror := networkRule(s.mirrorURL(), part, r.exclude)
+			mirror.fromTfcache = true
+			r.exclude = slices.Concat(part, r.exclude)
 			result = append(result, mirror)
 		} else {
 			claimed = append(claimed, r.include...)
@@ -121,7 +121,7 @@ func (s Server) replaceDirect(rules []rule) (result []rule) {
 	// A rule that includes a whole registry says nothing of single providers.
 	claimed = slices.DeleteFunc(claimed, func(p pattern) bool { return p.parts[1] == wildcard })
 	mirror := networkRule(s.mirrorURL(), s.served(), claimed)
-	mirror.ours = true
+	mirror.fromTfcache = true
 	return append(result, mirror)
 }
 
@@ -129,29 +129,29 @@ func (s Server) isMirror(r rule) bool {
 	return r.Kind == NetworkMirror && r.URL.String() == s.mirrorURL().String()
 }
 
-// share is the part of a rule's providers that the server answers for.
-func (s Server) share(r rule) (share patterns) {
+// servedPart is the part of a rule's providers that the server answers for.
+func (s Server) servedPart(r rule) (part patterns) {
 	for _, host := range s.served() {
 		if len(r.include) == 0 || r.include.covers(host) {
-			share = append(share, host)
+			part = append(part, host)
 			continue
 		}
 		for _, p := range r.include {
 			if host.covers(p) {
-				share = append(share, p)
+				part = append(part, p)
 			}
 		}
 	}
-	return slices.DeleteFunc(share, r.exclude.covers)
+	return slices.DeleteFunc(part, r.exclude.covers)
 }
 
-// withoutOurs undoes an earlier replaceDirect.
-func withoutOurs(rules []rule) (result []rule) {
+// withoutTfcacheRules undoes an earlier replaceDirect.
+func withoutTfcacheRules(rules []rule) (result []rule) {
 	for i, r := range rules {
-		if i > 0 && rules[i-1].ours && r.block == directBlock {
+		if i > 0 && rules[i-1].fromTfcache && r.block == directBlock {
 			r.exclude = slices.DeleteFunc(slices.Clone(r.exclude), func(p pattern) bool { return slices.Contains(rules[i-1].include, p) })
 		}
-		if !r.ours {
+		if !r.fromTfcache {
 			result = append(result, r)
 		}
 	}

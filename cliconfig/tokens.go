@@ -30,7 +30,7 @@ type tokens struct {
 	answered flight.Group[svchost.Hostname, string]
 }
 
-func newTokens(p places, s settings) *tokens {
+func newTokens(p clientPaths, s settings) *tokens {
 	t := &tokens{given: merged(s.credentials, nil), env: p.env, turn: make(chan struct{}, 1)}
 	t.answered.Keep = flight.KeepSuccesses
 	for _, entry := range p.env {
@@ -99,12 +99,12 @@ func (c *Config) Token(ctx context.Context, host svchost.Hostname) (string, erro
 }
 
 func (t *tokens) askHelper(ctx context.Context, host svchost.Hostname) (string, error) {
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, t.command[0], slices.Concat(t.command[1:], []string{"get", host.String()})...)
-	command.Env, command.Stderr, command.WaitDelay = t.env, &complaint, time.Second
+	command.Env, command.Stderr, command.WaitDelay = t.env, &stderr, time.Second
 	out, err := command.Output()
 	if err != nil && (command.ProcessState == nil || !command.ProcessState.Success()) { // a helper may leave an agent holding its streams
-		return "", fmt.Errorf("%w %s", err, bytes.TrimSpace(complaint.Bytes()))
+		return "", fmt.Errorf("%w %s", err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	var answer struct {
 		Token string `json:"token"`

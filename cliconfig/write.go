@@ -37,23 +37,26 @@ func (c *Config) Write(server Server) (Written, error) {
 	result := Written{Path: target.path}
 	var rules []rule
 	if c.installation != nil {
-		rules = withoutOurs(c.installation.rules)
-		if !slices.ContainsFunc(rules, func(r rule) bool { return r.block == directBlock && len(server.share(r)) > 0 || server.isMirror(r) }) {
+		rules = withoutTfcacheRules(c.installation.rules)
+		if !slices.ContainsFunc(rules, func(r rule) bool {
+			return r.block == directBlock && len(server.servedPart(r)) > 0 || server.isMirror(r)
+		}) {
 			result.Notes = append(result.Notes, "no direct rule covers the server's registries, so it comes after your own rules, which are still consulted first")
 		}
 	} else {
-		rules = c.impliedRules(c.places.impliedMirrors())
+		rules = c.impliedRules(c.paths.impliedMirrors())
 		result.Notes = append(result.Notes, "with a provider_installation block the client no longer searches terraform.d/plugins folders; those in your home that hold providers are listed in it")
 	}
 
 	text, err := c.edit(target, server, server.replaceDirect(rules))
 	if err == nil {
-		_, err = parseFile(target.path, text, c.places.terraform)
+		_, err = parseFile(target.path, text, c.paths.terraform)
 	}
 	if err != nil {
 		return Written{}, fmt.Errorf("cannot add the server to %s, which is unchanged: %w; run without --write and add it by hand", target.path, err)
 	}
-	if result.Changed = !bytes.Equal(text, target.text); result.Changed {
+	result.Changed = !bytes.Equal(text, target.text)
+	if result.Changed {
 		result.Backup, err = replace(target.path, target.text, text)
 	}
 	return result, err
@@ -67,7 +70,7 @@ func (c *Config) writable() (*file, error) {
 	if len(c.files) > 0 && c.files[0].main {
 		return c.files[0], nil
 	}
-	path, _ := c.places.mainFile()
+	path, _ := c.paths.mainFile()
 	if path == "" {
 		return nil, errors.New("there is no home folder to hold the CLI config; set TF_CLI_CONFIG_FILE")
 	}
@@ -78,7 +81,7 @@ func (c *Config) edit(target *file, server Server, rules []rule) ([]byte, error)
 	var hostBlocks []string
 	for _, host := range server.moduleHosts() {
 		for _, f := range c.files {
-			if _, has := f.settings.hosts[host]; has && (f != target || !slices.ContainsFunc(f.ourHosts, isBlockFor(host))) {
+			if _, has := f.settings.hosts[host]; has && (f != target || !slices.ContainsFunc(f.tfcacheHosts, isBlockFor(host))) {
 				return nil, fmt.Errorf("%s already has a host block for %s", f.path, host)
 			}
 		}
@@ -125,7 +128,7 @@ func replace(path string, old, text []byte) (backup string, err error) {
 	return backup, os.Chmod(target, mode) // whatever the umask
 }
 
-// backupName never names an older backup that has other bytes.
+// backupName returns a free name, or that of an older backup with the same bytes.
 func backupName(path string, text []byte) string {
 	name := path + ".backup"
 	for n := 2; ; n++ {

@@ -30,7 +30,7 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-func TestField04WriteKeepsTheUsersRulesAndComments(t *testing.T) {
+func TestWriteKeepsTheUsersRulesAndComments(t *testing.T) {
 	want := strings.Replace(strings.Replace(ownRules, `exclude = [`, `exclude = ["registry.opentofu.org/*/*", "registry.terraform.io/*/*", `, 1), "  direct {",
 		`  # Written by "tfcache config".
   network_mirror {

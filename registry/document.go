@@ -20,58 +20,61 @@ type document struct {
 	body   []byte
 }
 
-// want describes the document that a request is for.
-type want struct {
+// documentSpec describes the document that a request is for.
+type documentSpec struct {
 	what  string // for errors: "the version list"
 	limit int64
-	// missing is the error for a 404. If nil, a 404 is an outage: something
+	// notFound is the error for a 404. If nil, a 404 is an outage: something
 	// else has said that the document exists.
-	missing error
-	// typed demands the JSON content type.
-	typed bool
+	notFound error
+	// needsJSON refuses a reply of any other content type.
+	needsJSON bool
 }
 
 // fetch gets a document, with retries.
-func (c *Client) fetch(ctx context.Context, r request, w want) (doc document, err error) {
+func (c *Client) fetch(ctx context.Context, r request, spec documentSpec) (doc document, err error) {
 	err = c.retry(ctx, metadataTries, func(func()) error {
-		doc, err = c.fetchOnce(ctx, r, w)
+		doc, err = c.fetchOnce(ctx, r, spec)
 		return err
 	})
 	return doc, err
 }
 
-func (c *Client) fetchOnce(ctx context.Context, r request, w want) (document, error) {
+func (c *Client) fetchOnce(ctx context.Context, r request, spec documentSpec) (document, error) {
 	reply, err := c.send(ctx, r)
 	if err != nil {
 		return document{}, err
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK && reply.StatusCode != http.StatusNoContent {
-		return document{}, refusal(reply, w)
+		return document{}, statusError(reply, spec)
 	}
 	doc := document{url: reply.Request.URL, header: reply.Header}
-	if kind, _, _ := mime.ParseMediaType(reply.Header.Get("Content-Type")); w.typed && kind != "application/json" {
-		return document{}, doc.malformed(fmt.Errorf("%s has content type %q, not application/json", w.what, kind))
+	if kind, _, _ := mime.ParseMediaType(reply.Header.Get("Content-Type")); spec.needsJSON && kind != "application/json" {
+		return document{}, doc.malformed(fmt.Errorf("%s has content type %q, not application/json", spec.what, kind))
 	}
-	if reply.ContentLength > w.limit {
-		return document{}, tooLarge(w.what, doc.url.Host, w.limit)
+	if reply.ContentLength > spec.limit {
+		return document{}, tooLarge(spec.what, doc.url.Host, spec.limit)
 	}
 	body, err := decoded(reply)
 	if err == nil {
-		doc.body, err = io.ReadAll(io.LimitReader(body, w.limit+1))
+		doc.body, err = io.ReadAll(io.LimitReader(body, spec.limit+1))
 	}
 	if err != nil {
 		return document{}, asOutage(ctx, doc.url.Host, err)
 	}
-	if int64(len(doc.body)) > w.limit {
-		return document{}, tooLarge(w.what, doc.url.Host, w.limit)
+	if int64(len(doc.body)) > spec.limit {
+		return document{}, tooLarge(spec.what, doc.url.Host, spec.limit)
 	}
 	return doc, nil
 }
 
-// malformed blames the host that sent the document. It counts as an outage, so
-// that a captive portal's page displaces no good copy.
+// malformed reports a document that does not parse as its host's outage, so that
+// a captive portal's page never replaces a good cached copy. It passes nil through.
 func (d document) malformed(err error) error {
+	if err == nil {
+		return nil
+	}
 	return &OutageError{Host: d.url.Host, Cause: permanent{err}}
 }
 

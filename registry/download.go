@@ -19,7 +19,7 @@ const (
 	// connections then finish together, and whoever reads behind the download
 	// has little left to do.
 	minRange, maxRange = 1 << 20, 4 << 20
-	// firstRange holds most providers' archives for the price of one request.
+	// firstRange is large enough for most providers' archives to take one request.
 	firstRange = 4 << 20
 )
 
@@ -28,9 +28,9 @@ var errNoRanges = errors.New("no ranges")
 
 // download is one archive on its way to a sink.
 type download struct {
-	client *Client
-	link   *link
-	sink   Sink
+	client     *Client
+	archiveURL *archiveURL
+	sink       Sink
 
 	mu          sync.Mutex
 	next, total int64 // the first byte not yet given to a connection, and the size
@@ -39,7 +39,7 @@ type download struct {
 // newDownload prepares to fetch the archive at r.url. It will call locate, unless
 // that is nil, if r.url is nil or has expired.
 func (c *Client) newDownload(r request, sink Sink, locate func(context.Context) (*url.URL, error)) *download {
-	return &download{client: c, link: &link{client: c, request: r, locate: locate}, sink: &sizedOnce{Sink: sink}}
+	return &download{client: c, archiveURL: &archiveURL{client: c, request: r, locate: locate}, sink: &sizedOnce{Sink: sink}}
 }
 
 // run fetches the archive, in parallel ranges if its host has them.
@@ -49,7 +49,7 @@ func (d *download) run(ctx context.Context) error {
 	if err := group.Wait(); !errors.Is(err, errNoRanges) {
 		return err
 	}
-	return d.whole(ctx, nil)
+	return d.downloadWhole(ctx, nil)
 }
 
 // begin asks for the first range. The reply's header tells the size, so the
@@ -57,14 +57,14 @@ func (d *download) run(ctx context.Context) error {
 func (d *download) begin(ctx context.Context, group *errgroup.Group) error {
 	var reply *http.Response
 	err := d.client.retry(ctx, archiveTries, func(func()) (err error) {
-		reply, err = d.link.open(ctx, byteRange(0, firstRange)) //nolint:bodyclose // fill or whole closes it
+		reply, err = d.archiveURL.open(ctx, byteRange(0, firstRange)) //nolint:bodyclose // the function that is given it closes it
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	if reply.StatusCode == http.StatusOK {
-		return d.whole(ctx, reply)
+		return d.downloadWhole(ctx, reply)
 	}
 	_, total, ok := partOf(reply, 0)
 	if !ok {
@@ -79,16 +79,16 @@ func (d *download) begin(ctx context.Context, group *errgroup.Group) error {
 	first := min(firstRange, total)
 	d.next, d.total = first, total
 	for range connections - 1 {
-		group.Go(func() error { return d.work(ctx) })
+		group.Go(func() error { return d.downloadRanges(ctx) })
 	}
-	if err := d.fill(ctx, 0, first, reply); err != nil {
+	if err := d.downloadRange(ctx, 0, first, reply); err != nil {
 		return err
 	}
-	return d.work(ctx)
+	return d.downloadRanges(ctx)
 }
 
-// work fetches ranges, front to back, until none is left.
-func (d *download) work(ctx context.Context) error {
+// downloadRanges fetches ranges, front to back, until none is left.
+func (d *download) downloadRanges(ctx context.Context) error {
 	for {
 		d.mu.Lock()
 		from, left := d.next, d.total-d.next
@@ -98,20 +98,20 @@ func (d *download) work(ctx context.Context) error {
 		if from == to {
 			return nil
 		}
-		if err := d.fill(ctx, from, to, nil); err != nil {
+		if err := d.downloadRange(ctx, from, to, nil); err != nil {
 			return err
 		}
 	}
 }
 
-// fill fetches one range, resuming after each break. It starts with reply if
+// downloadRange fetches one range, resuming after each break. It starts with reply if
 // that is not nil.
-func (d *download) fill(ctx context.Context, from, to int64, reply *http.Response) error {
-	return unlessCrowded(d.client.retry(ctx, archiveTries, func(progressed func()) error {
+func (d *download) downloadRange(ctx context.Context, from, to int64, reply *http.Response) error {
+	return errNoRangesIfBusy(d.client.retry(ctx, archiveTries, func(progressed func()) error {
 		for from < to {
 			n, err := d.copyRange(ctx, from, to, reply)
 			from, reply = from+n, nil
-			if n >= headway {
+			if n >= minProgress {
 				progressed()
 			}
 			if err != nil {
@@ -126,7 +126,7 @@ func (d *download) fill(ctx context.Context, from, to int64, reply *http.Respons
 // A host may send less than was asked for.
 func (d *download) copyRange(ctx context.Context, from, to int64, reply *http.Response) (n int64, err error) {
 	if reply == nil {
-		if reply, err = d.link.open(ctx, byteRange(from, to)); err != nil {
+		if reply, err = d.archiveURL.open(ctx, byteRange(from, to)); err != nil {
 			return 0, err
 		}
 	}
@@ -140,15 +140,15 @@ func (d *download) copyRange(ctx context.Context, from, to int64, reply *http.Re
 		return n, err
 	}
 	discard(reply)
-	if from+n < to && n < headway {
+	if from+n < to && n < minProgress {
 		return n, &OutageError{Host: host, Cause: io.ErrUnexpectedEOF}
 	}
 	return n, nil
 }
 
-// unlessCrowded gives a host that turns away further connections, and names no
-// time to come back, the one plain request that a client would have made.
-func unlessCrowded(err error) error {
+// errNoRangesIfBusy is for a host that turns further connections away and names no
+// time to come back. It may still take the one plain request that a client makes.
+func errNoRangesIfBusy(err error) error {
 	outage, ok := errors.AsType[*OutageError](err)
 	if ok && outage.retryAfter == 0 && (outage.Status == http.StatusTooManyRequests || outage.Status == http.StatusServiceUnavailable) {
 		return errNoRanges
@@ -156,14 +156,14 @@ func unlessCrowded(err error) error {
 	return err
 }
 
-// whole fetches the archive in one piece, from its start after each break. It
+// downloadWhole fetches the archive in one piece, from its start after each break. It
 // starts with reply if that is not nil.
-func (d *download) whole(ctx context.Context, reply *http.Response) error {
+func (d *download) downloadWhole(ctx context.Context, reply *http.Response) error {
 	var furthest int64
 	return d.client.retry(ctx, archiveTries, func(progressed func()) error {
 		n, err := d.copyWhole(ctx, reply)
 		reply = nil
-		if n >= furthest+headway {
+		if n >= furthest+minProgress {
 			furthest = n
 			progressed()
 		}
@@ -173,14 +173,14 @@ func (d *download) whole(ctx context.Context, reply *http.Response) error {
 
 func (d *download) copyWhole(ctx context.Context, reply *http.Response) (_ int64, err error) {
 	if reply == nil {
-		if reply, err = d.link.open(ctx, ""); err != nil {
+		if reply, err = d.archiveURL.open(ctx, ""); err != nil {
 			return 0, err
 		}
 	}
 	defer reply.Body.Close()
 	host := reply.Request.URL.Host
 	if reply.StatusCode != http.StatusOK {
-		return 0, refusal(reply, want{what: "the archive"})
+		return 0, statusError(reply, documentSpec{what: "the archive"})
 	}
 	if reply.ContentLength > maxArchive {
 		return 0, tooLarge("the archive", host, maxArchive)

@@ -49,7 +49,7 @@ func TestOnceABrokenDownloadResumes(t *testing.T) {
 	}
 }
 
-func TestField13OddWaysToSendAnArchive(t *testing.T) {
+func TestAnArchiveArrivesWholeHoweverItsHostSendsIt(t *testing.T) {
 	whole := func(out io.Writer, w *world) {
 		_, _ = out.Write(w.Archive("acme/widget", "1.0.0", standin.ThisPlatform))
 	}

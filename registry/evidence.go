@@ -6,8 +6,8 @@ import (
 	"net/url"
 )
 
-// Evidence is what a source says about a package, and has not been judged: see
-// [Evidence.Verify]. Its JSON form holds no URL.
+// Evidence is what a source says about a package: its record, checksums and signature.
+// Nothing in it is checked until [Evidence.Verify]. Its JSON form holds no URL.
 type Evidence struct {
 	Package  Package `json:"package"`
 	Filename string  `json:"filename"`
@@ -24,7 +24,7 @@ type Evidence struct {
 	Mirrored     bool   `json:"mirrored,omitempty"`
 	MirrorHashes []Hash `json:"mirror_hashes,omitempty"`
 
-	// archive is where askedAt said the archive is. Both are lost in storage.
+	// archive is the download URL that the service at askedAt gave. Neither is stored.
 	archive *url.URL
 	askedAt string
 }

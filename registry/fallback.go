@@ -16,9 +16,9 @@ import (
 	"github.com/tfcache/tfcache/internal/flight"
 )
 
-// shunFor is how long a server that could not be reached is left alone, so
+// skipServerFor is how long a server that could not be reached is left alone, so
 // that one run does not wait for it again and again.
-const shunFor = time.Minute
+const skipServerFor = time.Minute
 
 // Fallback is a [Server] with the origins behind it. It goes to the origin,
 // with a warning, when the server has an outage, and quietly for the hosts that
@@ -32,7 +32,7 @@ type Fallback struct {
 
 	mu        sync.Mutex
 	warned    bool
-	shunUntil time.Time
+	skipUntil time.Time
 	unserved  map[svchost.Hostname]bool
 }
 
@@ -95,9 +95,9 @@ func (f *Fallback) ModuleLocation(ctx context.Context, services Services, module
 		location, err = p.ModuleLocation(ctx, services, module, version)
 		return err
 	})
-	if location.packed && !IsRedirect(services.Via) {
-		location.otherwise = func(ctx context.Context, failure error) (Location, error) {
-			if ctx.Err() != nil || !f.excuses(module.Host, failure) {
+	if location.fromServer && !IsRedirect(services.Via) {
+		location.fallback = func(ctx context.Context, failure error) (Location, error) {
+			if ctx.Err() != nil || !f.allowsOrigin(module.Host, failure) {
 				return Location{}, failure
 			}
 			services, err := f.discover(ctx, module.Host)
@@ -110,10 +110,10 @@ func (f *Fallback) ModuleLocation(ctx context.Context, services Services, module
 	return location, err
 }
 
-// question is one call, to be put to the server or to the origin.
-type question func(context.Context, protocol, Services) error
+// sourceCall is one call, to be put to the server or to the origin.
+type sourceCall func(context.Context, protocol, Services) error
 
-func (f *Fallback) try(ctx context.Context, atServer Services, service string, ask question) error {
+func (f *Fallback) try(ctx context.Context, atServer Services, service string, ask sourceCall) error {
 	host := atServer.Host
 	if f.server.isTargetOf(f.origin, host, service) {
 		return ask(ctx, f.server.protocol, atServer) // the host block leaves no other way
@@ -126,8 +126,8 @@ func (f *Fallback) try(ctx context.Context, atServer Services, service string, a
 		}
 		return err
 	}
-	if f.ViaFor(host, service) == viaOrigin && f.worthAsking(host) {
-		if err := f.askServer(ctx, atServer, ask); err == nil || ctx.Err() != nil || !f.excuses(host, err) {
+	if f.ViaFor(host, service) == viaOrigin && f.shouldAskServer(host) {
+		if err := f.askServer(ctx, atServer, ask); err == nil || ctx.Err() != nil || !f.allowsOrigin(host, err) {
 			return err
 		}
 	}
@@ -140,10 +140,10 @@ func (f *Fallback) try(ctx context.Context, atServer Services, service string, a
 
 var errNoConnection = errors.New("no connection could be made to it")
 
-// askServer soon gives up on a server that swallows packets, as one behind a
-// closed VPN does: the origin must still answer within the ten seconds that a
+// askServer soon gives up on a server that no packet reaches, such as one behind a
+// closed VPN: the origin must still answer within the ten seconds that a
 // client waits. Once connected, the server has the usual time.
-func (f *Fallback) askServer(ctx context.Context, services Services, ask question) error {
+func (f *Fallback) askServer(ctx context.Context, services Services, ask sourceCall) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var connected atomic.Bool
@@ -164,14 +164,14 @@ func (f *Fallback) askServer(ctx context.Context, services Services, ask questio
 	return err
 }
 
-func (f *Fallback) worthAsking(host svchost.Hostname) bool {
+func (f *Fallback) shouldAskServer(host svchost.Hostname) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return !f.unserved[host] && time.Now().After(f.shunUntil)
+	return !f.unserved[host] && time.Now().After(f.skipUntil)
 }
 
-// excuses reports whether the server's error allows going to the origin.
-func (f *Fallback) excuses(host svchost.Hostname, err error) bool {
+// allowsOrigin reports whether the server's error allows going to the origin.
+func (f *Fallback) allowsOrigin(host svchost.Hostname, err error) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if _, ok := errors.AsType[*unservedError](err); ok {
@@ -183,7 +183,7 @@ func (f *Fallback) excuses(host svchost.Hostname, err error) bool {
 		return false
 	}
 	if outage.Status == 0 {
-		f.shunUntil = time.Now().Add(shunFor)
+		f.skipUntil = time.Now().Add(skipServerFor)
 	}
 	if !f.warned {
 		f.warned = true

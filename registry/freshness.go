@@ -7,7 +7,7 @@ import (
 	"github.com/apparentlymart/go-versions/versions"
 )
 
-// freshness is what a caller hopes of a version list. It travels in the context
+// freshness says how new a version list must be. It travels in the context
 // because only a source that is itself a cache has any use for it.
 type freshness struct {
 	refresh bool
@@ -16,14 +16,14 @@ type freshness struct {
 
 type freshnessKey struct{}
 
-// WithFreshness makes a [Server] get a new version list from the origin: always
-// with refresh, and else if its own lacks need, which may be unspecified.
+// WithFreshness has a [Server] ask the origin for a new version list if refresh is
+// set, or if the server's own list lacks the version need, which may be unspecified.
 func WithFreshness(ctx context.Context, refresh bool, need versions.Version) context.Context {
 	return context.WithValue(ctx, freshnessKey{}, freshness{refresh, need})
 }
 
-// freshEnough calls ask, which sends header, as often as the context's freshness takes.
-func (p protocol) freshEnough(ctx context.Context, header http.Header, ask func() (VersionList, error)) (VersionList, error) {
+// listWithFreshness calls ask, and adds no-cache to its header if a server's list will not do.
+func (p protocol) listWithFreshness(ctx context.Context, header http.Header, ask func() (VersionList, error)) (VersionList, error) {
 	wanted, _ := ctx.Value(freshnessKey{}).(freshness)
 	if p.server == nil || !wanted.refresh {
 		list, err := ask()

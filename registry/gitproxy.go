@@ -24,23 +24,23 @@ import (
 // to this proxy on loopback and nothing else. The proxy makes each request over
 // HTTPS, with the client's own transport.
 type gitProxy struct {
-	client  *Client
-	chosen  []string
-	server  *http.Server
-	address string
-	login   string // keeps the machine's other users out
-	bytes   atomic.Int64
+	client    *Client
+	userSites []string
+	server    *http.Server
+	address   string
+	login     string // keeps the machine's other users out
+	bytes     atomic.Int64
 
 	mu     sync.Mutex
 	failed error
 }
 
-func (c *Client) startGitProxy(chosen []string) (*gitProxy, error) {
+func (c *Client) startGitProxy(userSites []string) (*gitProxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	p := &gitProxy{client: c, chosen: chosen, address: listener.Addr().String(), login: "git:" + rand.Text()}
+	p := &gitProxy{client: c, userSites: userSites, address: listener.Addr().String(), login: "git:" + rand.Text()}
 	forward := &httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme = "https" },
 		Transport: p,
@@ -77,7 +77,7 @@ func (p *gitProxy) confine(git gitclone.Git) gitclone.Git {
 // RoundTrip sends one of git's requests on.
 func (p *gitProxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	// A git host sends little while it builds a pack, so the window is wide.
-	reply, err := p.client.roundTrip(req.Context(), req, p.chosen, p.client.patience(false), p.client.patience(true))
+	reply, err := p.client.roundTrip(req.Context(), req, p.userSites, p.client.startTimeout(false), p.client.startTimeout(true))
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (p *gitProxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	return reply, nil
 }
 
-// countedBody holds all of one clone's replies to the limit for an archive.
+// countedBody fails once one clone's replies together pass the size limit of an archive.
 type countedBody struct {
 	io.ReadCloser
 	proxy *gitProxy

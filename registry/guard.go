@@ -116,7 +116,7 @@ func numeric(name string) bool {
 	return last == "" || last[0] >= '0' && last[0] <= '9'
 }
 
-// checkName judges a host without resolving it.
+// checkName decides by the name alone, for a request that a proxy will resolve.
 func (g *Guard) checkName(host string) error {
 	name := plainName(host)
 	if addr, err := netip.ParseAddr(name); err == nil {

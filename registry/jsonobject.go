@@ -25,7 +25,7 @@ func editObject(raw []byte, edits object) []byte {
 	return encode(fields)
 }
 
-// encode marshals the types that always can be.
+// encode marshals a value of a type for which that cannot fail.
 func encode[T string | object | map[string]string | []wirePlatform | []json.RawMessage](value T) json.RawMessage {
 	raw, _ := json.Marshal(value)
 	return raw

@@ -43,29 +43,26 @@ func (m *Mirror) Discover(_ context.Context, host svchost.Hostname) (Services, e
 	return Services{Host: host}, nil
 }
 
-func (m *Mirror) get(ctx context.Context, provider tfaddr.Provider, file string, w want) (document, error) {
-	r := request{url: m.base.JoinPath(provider.Hostname.String(), provider.Namespace, provider.Type, file), chosen: []string{site(m.base)}}
+func (m *Mirror) get(ctx context.Context, provider tfaddr.Provider, file string, spec documentSpec) (document, error) {
+	r := request{url: m.base.JoinPath(provider.Hostname.String(), provider.Namespace, provider.Type, file), userSites: []string{site(m.base)}}
 	var err error
 	if r.token, err = m.client.token(ctx, hostOf(m.base)); err != nil {
 		return document{}, fmt.Errorf("getting the token for %s: %w", m.base.Host, err)
 	}
-	w.limit, w.typed = maxJSON, true
-	return m.client.fetch(ctx, r, w)
+	spec.limit, spec.needsJSON = maxJSON, true
+	return m.client.fetch(ctx, r, spec)
 }
 
 // Versions lists a provider's versions, with no platforms. Like the clients,
 // it skips entries that are not versions.
 func (m *Mirror) Versions(ctx context.Context, _ Services, provider tfaddr.Provider) (VersionList, error) {
-	missing := fmt.Errorf("provider %s %w at the mirror %s; check its source address", provider, ErrNotFound, m.base.Host)
-	doc, err := m.get(ctx, provider, "index.json", want{what: "the version list", missing: missing})
+	notFound := fmt.Errorf("provider %s %w at the mirror %s; check its source address", provider, ErrNotFound, m.base.Host)
+	doc, err := m.get(ctx, provider, "index.json", documentSpec{what: "the version list", notFound: notFound})
 	if err != nil {
 		return VersionList{}, err
 	}
 	list, err := parseMirrorIndex(doc.body)
-	if err != nil {
-		return VersionList{}, doc.malformed(err)
-	}
-	return list, nil
+	return list, doc.malformed(err)
 }
 
 func parseMirrorIndex(raw []byte) (VersionList, error) {
@@ -86,8 +83,8 @@ func parseMirrorIndex(raw []byte) (VersionList, error) {
 
 // Evidence fetches the hashes that the mirror gives for a package.
 func (m *Mirror) Evidence(ctx context.Context, _ Services, pkg Package) (Evidence, error) {
-	missing := noPackage(pkg, "the mirror "+m.base.Host)
-	doc, err := m.get(ctx, pkg.Provider, pkg.Version.String()+".json", want{what: "the list of archives", missing: missing})
+	notFound := noPackage(pkg, "the mirror "+m.base.Host)
+	doc, err := m.get(ctx, pkg.Provider, pkg.Version.String()+".json", documentSpec{what: "the list of archives", notFound: notFound})
 	if err != nil {
 		return Evidence{}, err
 	}
@@ -96,7 +93,7 @@ func (m *Mirror) Evidence(ctx context.Context, _ Services, pkg Package) (Evidenc
 		return Evidence{}, doc.malformed(err)
 	}
 	if !listed {
-		return Evidence{}, missing
+		return Evidence{}, notFound
 	}
 	evidence.askedAt = m.base.String()
 	return evidence, nil
@@ -143,7 +140,7 @@ func parseMirrorArchives(pkg Package, from *url.URL, raw []byte) (evidence Evide
 
 // Download writes the archive to sink. The caller checks its hashes.
 func (m *Mirror) Download(ctx context.Context, services Services, evidence Evidence, sink Sink) error {
-	r := request{chosen: []string{site(m.base)}, patience: m.client.patience(true), netrcFile: m.client.options.NetrcFile}
+	r := request{userSites: []string{site(m.base)}, startTimeout: m.client.startTimeout(true), netrcFile: m.client.options.NetrcFile}
 	if evidence.askedAt == m.base.String() {
 		r.url = evidence.archive
 	}
@@ -152,6 +149,6 @@ func (m *Mirror) Download(ctx context.Context, services Services, evidence Evide
 		if err != nil {
 			return nil, err
 		}
-		return now.archive, evidence.sameArchive(now)
+		return now.archive, evidence.checkSameArchive(now)
 	}).run(ctx)
 }

@@ -38,7 +38,7 @@ func TestAMirrorIsAskedAloneAndWithItsOwnToken(t *testing.T) {
 	}
 }
 
-func TestField15AMirrorsBadVersionIsSkipped(t *testing.T) {
+func TestAMirrorsBadVersionIsSkipped(t *testing.T) {
 	w := newWorld(t, Options{})
 	w.answer("index.json", 200, `{"versions":{"1.0.0":{},"not-a-version":{}}}`)
 	list := must(w.mirror().Versions(t.Context(), Services{}, widget(OpenTofuHost).Provider))

@@ -55,8 +55,8 @@ type fetchedModule struct {
 	Revision
 	files  modulearchive.Files
 	source modulearchive.Source
-	// packed is set in their place if a tfcache server sent the archive ready made.
-	packed string
+	// serverArchive is set in their place if a tfcache server sent the archive ready made.
+	serverArchive string
 }
 
 // Fetch writes the whole package to archive as a .tar.gz whose bytes depend
@@ -67,9 +67,9 @@ func (l Location) Fetch(ctx context.Context, options FetchOptions, archive io.Wr
 		options.Env = os.Environ()
 	}
 	got, err := l.get(ctx, options, 0)
-	if err != nil && l.otherwise != nil {
+	if err != nil && l.fallback != nil {
 		var other Location
-		if other, err = l.otherwise(ctx, err); err == nil {
+		if other, err = l.fallback(ctx, err); err == nil {
 			got, err = other.get(ctx, options, 0)
 		}
 	}
@@ -87,8 +87,8 @@ func (l Location) Fetch(ctx context.Context, options FetchOptions, archive io.Wr
 
 func (m fetchedModule) write(archive io.Writer, withSource bool) (hasSource bool, err error) {
 	switch {
-	case m.packed != "":
-		return modulearchive.CopyChecked(archive, m.packed)
+	case m.serverArchive != "":
+		return modulearchive.CopyChecked(archive, m.serverArchive)
 	case withSource:
 		return true, modulearchive.PackWithSource(archive, m.files, m.source)
 	}

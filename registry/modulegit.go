@@ -38,7 +38,7 @@ func (l Location) getGit(ctx context.Context, options FetchOptions, work string)
 	var proxy *gitProxy
 	if l.guarded() {
 		var err error
-		if proxy, err = l.client.startGitProxy(l.chosen); err != nil {
+		if proxy, err = l.client.startGitProxy(l.userSites); err != nil {
 			return fetchedModule{}, err
 		}
 		defer proxy.close()

@@ -30,9 +30,9 @@ func (l Location) archiveFormat() string {
 }
 
 func (l Location) request(u *url.URL) request {
-	r := request{url: u, chosen: l.chosen, netrcFile: l.netrcFile, patience: l.client.patience(l.packed)}
-	if !l.supplied {
-		r.chosen = []string{site(u)}
+	r := request{url: u, userSites: l.userSites, netrcFile: l.netrcFile, startTimeout: l.client.startTimeout(l.fromServer)}
+	if !l.fromOrigin {
+		r.userSites = []string{site(u)}
 	}
 	if site(u) == site(l.url) {
 		r.token = l.token
@@ -54,7 +54,7 @@ func (l Location) getArchive(ctx context.Context, options FetchOptions, work str
 	// folder, where nothing clears it after a kill.
 	source, query := *l.url, l.url.Query()
 	query.Set("archive", "false")
-	if l.packed && options.WithSource {
+	if l.fromServer && options.WithSource {
 		query.Set(modulearchive.SourceQuery, "1")
 	}
 	source.RawQuery = query.Encode()
@@ -76,8 +76,8 @@ func (l Location) getArchive(ctx context.Context, options FetchOptions, work str
 	}
 	checksum := query.Get("checksum")
 	got.Revision = Revision{ID: web.revision, Pinned: checksum != "" && !strings.HasPrefix(checksum, "file:")}
-	if l.packed {
-		got.packed = web.file
+	if l.fromServer {
+		got.serverArchive = web.file
 		return got, nil
 	}
 	return got, got.source.Extract(got.files.Dir)
@@ -105,7 +105,7 @@ func (g *webGetter) Get(string, *url.URL) error { return errors.ErrUnsupported }
 func (g *webGetter) GetFile(name string, u *url.URL) error {
 	client, r := g.location.client, g.location.request(u)
 	if name != g.file {
-		doc, err := client.fetch(g.ctx, r, want{what: "the list of checksums", limit: maxSums})
+		doc, err := client.fetch(g.ctx, r, documentSpec{what: "the list of checksums", limit: maxSums})
 		if err != nil {
 			return err
 		}
@@ -122,13 +122,13 @@ func (g *webGetter) GetFile(name string, u *url.URL) error {
 	}
 	d := client.newDownload(r, fileSink{file}, nil)
 	err = d.run(g.ctx)
-	g.revision = d.link.revision
+	g.revision = d.archiveURL.revision
 	return errors.Join(err, file.Close())
 }
 
 // check returns errUnchanged if the host still has the known revision.
 func (g *webGetter) check(r request) error {
-	r.header, r.patience = http.Header{"Range": {byteRange(0, 1)}}, g.location.client.options.StallTimeout
+	r.header, r.startTimeout = http.Header{"Range": {byteRange(0, 1)}}, g.location.client.options.StallTimeout
 	reply, err := g.location.client.send(g.ctx, r)
 	if err != nil {
 		return err
@@ -136,7 +136,7 @@ func (g *webGetter) check(r request) error {
 	defer discard(reply)
 	switch {
 	case reply.StatusCode/100 != 2:
-		return refusal(reply, want{what: "the archive"})
+		return statusError(reply, documentSpec{what: "the archive"})
 	case revisionOf(reply) == g.known:
 		return errUnchanged
 	}
@@ -158,7 +158,7 @@ func (l Location) readPage(ctx context.Context) (Location, error) {
 	query.Del("archive")
 	query.Add("terraform-get", "1")
 	page.RawQuery = query.Encode()
-	doc, err := l.client.fetch(ctx, l.request(&page), want{what: "the module's page", limit: maxJSON})
+	doc, err := l.client.fetch(ctx, l.request(&page), documentSpec{what: "the module's page", limit: maxJSON})
 	if err != nil {
 		return Location{}, err
 	}
@@ -166,7 +166,7 @@ func (l Location) readPage(ctx context.Context) (Location, error) {
 	if source == "" {
 		return Location{}, errors.New(`it is not an archive of a known kind, and names no other address; add "?archive=zip" or the like if it is one`)
 	}
-	return Location{client: l.client, supplied: true, chosen: l.chosen}.at(source)
+	return Location{client: l.client, fromOrigin: true, userSites: l.userSites}.withAddress(source)
 }
 
 // metaSource finds <meta name="terraform-get" content="…"> before a page's body.

@@ -30,28 +30,28 @@ type Location struct {
 	getter  string   // "git", "https", "s3"…
 	url     *url.URL // nil if the address is no URL
 
-	// supplied is set when an origin, not the user, named the address.
-	supplied bool
-	chosen   []string
+	// fromOrigin is set when an origin, not the user, named the address.
+	fromOrigin bool
+	userSites  []string
 	// token is the registry's, if it asked for it to be sent along.
 	token     string
 	netrcFile string
-	// packed is set when a tfcache server made the archive.
-	packed bool
-	// otherwise may give a second location after this one has failed.
-	otherwise func(context.Context, error) (Location, error)
+	// fromServer is set when a tfcache server made the archive.
+	fromServer bool
+	// fallback may give a second location after this one has failed.
+	fallback func(context.Context, error) (Location, error)
 }
 
 // Location reads a module's source address that is neither local nor a
 // registry's. It makes no request.
 func (c *Client) Location(source string) (Location, error) {
-	return Location{client: c}.at(source)
+	return Location{client: c}.withAddress(source)
 }
 
 // NormalSource spells such an address as clients do in modules.json. What it
 // does not understand comes back as it is.
 func NormalSource(source string) string {
-	location, err := Location{}.at(source)
+	location, err := Location{}.withAddress(source)
 	if err != nil || location.url == nil {
 		return source
 	}
@@ -60,8 +60,8 @@ func NormalSource(source string) string {
 
 var forcedGetter = regexp.MustCompile(`^([A-Za-z0-9]+)::(.+)$`)
 
-// at returns the location of another address, from the same source.
-func (l Location) at(source string) (Location, error) {
+// withAddress returns the location of another address that the same party named.
+func (l Location) withAddress(source string) (Location, error) {
 	address, subdir := getter.SourceDirSubdir(source)
 	l.Subdir = strings.TrimPrefix(path.Clean("./"+subdir), "./")
 	if l.Subdir == ".." || strings.HasPrefix(l.Subdir, "../") {
@@ -72,7 +72,8 @@ func (l Location) at(source string) (Location, error) {
 	bare, query, hasQuery := strings.Cut(address, "?")
 	if full, err := getter.Detect(bare, "", []getter.Detector{new(getter.GitHubDetector), new(getter.GitDetector)}); err == nil {
 		address, subdir = getter.SourceDirSubdir(full)
-		if l.Subdir = path.Join(subdir, l.Subdir); hasQuery {
+		l.Subdir = path.Join(subdir, l.Subdir)
+		if hasQuery {
 			address += "?" + query
 		}
 	}
@@ -105,12 +106,12 @@ func (l Location) Fetchable() bool {
 		if l.guarded() {
 			return l.url.Scheme == "https"
 		}
-		return slices.Contains([]string{"https", "http", "ssh", "git"}, l.url.Scheme) || l.url.Scheme == "file" && !l.supplied
+		return slices.Contains([]string{"https", "http", "ssh", "git"}, l.url.Scheme) || l.url.Scheme == "file" && !l.fromOrigin
 	}
 	return false
 }
 
-func (l Location) guarded() bool { return l.supplied && l.client.options.Guard != nil }
+func (l Location) guarded() bool { return l.fromOrigin && l.client.options.Guard != nil }
 
 // Address is the location as a registry would give it, credentials included.
 func (l Location) Address() string {
@@ -159,19 +160,19 @@ func (p protocol) ModuleLocation(ctx context.Context, services Services, module 
 	if err != nil {
 		return Location{}, err
 	}
-	missing := fmt.Errorf("module %s %s %w at %s; check its version", module, version, ErrNotFound, p.at(module.Host))
-	doc, err := p.fetchFrom(ctx, services, ModulesService, r, want{what: "the module's location", limit: maxJSON, missing: missing})
+	notFound := fmt.Errorf("module %s %s %w at %s; check its version", module, version, ErrNotFound, p.askedHost(module.Host))
+	doc, err := p.fetchFrom(ctx, services, ModulesService, r, documentSpec{what: "the module's location", limit: maxJSON, notFound: notFound})
 	if err != nil {
 		return Location{}, err
 	}
-	location, withToken, err := parseLocation(Location{client: p.client, supplied: true, chosen: r.chosen}, doc)
+	location, withToken, err := parseLocation(Location{client: p.client, fromOrigin: true, userSites: r.userSites}, doc)
 	if err != nil {
 		return Location{}, doc.malformed(err)
 	}
 	if withToken {
 		location.token = r.token
 	}
-	location.packed = p.server != nil && location.url != nil && site(location.url) == site(p.server)
+	location.fromServer = p.server != nil && location.url != nil && site(location.url) == site(p.server)
 	return location, nil
 }
 
@@ -194,6 +195,6 @@ func parseLocation(from Location, doc document) (location Location, withToken bo
 		}
 		source = resolved.String()
 	}
-	location, err = from.at(source)
+	location, err = from.withAddress(source)
 	return location, body.Credentials != nil && *body.Credentials, err
 }

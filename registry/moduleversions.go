@@ -107,14 +107,11 @@ func (p protocol) ModuleVersions(ctx context.Context, services Services, module 
 	if wanted, _ := ctx.Value(freshnessKey{}).(freshness); wanted.refresh && p.server != nil {
 		r.header.Set("Cache-Control", "no-cache")
 	}
-	missing := fmt.Errorf("module %s %w at %s; check its source address", module, ErrNotFound, p.at(module.Host))
-	doc, err := p.fetchFrom(ctx, services, ModulesService, r, want{what: "the module's version list", limit: maxJSON, missing: missing})
+	notFound := fmt.Errorf("module %s %w at %s; check its source address", module, ErrNotFound, p.askedHost(module.Host))
+	doc, err := p.fetchFrom(ctx, services, ModulesService, r, documentSpec{what: "the module's version list", limit: maxJSON, notFound: notFound})
 	if err != nil {
 		return ModuleList{}, err
 	}
 	list, err := parseModuleList(doc.body)
-	if err != nil {
-		return ModuleList{}, doc.malformed(err)
-	}
-	return list, nil
+	return list, doc.malformed(err)
 }

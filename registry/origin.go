@@ -45,20 +45,17 @@ func (o *Origin) Discover(ctx context.Context, host svchost.Hostname) (Services,
 		return services, nil
 	}
 	r := request{url: discoveryURL(host), header: http.Header{"Accept": {"application/json"}}}
-	r.chosen = []string{site(r.url)}
+	r.userSites = []string{site(r.url)}
 	var err error
 	if r.token, err = o.client.token(ctx, host); err != nil {
 		// Clients go on without one, too: most discovery documents are public.
 		o.client.log.Debug("discovering without a token", zap.Stringer("host", host), zap.Error(err))
 	}
-	missing := fmt.Errorf("registry %w at %s, which has no discovery document; check the host in the source address", ErrNotFound, host.ForDisplay())
-	doc, err := o.client.fetch(ctx, r, want{what: "the discovery document", limit: maxDiscovery, missing: missing, typed: true})
+	notFound := fmt.Errorf("registry %w at %s, which has no discovery document; check the host in the source address", ErrNotFound, host.ForDisplay())
+	doc, err := o.client.fetch(ctx, r, documentSpec{what: "the discovery document", limit: maxDiscovery, notFound: notFound, needsJSON: true})
 	if err != nil {
 		return Services{}, err
 	}
 	services, err := parseServices(host, doc.url, doc.body)
-	if err != nil {
-		return Services{}, doc.malformed(err)
-	}
-	return services, nil
+	return services, doc.malformed(err)
 }

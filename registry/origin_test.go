@@ -207,7 +207,7 @@ func TestACallerThatLeavesCausesNoOutage(t *testing.T) {
 	}
 }
 
-func TestField09HostBlockReplacesDiscovery(t *testing.T) {
+func TestHostBlockReplacesDiscovery(t *testing.T) {
 	w := newWorld(t, Options{})
 	w.Use(func(out http.ResponseWriter, r *http.Request, next http.Handler) {
 		r.URL.Path = strings.Replace(r.URL.Path, "/repo/tf/", "/v1/providers/", 1)
@@ -224,7 +224,7 @@ func TestField09HostBlockReplacesDiscovery(t *testing.T) {
 	}
 }
 
-func TestField12RelativeURLsResolveAgainstTheRecord(t *testing.T) {
+func TestRelativeURLsResolveAgainstTheRecord(t *testing.T) {
 	w := newWorld(t, Options{})
 	w.editRecords(func(record string) string { return strings.ReplaceAll(record, "https://"+standin.ReleasesHost+"/", "") })
 	beside := "/v1/providers/acme/widget/1.0.0/download/" + ThisPlatform().OS + "/files/"
@@ -237,7 +237,7 @@ func TestField12RelativeURLsResolveAgainstTheRecord(t *testing.T) {
 	testbed.Must(t, w.install(w.origin, OpenTofuHost))
 }
 
-func TestField14ProxyAndNoProxyAreObeyed(t *testing.T) {
+func TestProxyAndNoProxyAreObeyed(t *testing.T) {
 	var tunnels atomic.Int32
 	proxy := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodConnect && r.Host == "example.test:443" {

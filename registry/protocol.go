@@ -23,8 +23,8 @@ type protocol struct {
 }
 
 // base is the URL against which a service's paths are resolved. As in the
-// clients, a final slash is added to the modules' URL, whereas the providers'
-// loses its last segment for want of one.
+// clients, a final slash is added to the modules' URL, but not to the providers',
+// which loses its last segment if it has none.
 func (s Services) base(id string) (*url.URL, error) {
 	base, err := s.URL(id)
 	if err == nil && id == ModulesService && !strings.HasSuffix(base.Path, "/") {
@@ -39,7 +39,7 @@ func (p protocol) endpoint(ctx context.Context, services Services, id, path stri
 	if err != nil {
 		return request{}, err
 	}
-	r := request{url: base.ResolveReference(&url.URL{Path: path}), chosen: p.chosen(services, id)}
+	r := request{url: base.ResolveReference(&url.URL{Path: path}), userSites: p.userSites(services, id)}
 	// Registries may tailor their answers to this header, and some demand it.
 	r.header = http.Header{"X-Terraform-Version": {"1.15.0"}}
 	owner := services.Host
@@ -52,8 +52,8 @@ func (p protocol) endpoint(ctx context.Context, services Services, id, path stri
 	return r, nil
 }
 
-// chosen lists the sites that the user, not the origin, is behind.
-func (p protocol) chosen(services Services, id string) []string {
+// userSites lists the sites that the user named, which the [Guard] does not check.
+func (p protocol) userSites(services Services, id string) []string {
 	sites := []string{site(discoveryURL(services.Host))}
 	if base, err := services.URL(id); err == nil && services.configured {
 		sites = append(sites, site(base))
@@ -61,17 +61,17 @@ func (p protocol) chosen(services Services, id string) []string {
 	return sites
 }
 
-// patience is how long an archive may take to begin. A caching server answers
+// startTimeout is how long an archive may take to begin. A caching server answers
 // only once it has the whole archive itself.
-func (c *Client) patience(caching bool) time.Duration {
+func (c *Client) startTimeout(caching bool) time.Duration {
 	if caching {
 		return 40 * c.options.StallTimeout
 	}
 	return 4 * c.options.StallTimeout
 }
 
-// at names where a host's packages were sought.
-func (p protocol) at(host svchost.Hostname) string {
+// askedHost names the host that was asked for a registry's packages.
+func (p protocol) askedHost(host svchost.Hostname) string {
 	if p.server != nil {
 		return p.server.Host
 	}
@@ -87,17 +87,14 @@ func (p protocol) Versions(ctx context.Context, services Services, provider tfad
 	if err != nil {
 		return VersionList{}, err
 	}
-	missing := fmt.Errorf("provider %s %w at %s; check its source address", provider, ErrNotFound, p.at(provider.Hostname))
-	return p.freshEnough(ctx, r.header, func() (VersionList, error) {
-		doc, err := p.fetchFrom(ctx, services, ProvidersService, r, want{what: "the version list", limit: maxJSON, missing: missing})
+	notFound := fmt.Errorf("provider %s %w at %s; check its source address", provider, ErrNotFound, p.askedHost(provider.Hostname))
+	return p.listWithFreshness(ctx, r.header, func() (VersionList, error) {
+		doc, err := p.fetchFrom(ctx, services, ProvidersService, r, documentSpec{what: "the version list", limit: maxJSON, notFound: notFound})
 		if err != nil {
 			return VersionList{}, err
 		}
 		list, err := parseVersionList(doc.body)
-		if err != nil {
-			return VersionList{}, doc.malformed(err)
-		}
-		return list, nil
+		return list, doc.malformed(err)
 	})
 }
 
@@ -110,7 +107,7 @@ func (p protocol) Evidence(ctx context.Context, services Services, pkg Package) 
 	group, ctx := errgroup.WithContext(ctx)
 	get := func(into *[]byte, from *url.URL, what string) {
 		group.Go(func() error {
-			doc, err := p.client.fetch(ctx, request{url: from, chosen: p.chosen(services, ProvidersService)}, want{what: what, limit: maxSums})
+			doc, err := p.client.fetch(ctx, request{url: from, userSites: p.userSites(services, ProvidersService)}, documentSpec{what: what, limit: maxSums})
 			*into = doc.body
 			return err
 		})
@@ -133,7 +130,7 @@ func (p protocol) record(ctx context.Context, services Services, pkg Package) (E
 	if err != nil {
 		return Evidence{}, recordFiles{}, err
 	}
-	doc, err := p.fetchFrom(ctx, services, ProvidersService, r, want{what: "the package record", limit: maxJSON, missing: noPackage(pkg, p.at(pkg.Provider.Hostname))})
+	doc, err := p.fetchFrom(ctx, services, ProvidersService, r, documentSpec{what: "the package record", limit: maxJSON, notFound: noPackage(pkg, p.askedHost(pkg.Provider.Hostname))})
 	if err != nil {
 		return Evidence{}, recordFiles{}, err
 	}
@@ -173,7 +170,7 @@ func parseRecord(pkg Package, from *url.URL, raw []byte) (evidence Evidence, fil
 
 // Download writes the archive to sink. The caller checks its digest.
 func (p protocol) Download(ctx context.Context, services Services, evidence Evidence, sink Sink) error {
-	r := request{chosen: p.chosen(services, ProvidersService), patience: p.client.patience(p.server != nil), netrcFile: p.client.options.NetrcFile}
+	r := request{userSites: p.userSites(services, ProvidersService), startTimeout: p.client.startTimeout(p.server != nil), netrcFile: p.client.options.NetrcFile}
 	if evidence.askedAt == services.URLs[ProvidersService] {
 		r.url = evidence.archive
 	}
@@ -182,12 +179,12 @@ func (p protocol) Download(ctx context.Context, services Services, evidence Evid
 		if err != nil {
 			return nil, err
 		}
-		return now.archive, evidence.sameArchive(now)
+		return now.archive, evidence.checkSameArchive(now)
 	}).run(ctx)
 }
 
-// sameArchive saves downloading what could only fail its check.
-func (e Evidence) sameArchive(now Evidence) error {
+// checkSameArchive fails if a newer record has another checksum, as the download would.
+func (e Evidence) checkSameArchive(now Evidence) error {
 	if e.Digest == now.Digest || e.Digest == (Digest{}) || now.Digest == (Digest{}) {
 		return nil
 	}

@@ -35,9 +35,9 @@ func shortHash(text string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// place spells a service's URL so that URLs which lead to the same requests are
+// canonicalURL spells a service's URL so that URLs which lead to the same requests are
 // equal. It is empty if the service is missing or not valid.
-func (s Services) place(service string) string {
+func (s Services) canonicalURL(service string) string {
 	base, err := s.base(service)
 	if err != nil {
 		return ""
@@ -52,15 +52,15 @@ func (o *Origin) ViaFor(host svchost.Hostname, service string) string {
 	if !ok {
 		return viaOrigin
 	}
-	place := block.place(service)
+	canonicalURL := block.canonicalURL(service)
 	// A block hides all of a host's services, so one that redirects modules restates
 	// the providers' URL. Only the public registries' own URLs are known without asking.
 	if host == OpenTofuHost || host == TerraformHost {
-		if place == site(discoveryURL(host))+"/v1/"+strings.TrimSuffix(service, ".v1")+"/" {
+		if canonicalURL == site(discoveryURL(host))+"/v1/"+strings.TrimSuffix(service, ".v1")+"/" {
 			return viaOrigin
 		}
 	}
-	return redirectPrefix + shortHash(place)
+	return redirectPrefix + shortHash(canonicalURL)
 }
 
 // ViaFor is [Server.Via]. If the server itself redirects the host, its answers
@@ -86,7 +86,7 @@ func (s *Server) isTargetOf(origin *Origin, host svchost.Hostname, service strin
 		return false
 	}
 	routes, _ := s.Fixed(host)
-	return block.place(service) == routes.place(service)
+	return block.canonicalURL(service) == routes.canonicalURL(service)
 }
 
 // Redirects lists what the host blocks redirect, for [RedirectHeader]. It names
@@ -117,8 +117,8 @@ func (e *RedirectError) Error() string {
 }
 
 // fetchFrom gets one of a service's documents, and checks where it came from.
-func (p protocol) fetchFrom(ctx context.Context, services Services, service string, r request, w want) (document, error) {
-	doc, err := p.client.fetch(ctx, r, w)
+func (p protocol) fetchFrom(ctx context.Context, services Services, service string, r request, spec documentSpec) (document, error) {
+	doc, err := p.client.fetch(ctx, r, spec)
 	if err != nil || p.server == nil || services.Via == "" {
 		return doc, err
 	}
@@ -126,7 +126,7 @@ func (p protocol) fetchFrom(ctx context.Context, services Services, service stri
 	redirects, _ := url.ParseQuery(doc.header.Get(RedirectHeader))
 	if target := redirects.Get(services.Host.String() + "/" + service); target != "" {
 		// One URL can mean different things on two servers' networks.
-		said.Via = redirectPrefix + shortHash(services.place(service)+" "+target)
+		said.Via = redirectPrefix + shortHash(services.canonicalURL(service)+" "+target)
 	}
 	if said.Via != services.Via {
 		return document{}, said

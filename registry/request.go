@@ -28,10 +28,10 @@ type request struct {
 	token  string
 	// netrcFile, if it exists, may have a login for the request.
 	netrcFile string
-	// chosen lists the sites (see [site]) that the user named, which are not guarded.
-	chosen []string
-	// patience is how long the reply may take to begin; 0 means the stall time-out.
-	patience time.Duration
+	// userSites lists the sites (see [site]) that the user named, which are not guarded.
+	userSites []string
+	// startTimeout is how long the reply may take to begin; 0 means the stall time-out.
+	startTimeout time.Duration
 }
 
 // site is a URL's scheme, host and port.
@@ -60,7 +60,7 @@ func hostOf(u *url.URL) svchost.Hostname {
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	target := r.url
 	for range maxRedirects {
-		reply, err := c.hop(ctx, r, target)
+		reply, err := c.sendTo(ctx, r, target)
 		if err != nil {
 			return nil, err
 		}
@@ -78,40 +78,40 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	return nil, &OutageError{Host: r.url.Host, Cause: permanent{fmt.Errorf("it redirects more than %d times", maxRedirects)}}
 }
 
-func (c *Client) hop(ctx context.Context, r request, target *url.URL) (*http.Response, error) {
+func (c *Client) sendTo(ctx context.Context, r request, target *url.URL) (*http.Response, error) {
 	req := &http.Request{Method: http.MethodGet, URL: target, Host: target.Host, Header: http.Header{}}
 	maps.Copy(req.Header, r.header)
 	req.Header.Set("User-Agent", c.options.UserAgent)
 	r.authorize(req)
-	return c.roundTrip(ctx, req, r.chosen, cmp.Or(r.patience, c.options.StallTimeout), c.options.StallTimeout)
+	return c.roundTrip(ctx, req, r.userSites, cmp.Or(r.startTimeout, c.options.StallTimeout), c.options.StallTimeout)
 }
 
-// roundTrip is the one way out. It is guarded unless the site is a chosen one.
-// The reply must begin within patience, and then make headway in each window.
-func (c *Client) roundTrip(ctx context.Context, req *http.Request, chosen []string, patience, window time.Duration) (*http.Response, error) {
+// roundTrip sends every request of this package, through the guard unless the user named
+// the site. The reply must begin within startTimeout, then bring minProgress in each window.
+func (c *Client) roundTrip(ctx context.Context, req *http.Request, userSites []string, startTimeout, window time.Duration) (*http.Response, error) {
 	transport := c.guarded
-	if slices.Contains(chosen, site(req.URL)) {
+	if slices.Contains(userSites, site(req.URL)) {
 		transport = c.open
 	}
-	watched, dog := watch(ctx, patience)
+	watched, watchdog := watch(ctx, startTimeout)
 	req = req.WithContext(watched)
 	reply, err := transport.RoundTrip(req)
 	if err != nil {
-		defer dog.stop()
-		return nil, dog.explain(req.URL.Host, err)
+		defer watchdog.stop()
+		return nil, watchdog.explain(req.URL.Host, err)
 	}
-	reply.Request, reply.Body = req, dog.follow(reply.Body, req.URL.Host, window)
+	reply.Request, reply.Body = req, watchdog.follow(reply.Body, req.URL.Host, window)
 	return reply, nil
 }
 
 func (r request) authorize(req *http.Request) {
 	switch {
-	case r.token != "" && keepsLogin(r.url, req.URL):
+	case r.token != "" && mayCarryLogin(r.url, req.URL):
 		req.Header.Set("Authorization", "Bearer "+r.token)
 	case req.URL.User != nil:
 		password, _ := req.URL.User.Password()
 		req.SetBasicAuth(req.URL.User.Username(), password)
-	case r.netrcFile != "" && keepsLogin(r.url, req.URL):
+	case r.netrcFile != "" && mayCarryLogin(r.url, req.URL):
 		// With no readable file the request goes without, and a 401 says so.
 		if logins, err := netrc.ParseFile(r.netrcFile); err == nil {
 			if machine := logins.FindMachine(r.url.Host); machine != nil {
@@ -121,9 +121,9 @@ func (r request) authorize(req *http.Request) {
 	}
 }
 
-// keepsLogin lets credentials follow a redirect to the same host or one below
+// mayCarryLogin lets credentials follow a redirect to the same host or one below
 // it, as clients do, but not to another port or out of TLS.
-func keepsLogin(from, to *url.URL) bool {
+func mayCarryLogin(from, to *url.URL) bool {
 	if site(from) == site(to) {
 		return true
 	}

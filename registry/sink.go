@@ -14,7 +14,7 @@ type Sink interface {
 	Total(bytes int64)
 }
 
-// sizedOnce keeps the promise about Total for a download that starts over.
+// sizedOnce calls Total only once, even for a download that starts over.
 type sizedOnce struct {
 	Sink
 	once sync.Once

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// headway is the least that a reply must bring in each stall time-out, so that
+// minProgress is the least that a reply must bring in each stall time-out, so that
 // a host cannot hold a download for ever by trickling.
-const headway = 16 << 10
+const minProgress = 16 << 10
 
 var errStalled = errors.New("its reply stalled")
 
@@ -21,9 +21,9 @@ type watchdog struct {
 }
 
 // watch returns the context for a request whose reply must begin in time.
-func watch(ctx context.Context, patience time.Duration) (context.Context, *watchdog) {
+func watch(ctx context.Context, startTimeout time.Duration) (context.Context, *watchdog) {
 	watched, cancel := context.WithCancelCause(ctx)
-	return watched, &watchdog{ctx, watched, cancel, time.AfterFunc(patience, func() { cancel(errStalled) })}
+	return watched, &watchdog{ctx, watched, cancel, time.AfterFunc(startTimeout, func() { cancel(errStalled) })}
 }
 
 func (w *watchdog) stop() {
@@ -39,7 +39,7 @@ func (w *watchdog) explain(host string, err error) error {
 	return asOutage(w.caller, host, err)
 }
 
-// asOutage blames the host for err, unless the caller left or the guard objected.
+// asOutage makes err the host's outage, unless the caller cancelled or the guard refused.
 func asOutage(ctx context.Context, host string, err error) error {
 	if guarded, ok := errors.AsType[*GuardError](err); ok {
 		return guarded
@@ -56,13 +56,13 @@ func asOutage(ctx context.Context, host string, err error) error {
 // follow goes on to watch the reply's body.
 func (w *watchdog) follow(body io.ReadCloser, host string, window time.Duration) io.ReadCloser {
 	w.timer.Stop()
-	return &watchedBody{body: body, dog: w, host: host, window: window, left: window}
+	return &watchedBody{body: body, watchdog: w, host: host, window: window, left: window}
 }
 
 // watchedBody counts only the time spent in Read, so a slow disk is no stall.
 type watchedBody struct {
 	body         io.ReadCloser
-	dog          *watchdog
+	watchdog     *watchdog
 	host         string
 	window, left time.Duration
 	got          int
@@ -70,20 +70,21 @@ type watchedBody struct {
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	start := time.Now()
-	b.dog.timer.Reset(b.left)
+	b.watchdog.timer.Reset(b.left)
 	n, err := b.body.Read(p)
-	b.dog.timer.Stop()
+	b.watchdog.timer.Stop()
 	b.left -= time.Since(start)
-	if b.got += n; b.got >= headway {
+	b.got += n
+	if b.got >= minProgress {
 		b.got, b.left = 0, b.window
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = b.dog.explain(b.host, err)
+		err = b.watchdog.explain(b.host, err)
 	}
 	return n, err
 }
 
 func (b *watchedBody) Close() error {
-	defer b.dog.stop()
+	defer b.watchdog.stop()
 	return b.body.Close()
 }

@@ -14,10 +14,10 @@ import (
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
-// refusal turns a reply with an unwanted status into an error.
-func refusal(reply *http.Response, w want) error {
+// statusError turns a reply with an unwanted status into an error.
+func statusError(reply *http.Response, spec documentSpec) error {
 	host, status := reply.Request.URL.Host, reply.StatusCode
-	reason := explanation(reply)
+	reason := hostReason(reply)
 	blocked := reply.Header.Get("X-Amzn-Waf-Reason")
 	switch {
 	case reply.Header.Get(route.UnservedHeader) == "unserved":
@@ -27,19 +27,19 @@ func refusal(reply *http.Response, w want) error {
 	case blocked != "":
 		// registry.terraform.io answers 404 on every path to the regions that it blocks.
 		return &OutageError{Host: host, Status: status, Cause: permanent{fmt.Errorf("its firewall blocks this network (reason %q)", blocked)}}
-	case status == http.StatusNotFound && w.missing != nil:
-		return w.missing
+	case status == http.StatusNotFound && spec.notFound != nil:
+		return spec.notFound
 	}
-	cause := "asked for " + w.what
+	cause := "asked for " + spec.what
 	if reason != "" {
 		cause += ", it said: " + reason
 	}
 	return &OutageError{Host: host, Status: status, retryAfter: retryAfter(reply.Header.Get("Retry-After")), Cause: errors.New(cause)}
 }
 
-// explanation reads the registry protocol's {"errors": […]}, made fit for a
+// hostReason reads the registry protocol's {"errors": […]}, made fit for a
 // terminal and cleared of any credential that it echoes.
-func explanation(reply *http.Response) string {
+func hostReason(reply *http.Response) string {
 	var body struct {
 		Errors []string `json:"errors"`
 	}

@@ -54,7 +54,7 @@ type Verdict struct {
 	// Hashes is what the client adds to a lock file beside the tree's own "h1:",
 	// sorted. It is empty for mirrored evidence.
 	Hashes []Hash
-	// Size is the size that the archive must have, or 0 if the policy has no say.
+	// Size is the size that the archive must have, or 0 if this client does not check it.
 	Size int64
 }
 
@@ -92,8 +92,8 @@ func (e Evidence) judge(policy Policy) (Verdict, error) {
 	}
 
 	var verdict Verdict
-	lenient := !policy.Terraform && !policy.EnforceSignature && e.Package.Provider.Hostname == OpenTofuHost
-	if keys := rec.SigningKeys.Keys; len(keys) > 0 || !lenient {
+	signatureOptional := !policy.Terraform && !policy.EnforceSignature && e.Package.Provider.Hostname == OpenTofuHost
+	if keys := rec.SigningKeys.Keys; len(keys) > 0 || !signatureOptional {
 		var err error
 		if verdict, err = e.checkSignature(keys, policy); err != nil {
 			return Verdict{}, err
@@ -107,14 +107,14 @@ func (e Evidence) judge(policy Policy) (Verdict, error) {
 		}
 		verdict.Size = size
 		// No signature covers these, so they count only where none is required.
-		if lenient {
+		if signatureOptional {
 			verdict.Hashes = append(verdict.Hashes, reported...)
 		}
 	}
 	return verdict, nil
 }
 
-// checkRecord ties the evidence's own fields to the record.
+// checkRecord makes sure that the record describes this platform, file and digest.
 func (e Evidence) checkRecord(rec record) error {
 	if got := (Platform{rec.OS, rec.Arch}); got != e.Package.Platform {
 		return fmt.Errorf("the registry answered with the package for %q", got)
@@ -185,7 +185,7 @@ func (e Evidence) checkSignature(keys []signingKey, policy Policy) (Verdict, err
 	if len(keys) == 0 {
 		return Verdict{}, errors.New("the registry lists no signing key, and the client needs a signature for it; tell the provider's publisher")
 	}
-	var lapsed *Verdict
+	var expiredKey *Verdict
 	for _, key := range keys {
 		if policy.OldOpenPGP && !readByOldOpenPGP(key.Armor) {
 			return Verdict{}, errors.New("the registry lists a kind of signing key, such as Ed25519, that Terraform reads only from 1.6; use a later Terraform")
@@ -209,22 +209,22 @@ func (e Evidence) checkSignature(keys []signingKey, policy Policy) (Verdict, err
 		if !expired {
 			return verdict, nil
 		}
-		// OpenTofu looks on: a later entry may be the same key, renewed.
-		if lapsed == nil {
-			lapsed = &verdict
+		// OpenTofu tries the other keys: a later entry may be the same key, renewed.
+		if expiredKey == nil {
+			expiredKey = &verdict
 		}
 	}
 	switch {
-	case lapsed == nil:
+	case expiredKey == nil:
 		return Verdict{}, errors.New("the signature of SHA256SUMS is by none of the keys that the registry lists; the files may have been tampered with")
 	case policy.EnforceExpiry:
-		return Verdict{}, fmt.Errorf("signing key %s or its signature has expired, and OPENTOFU_ENFORCE_GPG_EXPIRATION is set", lapsed.Signer)
+		return Verdict{}, fmt.Errorf("signing key %s or its signature has expired, and OPENTOFU_ENFORCE_GPG_EXPIRATION is set", expiredKey.Signer)
 	}
-	return *lapsed, nil
+	return *expiredKey, nil
 }
 
-// signedBy returns a signer beside an expiry error, since the library reports
-// expiry only for a signature that is otherwise right.
+// signedBy can return both a signer and an expiry error. The library reports expiry
+// only for a signature that is otherwise right.
 func signedBy(armoredKeys string, signed, signature io.Reader) (*openpgp.Entity, error) {
 	ring, err := openpgp.ReadArmoredKeyRing(strings.NewReader(armoredKeys))
 	if err != nil {

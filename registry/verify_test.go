@@ -105,7 +105,7 @@ func TestVerifiedAsEachClientWould(t *testing.T) {
 	}
 }
 
-func TestField19AnExpiredKeyPassesAndAWrongSignatureDoesNot(t *testing.T) {
+func TestAnExpiredKeyPassesAndAWrongSignatureDoesNot(t *testing.T) {
 	w := newWorld(t, Options{})
 	w.publish(standin.Provider{Signer: must(standin.NewExpiredSigner())})
 	evidence := w.mustEvidence(TerraformHost)

@@ -14,14 +14,14 @@ import (
 // Its JSON form is the registry protocol's reply. The zero value is empty.
 type VersionList struct {
 	reply    []byte
-	entries  []listed
+	entries  []versionEntry
 	index    map[versions.Version]int // into entries
 	sorted   versions.List
 	warnings []string
 }
 
-// listed is one entry of the reply's "versions".
-type listed struct {
+// versionEntry is one entry of the reply's "versions".
+type versionEntry struct {
 	raw       json.RawMessage
 	text      string
 	version   versions.Version
@@ -47,7 +47,7 @@ func parseVersionList(raw []byte) (VersionList, error) {
 	if err := json.Unmarshal(raw, &reply); err != nil {
 		return VersionList{}, fmt.Errorf("the version list is not valid: %w", err)
 	}
-	list := VersionList{reply: raw, warnings: reply.Warnings, entries: make([]listed, len(reply.Versions))}
+	list := VersionList{reply: raw, warnings: reply.Warnings, entries: make([]versionEntry, len(reply.Versions))}
 	for i, item := range reply.Versions {
 		var fields struct {
 			Version   string          `json:"version"`
@@ -57,7 +57,7 @@ func parseVersionList(raw []byte) (VersionList, error) {
 			return VersionList{}, fmt.Errorf("entry %d of the version list is not valid: %w", i+1, err)
 		}
 		version, err := ParseVersion(fields.Version)
-		list.entries[i] = listed{raw: item, text: fields.Version, version: version, valid: err == nil}
+		list.entries[i] = versionEntry{raw: item, text: fields.Version, version: version, valid: err == nil}
 		// Clients do not read "platforms", so a malformed one is no error.
 		var platforms []wirePlatform
 		_ = json.Unmarshal(fields.Platforms, &platforms)
@@ -118,7 +118,7 @@ func (l VersionList) Warnings() []string { return slices.Clone(l.warnings) }
 // Only keeps the platforms that keep accepts, and the versions that still have
 // one. For a version that lists none, keep gets the zero Platform.
 func (l VersionList) Only(keep func(versions.Version, Platform) bool) VersionList {
-	entries := make([]listed, 0, len(l.entries))
+	entries := make([]versionEntry, 0, len(l.entries))
 	changed := false
 	for _, entry := range l.entries {
 		kept := slices.DeleteFunc(slices.Clone(entry.platforms), func(p Platform) bool { return !keep(entry.version, p) })
@@ -128,7 +128,7 @@ func (l VersionList) Only(keep func(versions.Version, Platform) bool) VersionLis
 		case len(kept) == 0:
 			changed = true
 		case len(kept) < len(entry.platforms):
-			entries, changed = append(entries, entry.on(kept)), true
+			entries, changed = append(entries, entry.withPlatforms(kept)), true
 		default:
 			entries = append(entries, entry)
 		}
@@ -136,7 +136,7 @@ func (l VersionList) Only(keep func(versions.Version, Platform) bool) VersionLis
 	if !changed {
 		return l
 	}
-	return l.of(entries)
+	return l.withEntries(entries)
 }
 
 // With adds those of the packages that are not listed.
@@ -152,22 +152,22 @@ func (l VersionList) With(packages []Package) VersionList {
 			i, changed = len(entries), true
 			index[pkg.Version] = i
 			text := pkg.Version.String()
-			entries = append(entries, listed{raw: encode(map[string]string{"version": text}), text: text, version: pkg.Version, valid: true})
+			entries = append(entries, versionEntry{raw: encode(map[string]string{"version": text}), text: text, version: pkg.Version, valid: true})
 		}
 		// Naming one platform where the source names none would hide the others.
-		silent := i < len(l.entries) && len(l.entries[i].platforms) == 0
-		if entry := entries[i]; !silent && pkg.Platform != (Platform{}) && !slices.Contains(entry.platforms, pkg.Platform) {
-			entries[i], changed = entry.on(append(slices.Clone(entry.platforms), pkg.Platform)), true
+		listsNoPlatforms := i < len(l.entries) && len(l.entries[i].platforms) == 0
+		if entry := entries[i]; !listsNoPlatforms && pkg.Platform != (Platform{}) && !slices.Contains(entry.platforms, pkg.Platform) {
+			entries[i], changed = entry.withPlatforms(append(slices.Clone(entry.platforms), pkg.Platform)), true
 		}
 	}
 	if !changed {
 		return l
 	}
-	return l.of(entries)
+	return l.withEntries(entries)
 }
 
-// on returns the entry with other platforms.
-func (e listed) on(platforms []Platform) listed {
+// withPlatforms returns the entry with other platforms.
+func (e versionEntry) withPlatforms(platforms []Platform) versionEntry {
 	wire := make([]wirePlatform, len(platforms))
 	for i, platform := range platforms {
 		wire[i] = wirePlatform(platform)
@@ -176,8 +176,8 @@ func (e listed) on(platforms []Platform) listed {
 	return e
 }
 
-// of returns the list with other entries.
-func (l VersionList) of(entries []listed) VersionList {
+// withEntries returns the list with other entries.
+func (l VersionList) withEntries(entries []versionEntry) VersionList {
 	raws := make([]json.RawMessage, len(entries))
 	for i, entry := range entries {
 		raws[i] = entry.raw

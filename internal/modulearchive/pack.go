@@ -38,16 +38,17 @@ var ErrTooLarge = errors.New("the module is too large: the limits are 100,000 fi
 
 const linkRecord = "TFCACHE.link"
 
-// epoch is every entry's time. It is late enough for a zip file, since modules
+// entryTime is every entry's time. It is late enough for a zip file, since modules
 // often zip their own files.
-var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+var entryTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Budget counts entries against the limits. The zero value has spent nothing.
 type Budget struct{ entries, size int64 }
 
 // Spend counts one entry, and returns [ErrTooLarge] if it does not fit.
 func (b *Budget) Spend(size int64) error {
-	if b.entries++; b.entries > MaxEntries || size < 0 || size > MaxSize-b.size {
+	b.entries++
+	if b.entries > MaxEntries || size < 0 || size > MaxSize-b.size {
 		return ErrTooLarge
 	}
 	b.size += size
@@ -81,11 +82,10 @@ type packer struct {
 	budget Budget
 }
 
-// Pack writes the files in dir, less git's own, to w. It reads nothing outside
-// dir, wherever a link leads.
+// Pack writes the files in dir to w. See [Files.Pack].
 func Pack(w io.Writer, dir string) error { return Files{Dir: dir}.Pack(w) }
 
-// Pack is like the function [Pack].
+// Pack writes the files, less git's own, to w. It follows no link out of their folder.
 func (f Files) Pack(w io.Writer) error {
 	root, err := os.OpenRoot(f.Dir)
 	if err != nil {
@@ -104,7 +104,7 @@ func (f Files) Pack(w io.Writer) error {
 	return errors.Join(p.out.Close(), zipped.Close())
 }
 
-// folder packs what is in name. above holds it and the folders that lead to it.
+// folder packs what is in name. above lists it and its parents, to find a link that loops.
 func (p *packer) folder(name string, above []fs.FileInfo) error {
 	entries, err := fs.ReadDir(p.root.FS(), name)
 	if err != nil {
@@ -122,7 +122,7 @@ func (p *packer) folder(name string, above []fs.FileInfo) error {
 }
 
 func (p *packer) entry(name string, kind fs.FileMode, above []fs.FileInfo) error {
-	header := &tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o644, ModTime: epoch, Format: tar.FormatPAX}
+	header := &tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o644, ModTime: entryTime, Format: tar.FormatPAX}
 	info, err := p.root.Stat(name)
 	if kind == fs.ModeSymlink {
 		target, linkErr := p.root.Readlink(name)

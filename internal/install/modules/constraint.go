@@ -25,9 +25,9 @@ func parseConstraint(text string) (constraint, error) {
 	return constraint{terms: terms, prerelease: exactVersion.MatchString(text)}, err
 }
 
-// certain returns an error if clients differ on the constraint: each filters
+// checkUnambiguous returns an error if clients differ on the constraint: each filters
 // prereleases with a second parser, in its own way.
-func (c constraint) certain() error {
+func (c constraint) checkUnambiguous() error {
 	if text := c.terms.String(); !c.prerelease && strings.Contains(text, "-") {
 		return errors.New("its constraint mentions a prerelease, and is not exactly that one")
 	}

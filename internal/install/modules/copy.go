@@ -50,7 +50,7 @@ func (in *Installer) unpackSource(archive *modules.Archive) (*source, error) {
 }
 
 // place gives a call its own copy of a package, in a folder that does not exist.
-func (w *walk) place(archive *modules.Archive, remote, folder string) error {
+func (w *unitWalk) place(archive *modules.Archive, remote, folder string) error {
 	// The client fetches a package once for a unit, and copies that for further calls.
 	if first, ok := w.placedIn[archive.ID]; ok {
 		return copyFolder(first, folder, func(entry fs.DirEntry) (bool, error) { return !strings.HasPrefix(entry.Name(), "."), nil })
@@ -73,7 +73,7 @@ func (w *walk) place(archive *modules.Archive, remote, folder string) error {
 
 // restore does with a source what the client does once it has downloaded it.
 // remote, if set, is the repository as the call spells it, with any login.
-func (w *walk) restore(from *source, remote, folder string) error {
+func (w *unitWalk) restore(from *source, remote, folder string) error {
 	if from.Repository == nil {
 		return from.Extract(folder)
 	}
@@ -88,7 +88,7 @@ func (w *walk) restore(from *source, remote, folder string) error {
 
 // restoreSubdir places the one folder of a source that a web page named. The
 // client puts the whole in a temporary folder, and copies from there.
-func (w *walk) restoreSubdir(from *source, folder string) error {
+func (w *unitWalk) restoreSubdir(from *source, folder string) error {
 	if !filepath.IsLocal(from.Subdir) {
 		return fmt.Errorf("the folder %q is outside the package", from.Subdir)
 	}

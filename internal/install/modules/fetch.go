@@ -20,61 +20,61 @@ import (
 // download is one package on its way from the cache, shared by the whole run.
 type download = flight.Call[*modules.Archive]
 
-// wanted is a remote call whose fetch has begun.
-type wanted struct {
+// pendingCall is a remote call whose fetch has begun.
+type pendingCall struct {
 	*download
 	subdir string // the call's own, below any that a registry names
-	// registered is set for a registry's module, whose sub-folder is no pattern.
-	registered bool
+	// fromRegistry is set for a registry's module, whose sub-folder is no pattern.
+	fromRegistry bool
 	// remote is the git repository that the call names, with any login.
 	remote string
 }
 
-// want starts the fetch for a remote call. The error says why it is the client's.
-func (in *Installer) want(unit Unit, call tfconfig.Call) (wanted, error) {
+// startFetch starts the fetch for a remote call. The error says why it is left to the client.
+func (in *Installer) startFetch(unit Unit, call tfconfig.Call) (pendingCall, error) {
 	user, err := unit.Git()
 	if err != nil {
-		return wanted{}, err
+		return pendingCall{}, err
 	}
 	if module, ok := unit.Dialect.RegistryModule(call.Source); ok {
 		versions, err := parseConstraint(call.Version)
 		if err == nil {
-			err = versions.certain()
+			err = versions.checkUnambiguous()
 		}
 		if err == nil {
 			module.Package.Host, err = unit.Alias.Resolve(module.Package.Host)
 		}
 		if err != nil {
-			return wanted{}, err
+			return pendingCall{}, err
 		}
 		// Units with different CLI configs may find different modules under one name.
 		key := fmt.Sprintln(unit.Registries.Via(in.tasks.Context(), module.Package.Host, registry.ModulesService), module.Package, call.Version, unit.Upgrade)
 		f := in.start(key, user, func(ctx context.Context) (*modules.Archive, error) {
 			return in.fromRegistry(ctx, unit, user, module.Package, versions)
 		})
-		return wanted{download: f, subdir: module.Subdir, registered: true}, nil
+		return pendingCall{download: f, subdir: module.Subdir, fromRegistry: true}, nil
 	}
 	if call.Version != "" {
-		return wanted{}, errors.New("it has a version, and is not from a registry")
+		return pendingCall{}, errors.New("it has a version, and is not from a registry")
 	}
 	location, err := unit.Client.Location(call.Source)
 	if err != nil {
-		return wanted{}, err
+		return pendingCall{}, err
 	}
 	if !location.Fetchable() {
-		return wanted{}, errors.New("its source is of a kind that is not cached")
+		return pendingCall{}, errors.New("its source is of a kind that is not cached")
 	}
 	f := in.start(fmt.Sprint(location.ID(), location.GitRemote()), user, func(ctx context.Context) (*modules.Archive, error) {
 		return in.Cache.Modules.OpenAt(ctx, location, user, in.Started)
 	})
-	return wanted{download: f, subdir: location.Subdir, remote: location.GitRemote()}, nil
+	return pendingCall{download: f, subdir: location.Subdir, remote: location.GitRemote()}, nil
 }
 
 // start shares a download between the units whose git has the same settings.
 func (in *Installer) start(key string, user *gitclone.User, get func(context.Context) (*modules.Archive, error)) *download {
 	call, _ := in.fetches.Start(in.tasks, fmt.Sprint(key, user.Fingerprint()), func(ctx context.Context) (*modules.Archive, error) {
 		archive, err := get(ctx)
-		if err != nil && ctx.Err() == nil && !final(err) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, registry.ErrNotFound) {
+		if err != nil && ctx.Err() == nil && !mustFail(err) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, registry.ErrNotFound) {
 			in.Log.Warn("a module could not be cached, and is left to the client", zap.Error(err))
 		}
 		return archive, err
@@ -82,8 +82,8 @@ func (in *Installer) start(key string, user *gitclone.User, get func(context.Con
 	return call
 }
 
-// final reports a failure that the client must not be left to get around.
-func final(err error) bool {
+// mustFail reports a failure that ends the init. Any other leaves the module to the client.
+func mustFail(err error) bool {
 	return errors.Is(err, cache.ErrNotCached) || errors.Is(err, registry.ErrTooLarge) || errors.Is(err, gitclone.ErrLoginSpent)
 }
 

@@ -47,9 +47,9 @@ func (m *manifest) drop(key string, below bool) {
 	m.stale = m.stale || len(m.records) < before
 }
 
-// settle writes the file if it has dropped records. The client believes a record
-// whatever its folder holds, so none may outlive the files that it describes.
-func (m *manifest) settle() error {
+// saveIfStale writes the file if it has dropped records. The client trusts a record
+// without looking at the files, so the record must go before they do.
+func (m *manifest) saveIfStale() error {
 	if !m.stale {
 		return nil
 	}
@@ -98,7 +98,8 @@ func withoutLinks(root, path string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", &os.PathError{Op: "following links in", Path: path, Err: os.ErrInvalid}
 		}
 		rest = append(strings.Split(filepath.FromSlash(target), string(filepath.Separator)), rest...)

@@ -106,7 +106,7 @@ func (in *Installer) Install(ctx context.Context, unit Unit) (Result, error) {
 	}
 	err = w.root()
 	// The user may be typing a login for another of the unit's modules.
-	for _, download := range w.begun {
+	for _, download := range w.started {
 		_, _ = download.Wait(ctx)
 	}
 	// What was placed before an error is whole, and the next run keeps it.

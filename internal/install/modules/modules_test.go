@@ -22,7 +22,7 @@ func TestTheVersionThatAClientPicks(t *testing.T) {
 		"= 2.1.0-rc1": "2.1.0-rc1", ">= 2.1.0-rc1": "left", "v2.1.0-rc1": "left", "latest": "left",
 	} {
 		got := "left"
-		if c, err := parseConstraint(text); err == nil && c.certain() == nil {
+		if c, err := parseConstraint(text); err == nil && c.checkUnambiguous() == nil {
 			if got = "none"; c.newest(listed) != nil {
 				got = c.newest(listed).String()
 			}

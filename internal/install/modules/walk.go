@@ -20,10 +20,10 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
-// walk goes through one unit's calls in the client's order, and keeps or
+// unitWalk goes through one unit's calls in the client's order, and keeps or
 // replaces each by the client's rules. Folders are spelled as the client records
 // them: relative to the root module, unless the data folder is absolute.
-type walk struct {
+type unitWalk struct {
 	*Installer
 	Result
 	ctx      context.Context
@@ -32,45 +32,45 @@ type walk struct {
 	calls    int
 	// placedIn has the folder of each package's first copy, by its location's ID.
 	placedIn map[registry.Digest]string
-	// begun has the fetches that were started ahead of their calls.
-	begun []*download
+	// started has the fetches that were started ahead of their calls.
+	started []*download
 }
 
-func (in *Installer) newWalk(ctx context.Context, unit Unit) (w *walk, err error) {
+func (in *Installer) newWalk(ctx context.Context, unit Unit) (w *unitWalk, err error) {
 	if unit.Dir, err = filepath.EvalSymlinks(unit.Dir); err != nil {
 		return nil, err
 	}
 	unit.DataDir = cmp.Or(unit.DataDir, ".terraform")
-	w = &walk{Installer: in, Result: Result{Complete: true}, ctx: ctx, unit: unit, placedIn: map[registry.Digest]string{}}
+	w = &unitWalk{Installer: in, Result: Result{Complete: true}, ctx: ctx, unit: unit, placedIn: map[registry.Digest]string{}}
 	w.manifest, err = readManifest(w.path(unit.DataDir))
 	return w, err
 }
 
 // path is where a recorded folder is.
-func (w *walk) path(dir string) string { return userpath.From(w.unit.Dir, dir) }
+func (w *unitWalk) path(dir string) string { return userpath.From(w.unit.Dir, dir) }
 
-// leave hands a call, and all below it, to the client.
-func (w *walk) leave(key string, reason error) error {
+// leaveToClient hands a call, and all below it, to the client.
+func (w *unitWalk) leaveToClient(key string, reason error) error {
 	w.Complete = false
 	w.Log.Debug("a module is left to the client", zap.String("unit", w.unit.Dir), zap.String("module", key), zap.Error(reason))
 	return nil
 }
 
-func (w *walk) root() error {
+func (w *unitWalk) root() error {
 	if err := w.descend("", ".", 0); err != nil {
 		return err
 	}
 	search := tfconfig.Search{Dialect: w.unit.Dialect, TestDirectory: w.unit.TestDirectory, Memo: w.Memo}
 	runs, sure := tfconfig.TestCalls(w.unit.Dir, search)
 	w.Complete = w.Complete && sure
-	return w.each(runs, ".", 1)
+	return w.installAll(runs, ".", 1)
 }
 
 // descend installs the calls of the module in dir.
-func (w *walk) descend(key, dir string, depth int) error {
+func (w *unitWalk) descend(key, dir string, depth int) error {
 	module, err := w.Memo.Load(w.path(dir), w.unit.Dialect)
 	if err != nil {
-		return w.leave(key, err)
+		return w.leaveToClient(key, err)
 	}
 	if len(module.Doubts) > 0 {
 		w.Complete = false
@@ -79,15 +79,15 @@ func (w *walk) descend(key, dir string, depth int) error {
 	for i, call := range module.Calls {
 		calls[i] = tfconfig.KeyedCall{Call: call, Key: strings.TrimPrefix(key+"."+call.Name, ".")}
 	}
-	return w.each(calls, dir, depth+1)
+	return w.installAll(calls, dir, depth+1)
 }
 
-func (w *walk) each(calls []tfconfig.KeyedCall, from string, depth int) error {
-	// Siblings arrive together, though they are placed in order.
+func (w *unitWalk) installAll(calls []tfconfig.KeyedCall, from string, depth int) error {
+	// All of these are downloaded at once, and then placed in order.
 	for _, call := range calls {
-		if _, kept := w.kept(call); !kept && understood(call) == nil && !call.Local() {
-			if want, err := w.want(w.unit, call.Call); err == nil {
-				w.begun = append(w.begun, want.download)
+		if _, installed := w.installedDir(call); !installed && checkLiteral(call) == nil && !call.Local() {
+			if pending, err := w.startFetch(w.unit, call.Call); err == nil {
+				w.started = append(w.started, pending.download)
 			}
 		}
 	}
@@ -95,7 +95,8 @@ func (w *walk) each(calls []tfconfig.KeyedCall, from string, depth int) error {
 		if depth > tfconfig.MaxDepth {
 			return fmt.Errorf("%s: modules are nested more than %d deep; look for one that calls itself", call.Position, tfconfig.MaxDepth)
 		}
-		if w.calls++; w.calls > tfconfig.MaxCalls {
+		w.calls++
+		if w.calls > tfconfig.MaxCalls {
 			return fmt.Errorf("%s has more than %d module calls; split it into several units", w.unit.Dir, tfconfig.MaxCalls)
 		}
 		dir, err := w.install(call, from)
@@ -109,7 +110,7 @@ func (w *walk) each(calls []tfconfig.KeyedCall, from string, depth int) error {
 	return nil
 }
 
-func understood(call tfconfig.KeyedCall) error {
+func checkLiteral(call tfconfig.KeyedCall) error {
 	switch {
 	case call.Computed || call.Source == "":
 		return errors.New("its source or version is not literal")
@@ -121,8 +122,8 @@ func understood(call tfconfig.KeyedCall) error {
 	return nil
 }
 
-// answers reports whether the manifest has a record that the client takes for this call.
-func (w *walk) answers(call tfconfig.KeyedCall) bool {
+// recordFits reports whether the manifest has a record that the client takes for this call.
+func (w *unitWalk) recordFits(call tfconfig.KeyedCall) bool {
 	record, ok := w.manifest.records[call.Key]
 	if !ok || w.unit.Upgrade || w.unit.Dialect.NormalSource(record.Source) != w.unit.Dialect.NormalSource(call.Source) {
 		return false
@@ -135,9 +136,9 @@ func (w *walk) answers(call tfconfig.KeyedCall) bool {
 	return err == nil && versionErr == nil && versions.terms.Check(installed)
 }
 
-// kept returns the folder of a call that is already installed.
-func (w *walk) kept(call tfconfig.KeyedCall) (dir string, ok bool) {
-	if !w.answers(call) {
+// installedDir returns the folder of a call that is already installed.
+func (w *unitWalk) installedDir(call tfconfig.KeyedCall) (dir string, ok bool) {
+	if !w.recordFits(call) {
 		return "", false
 	}
 	dir = filepath.FromSlash(w.manifest.records[call.Key].Dir)
@@ -150,11 +151,11 @@ func isFolder(path string) bool {
 }
 
 // install returns the folder of a call made in from, or "" if it is left.
-func (w *walk) install(call tfconfig.KeyedCall, from string) (string, error) {
-	if err := understood(call); err != nil {
-		return "", w.leave(call.Key, err)
+func (w *unitWalk) install(call tfconfig.KeyedCall, from string) (string, error) {
+	if err := checkLiteral(call); err != nil {
+		return "", w.leaveToClient(call.Key, err)
 	}
-	if dir, ok := w.kept(call); ok {
+	if dir, ok := w.installedDir(call); ok {
 		return dir, nil
 	}
 	record := tfconfig.Record{Key: call.Key, Source: w.unit.Dialect.NormalSource(call.Source)}
@@ -172,41 +173,41 @@ func (w *walk) install(call tfconfig.KeyedCall, from string) (string, error) {
 	return dir, err
 }
 
-func (w *walk) installLocal(call tfconfig.KeyedCall, dir string) (string, error) {
+func (w *unitWalk) installLocal(call tfconfig.KeyedCall, dir string) (string, error) {
 	dir, err := withoutLinks(w.unit.Dir, dir)
 	if err != nil {
-		return "", w.leave(call.Key, err)
+		return "", w.leaveToClient(call.Key, err)
 	}
 	return dir, w.clear(call)
 }
 
 // clear removes what was installed under a call's key.
-func (w *walk) clear(call tfconfig.KeyedCall) error {
+func (w *unitWalk) clear(call tfconfig.KeyedCall) error {
 	// A module whose folder alone is missing keeps the records below it.
-	w.manifest.drop(call.Key, !w.answers(call))
+	w.manifest.drop(call.Key, !w.recordFits(call))
 	folder := filepath.Join(filepath.Dir(w.manifest.file), call.Key)
 	if _, err := os.Lstat(folder); err != nil && call.Local() {
 		return nil
 	}
-	if err := w.manifest.settle(); err != nil {
+	if err := w.manifest.saveIfStale(); err != nil {
 		return err
 	}
 	return os.RemoveAll(folder)
 }
 
-func (w *walk) installRemote(call tfconfig.KeyedCall) (dir, version string, err error) {
-	want, err := w.want(w.unit, call.Call)
+func (w *unitWalk) installRemote(call tfconfig.KeyedCall) (dir, version string, err error) {
+	pending, err := w.startFetch(w.unit, call.Call)
 	if err != nil {
-		return "", "", w.leave(call.Key, err)
+		return "", "", w.leaveToClient(call.Key, err)
 	}
-	archive, err := want.Wait(w.ctx)
+	archive, err := pending.Wait(w.ctx)
 	switch {
 	case err != nil && (w.ctx.Err() != nil || errors.Is(err, flight.ErrStopped)):
 		return "", "", cmp.Or(w.ctx.Err(), err)
-	case final(err):
+	case mustFail(err):
 		return "", "", fmt.Errorf("%s: %w", call.Position, err)
 	case err != nil:
-		return "", "", w.leave(call.Key, err)
+		return "", "", w.leaveToClient(call.Key, err)
 	}
 
 	top := filepath.Join(w.unit.DataDir, "modules", call.Key)
@@ -214,22 +215,23 @@ func (w *walk) installRemote(call tfconfig.KeyedCall) (dir, version string, err 
 		return "", "", fmt.Errorf("%s: installing module %q: %w", call.Position, call.Name, err)
 	}
 	w.Placed++
-	if err := w.place(archive, want.remote, w.path(top)); err != nil {
+	if err := w.place(archive, pending.remote, w.path(top)); err != nil {
 		_ = os.RemoveAll(w.path(top)) // no record names it, so the next init replaces what stays
 		if w.Cache.Offline() || w.ctx.Err() != nil {
 			return "", "", fmt.Errorf("%s: installing module %q: %w", call.Position, call.Name, err)
 		}
-		return "", "", w.leave(call.Key, err)
+		return "", "", w.leaveToClient(call.Key, err)
 	}
-	inside := filepath.Join(filepath.FromSlash(archive.Subdir), filepath.FromSlash(want.subdir))
-	if !want.registered {
+	inside := filepath.Join(filepath.FromSlash(archive.Subdir), filepath.FromSlash(pending.subdir))
+	if !pending.fromRegistry {
 		var match string
 		if match, err = getter.SubdirGlob(w.path(top), inside); err == nil {
 			inside, err = filepath.Rel(w.path(top), match)
 		}
 	}
-	if dir = filepath.Join(top, inside); err != nil || !isFolder(w.path(dir)) {
-		return "", "", w.leave(call.Key, fmt.Errorf("its package has no folder %q", inside))
+	dir = filepath.Join(top, inside)
+	if err != nil || !isFolder(w.path(dir)) {
+		return "", "", w.leaveToClient(call.Key, fmt.Errorf("its package has no folder %q", inside))
 	}
 	return dir, archive.Version, nil
 }
