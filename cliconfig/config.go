@@ -19,6 +19,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/flight"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/userpath"
 )
 
@@ -130,13 +131,13 @@ func (c *Config) read(path string, main bool) error {
 	}
 	if f.installation != nil {
 		if c.installation != nil {
-			return fmt.Errorf("CLI config %s: %s has a provider_installation block too; merge them into one", path, c.installation.file.path)
+			return remedy.Add(fmt.Errorf("CLI config %s: %s has a provider_installation block too", path, c.installation.file.path), "merge them into one")
 		}
 		c.installation = f.installation
 	}
 	all, more := &c.settings, f.settings
 	if all.helper != nil && more.helper != nil && all.helper.name != more.helper.name {
-		return fmt.Errorf("CLI config %s: another file has the credentials_helper %q; keep one helper", path, all.helper.name)
+		return remedy.Add(fmt.Errorf("CLI config %s: another file has the credentials_helper %q", path, all.helper.name), "keep one helper")
 	}
 	all.helper = cmp.Or(more.helper, all.helper)
 	all.pluginCacheDir = cmp.Or(all.pluginCacheDir, more.pluginCacheDir)

@@ -14,6 +14,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // Kind is a way for the client to get a provider.
@@ -176,7 +177,7 @@ func (r *rule) decode(body *ast.ObjectType, terraform bool) (err error) {
 		r.Kind, r.URL, r.TrustAllHashes = NetworkMirror, base.ResolveReference(&url.URL{Path: "./"}), raw.Trusted && !terraform
 		r.fromTfcache = raw.Comment == tfcacheMark || markOf(r.item) != nil
 	default:
-		return errors.New("the client has no such installation method; use direct, network_mirror, filesystem_mirror or dev_overrides")
+		return remedy.Add(errors.New("the client has no such installation method"), "use direct, network_mirror, filesystem_mirror or dev_overrides")
 	}
 	r.attributes = slices.DeleteFunc(slices.Clone(r.attributes), func(item *ast.ObjectItem) bool {
 		return slices.Contains([]string{"include", "exclude", "//"}, strings.ToLower(nameOf(item)))

@@ -17,6 +17,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 const (
@@ -74,11 +75,11 @@ func parseFile(path string, text []byte, terraform bool) (f *file, err error) {
 	// The library panics on some escapes and numbers, quoting the text, which may be a token.
 	defer func() {
 		if recover() != nil {
-			f, err = nil, errors.New("it has a malformed string or number; correct it")
+			f, err = nil, remedy.Add(errors.New("it has a malformed string or number"), "correct it")
 		}
 	}()
 	if len(text) > maxFileSize {
-		return nil, errors.New("it is larger than 1 MiB; check that this is the right file")
+		return nil, remedy.Add(errors.New("it is larger than 1 MiB"), "check that this is the right file")
 	}
 	tree, err := hcl.ParseBytes(text)
 	if err != nil {
@@ -174,7 +175,7 @@ func decodeSettings(tree *ast.File) (settings, error) {
 		s.credentials[host], _ = raw.Credentials[name]["token"].(string)
 	}
 	if len(raw.Helpers) > 1 {
-		return settings{}, errors.New("it has more than one credentials_helper block; keep one")
+		return settings{}, remedy.Add(errors.New("it has more than one credentials_helper block"), "keep one")
 	}
 	for name, block := range raw.Helpers {
 		s.helper = &helper{name, block.Args}
@@ -214,15 +215,15 @@ func anchorDockerFiles(item *ast.ObjectItem, dir string) {
 func syntaxError(text []byte, err error) error {
 	switch {
 	case bytes.HasPrefix(text, []byte("\xef\xbb\xbf")):
-		return errors.New("it starts with a byte-order mark, which the client cannot read; save it as UTF-8 without one")
+		return remedy.Add(errors.New("it starts with a byte-order mark, which the client cannot read"), "save it as UTF-8 without one")
 	case bytes.HasPrefix(text, []byte("\xff\xfe")), bytes.HasPrefix(text, []byte("\xfe\xff")):
-		return errors.New("it is UTF-16, which the client cannot read; save it as UTF-8 without a byte-order mark")
+		return remedy.Add(errors.New("it is UTF-16, which the client cannot read"), "save it as UTF-8 without a byte-order mark")
 	}
 	at, ok := errors.AsType[*parser.PosError](err)
 	if !ok && isJSON(text) {
-		return errors.New("it is not valid JSON; check its quotes, commas and braces")
+		return remedy.Add(errors.New("it is not valid JSON"), "check its quotes, commas and braces")
 	} else if !ok {
-		return errors.New("it is not valid HCL; check its quotes, commas and braces")
+		return remedy.Add(errors.New("it is not valid HCL"), "check its quotes, commas and braces")
 	}
 	cause := "this is not valid HCL; check the quotes, commas and braces"
 	switch at.Err.Error() {

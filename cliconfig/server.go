@@ -11,6 +11,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
@@ -53,7 +54,7 @@ func (s Server) Text() ([]byte, error) {
 func (s Server) check() error {
 	switch {
 	case s.URL == nil || s.URL.Scheme != "https":
-		return errors.New("the client takes a network mirror only over https; give the server's https:// address")
+		return remedy.Add(errors.New("the client takes a network mirror only over https"), "give the server's https:// address")
 	case len(s.Hosts) == 0:
 		return errors.New("the server answers for no registry")
 	case s.Modules && len(s.moduleHosts()) == 0:

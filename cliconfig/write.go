@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // Written says what [Config.Write] did.
@@ -53,7 +54,7 @@ func (c *Config) Write(server Server) (Written, error) {
 		_, err = parseFile(target.path, text, c.paths.terraform)
 	}
 	if err != nil {
-		return Written{}, fmt.Errorf("cannot add the server to %s, which is unchanged: %w; run without --write and add it by hand", target.path, err)
+		return Written{}, remedy.Add(fmt.Errorf("cannot add the server to %s, which is unchanged: %w", target.path, err), "run without --write and add it by hand")
 	}
 	result.Changed = !bytes.Equal(text, target.text)
 	if result.Changed {
@@ -72,7 +73,7 @@ func (c *Config) writable() (*file, error) {
 	}
 	path, _ := c.paths.mainFile()
 	if path == "" {
-		return nil, errors.New("there is no home folder to hold the CLI config; set TF_CLI_CONFIG_FILE")
+		return nil, remedy.Add(errors.New("there is no home folder to hold the CLI config"), "set TF_CLI_CONFIG_FILE")
 	}
 	return &file{path: c.resolve(path)}, nil
 }
@@ -104,7 +105,7 @@ func replace(path string, old, text []byte) (backup string, err error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		if _, err := os.Lstat(path); err == nil {
-			return "", fmt.Errorf("%s is a link to nothing; mend or remove it", path)
+			return "", remedy.Add(fmt.Errorf("%s is a link to nothing", path), "mend or remove it")
 		}
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 			return "", err
@@ -112,7 +113,7 @@ func replace(path string, old, text []byte) (backup string, err error) {
 	case err != nil:
 		return "", err
 	case !info.Mode().IsRegular():
-		return "", fmt.Errorf("%s is not a file; point TF_CLI_CONFIG_FILE at one, or unset it", path)
+		return "", remedy.Add(fmt.Errorf("%s is not a file", path), "point TF_CLI_CONFIG_FILE at one, or unset it")
 	default:
 		if target, err = filepath.EvalSymlinks(path); err != nil {
 			return "", err

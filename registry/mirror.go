@@ -12,6 +12,8 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // Mirror is an upstream network mirror. Mirrors sign nothing, so its evidence
@@ -56,7 +58,7 @@ func (m *Mirror) get(ctx context.Context, provider tfaddr.Provider, file string,
 // Versions lists a provider's versions, with no platforms. Like the clients,
 // it skips entries that are not versions.
 func (m *Mirror) Versions(ctx context.Context, _ Services, provider tfaddr.Provider) (VersionList, error) {
-	notFound := fmt.Errorf("provider %s %w at the mirror %s; check its source address", provider, ErrNotFound, m.base.Host)
+	notFound := remedy.Add(fmt.Errorf("provider %s %w at the mirror %s", provider, ErrNotFound, m.base.Host), "check its source address")
 	doc, err := m.get(ctx, provider, "index.json", documentSpec{what: "the version list", notFound: notFound})
 	if err != nil {
 		return VersionList{}, err

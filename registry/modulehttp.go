@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // archiveFormat is "" if the location is not an archive.
@@ -164,7 +165,7 @@ func (l Location) readPage(ctx context.Context) (Location, error) {
 	}
 	source := cmp.Or(doc.header.Get("X-Terraform-Get"), metaSource(doc.body))
 	if source == "" {
-		return Location{}, errors.New(`it is not an archive of a known kind, and names no other address; add "?archive=zip" or the like if it is one`)
+		return Location{}, remedy.Add(errors.New("it is not an archive of a known kind, and names no other address"), `add "?archive=zip" or the like if it is one`)
 	}
 	return Location{client: l.client, fromOrigin: true, userSites: l.userSites}.withAddress(source)
 }

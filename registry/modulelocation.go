@@ -16,6 +16,8 @@ import (
 	"github.com/hashicorp/go-getter"
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // Location is where a module's package is: a git repository, an archive, or a
@@ -160,7 +162,7 @@ func (p protocol) ModuleLocation(ctx context.Context, services Services, module 
 	if err != nil {
 		return Location{}, err
 	}
-	notFound := fmt.Errorf("module %s %s %w at %s; check its version", module, version, ErrNotFound, p.askedHost(module.Host))
+	notFound := remedy.Add(fmt.Errorf("module %s %s %w at %s", module, version, ErrNotFound, p.askedHost(module.Host)), "check its version")
 	doc, err := p.fetchFrom(ctx, services, ModulesService, r, documentSpec{what: "the module's location", limit: maxJSON, notFound: notFound})
 	if err != nil {
 		return Location{}, err

@@ -9,6 +9,8 @@ import (
 
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // ModuleList is a module's versions as a registry lists them, with every field
@@ -107,7 +109,7 @@ func (p protocol) ModuleVersions(ctx context.Context, services Services, module 
 	if wanted, _ := ctx.Value(freshnessKey{}).(freshness); wanted.refresh && p.server != nil {
 		r.header.Set("Cache-Control", "no-cache")
 	}
-	notFound := fmt.Errorf("module %s %w at %s; check its source address", module, ErrNotFound, p.askedHost(module.Host))
+	notFound := remedy.Add(fmt.Errorf("module %s %w at %s", module, ErrNotFound, p.askedHost(module.Host)), "check its source address")
 	doc, err := p.fetchFrom(ctx, services, ModulesService, r, documentSpec{what: "the module's version list", limit: maxJSON, notFound: notFound})
 	if err != nil {
 		return ModuleList{}, err

@@ -7,6 +7,8 @@ import (
 
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // OriginOptions configures an [Origin].
@@ -51,7 +53,7 @@ func (o *Origin) Discover(ctx context.Context, host svchost.Hostname) (Services,
 		// Clients go on without one, too: most discovery documents are public.
 		o.client.log.Debug("discovering without a token", zap.Stringer("host", host), zap.Error(err))
 	}
-	notFound := fmt.Errorf("registry %w at %s, which has no discovery document; check the host in the source address", ErrNotFound, host.ForDisplay())
+	notFound := remedy.Add(fmt.Errorf("registry %w at %s, which has no discovery document", ErrNotFound, host.ForDisplay()), "check the host in the source address")
 	doc, err := o.client.fetch(ctx, r, documentSpec{what: "the discovery document", limit: maxDiscovery, notFound: notFound, needsJSON: true})
 	if err != nil {
 		return Services{}, err

@@ -12,6 +12,8 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // protocol speaks the provider and module registry protocols, for an [Origin]
@@ -87,7 +89,7 @@ func (p protocol) Versions(ctx context.Context, services Services, provider tfad
 	if err != nil {
 		return VersionList{}, err
 	}
-	notFound := fmt.Errorf("provider %s %w at %s; check its source address", provider, ErrNotFound, p.askedHost(provider.Hostname))
+	notFound := remedy.Add(fmt.Errorf("provider %s %w at %s", provider, ErrNotFound, p.askedHost(provider.Hostname)), "check its source address")
 	return p.listWithFreshness(ctx, r.header, func() (VersionList, error) {
 		doc, err := p.fetchFrom(ctx, services, ProvidersService, r, documentSpec{what: "the version list", limit: maxJSON, notFound: notFound})
 		if err != nil {

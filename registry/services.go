@@ -7,6 +7,8 @@ import (
 	"net/url"
 
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // The services that tfcache speaks.
@@ -73,7 +75,7 @@ func absolute(base *url.URL, text string) string {
 func (s Services) URL(id string) (*url.URL, error) {
 	text, ok := s.URLs[id]
 	if !ok {
-		return nil, fmt.Errorf("service %s %w on %s; check the host in the source address", id, ErrNotFound, s.Host.ForDisplay())
+		return nil, remedy.Add(fmt.Errorf("service %s %w on %s", id, ErrNotFound, s.Host.ForDisplay()), "check the host in the source address")
 	}
 	parsed, err := parseWebURL(nil, text)
 	if err == nil && parsed.User != nil {

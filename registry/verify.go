@@ -14,6 +14,8 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	pgperrors "github.com/ProtonMail/go-crypto/openpgp/errors"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // partnerKey is HashiCorp's public "Terraform Partner Signing" key, fingerprint
@@ -139,7 +141,7 @@ func checkProtocols(protocols []string) error {
 		supported = supported || version.Prerelease == "" && (version.Major == 5 || version.Major == 6)
 	}
 	if !supported {
-		return fmt.Errorf("it speaks plugin protocol %s, and clients speak 5 and 6; choose another version", strings.Join(protocols, ", "))
+		return remedy.Add(fmt.Errorf("it speaks plugin protocol %s, and clients speak 5 and 6", strings.Join(protocols, ", ")), "choose another version")
 	}
 	return nil
 }
@@ -156,11 +158,11 @@ func (e Evidence) checkSums() error {
 			return fmt.Errorf("in SHA256SUMS, %w", err)
 		}
 		if digest != e.Digest {
-			return fmt.Errorf("SHA256SUMS gives checksum %s for %q, but the registry gives %s; tell the provider's publisher", digest, e.Filename, e.Digest)
+			return remedy.Add(fmt.Errorf("SHA256SUMS gives checksum %s for %q, but the registry gives %s", digest, e.Filename, e.Digest), "tell the provider's publisher")
 		}
 		return nil
 	}
-	return fmt.Errorf("SHA256SUMS has no checksum for %q; tell the provider's publisher", e.Filename)
+	return remedy.Add(fmt.Errorf("SHA256SUMS has no checksum for %q", e.Filename), "tell the provider's publisher")
 }
 
 // summedHashes gives a hash for every line of SHA256SUMS. Clients take none
@@ -183,12 +185,12 @@ func summedHashes(sums []byte) []Hash {
 
 func (e Evidence) checkSignature(keys []signingKey, policy Policy) (Verdict, error) {
 	if len(keys) == 0 {
-		return Verdict{}, errors.New("the registry lists no signing key, and the client needs a signature for it; tell the provider's publisher")
+		return Verdict{}, remedy.Add(errors.New("the registry lists no signing key, and the client needs a signature for it"), "tell the provider's publisher")
 	}
 	var expiredKey *Verdict
 	for _, key := range keys {
 		if policy.OldOpenPGP && !readByOldOpenPGP(key.Armor) {
-			return Verdict{}, errors.New("the registry lists a kind of signing key, such as Ed25519, that Terraform reads only from 1.6; use a later Terraform")
+			return Verdict{}, remedy.Add(errors.New("the registry lists a kind of signing key, such as Ed25519, that Terraform reads only from 1.6"), "use a later Terraform")
 		}
 		signer, err := signedBy(key.Armor, bytes.NewReader(e.Sums), bytes.NewReader(e.Signature))
 		keyExpired := errors.Is(err, pgperrors.ErrKeyExpired)
@@ -201,7 +203,7 @@ func (e Evidence) checkSignature(keys []signingKey, policy Policy) (Verdict, err
 		}
 		verdict := Verdict{Signer: signer.PrimaryKey.KeyIdString()}
 		if keyExpired && policy.RefuseExpiredKey {
-			return Verdict{}, fmt.Errorf("signing key %s has expired, which Terraform 1.6.0 refuses; use a later Terraform", verdict.Signer)
+			return Verdict{}, remedy.Add(fmt.Errorf("signing key %s has expired, which Terraform 1.6.0 refuses", verdict.Signer), "use a later Terraform")
 		}
 		if policy.Terraform {
 			return verdict, checkTrust(key, signer)

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/flight"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/registry"
@@ -93,11 +94,11 @@ func (w *unitWalk) installAll(calls []tfconfig.KeyedCall, from string, depth int
 	}
 	for _, call := range calls {
 		if depth > tfconfig.MaxDepth {
-			return fmt.Errorf("%s: modules are nested more than %d deep; look for one that calls itself", call.Position, tfconfig.MaxDepth)
+			return remedy.Add(fmt.Errorf("%s: modules are nested more than %d deep", call.Position, tfconfig.MaxDepth), "look for one that calls itself")
 		}
 		w.calls++
 		if w.calls > tfconfig.MaxCalls {
-			return fmt.Errorf("%s has more than %d module calls; split it into several units", w.unit.Dir, tfconfig.MaxCalls)
+			return remedy.Add(fmt.Errorf("%s has more than %d module calls", w.unit.Dir, tfconfig.MaxCalls), "split it into several units")
 		}
 		dir, err := w.install(call, from)
 		if err == nil && dir != "" {
