@@ -43,7 +43,7 @@ func (c *batchingConn) Write(p []byte) (int, error) {
 
 type batchingKey struct{}
 
-// withBatching is an [http.Server]'s ConnContext.
+// withBatching is an [http.Server]'s ConnContext. It lets batchWrites find the connection.
 func withBatching(ctx context.Context, conn net.Conn) context.Context {
 	if secure, ok := conn.(*tls.Conn); ok {
 		return context.WithValue(ctx, batchingKey{}, secure.NetConn())

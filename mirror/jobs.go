@@ -64,8 +64,7 @@ func (j *jobs) post(w *protocol.Response, r *http.Request) error {
 	}
 	job := serverapi.Job{ID: rand.Text(), State: serverapi.Running, Updated: j.server.now(), Items: items}
 	saved := make(chan struct{})
-	started := j.start(job, saved)
-	if !started {
+	if started := j.start(job, saved); !started {
 		w.Header().Set("Retry-After", "30")
 		return protocol.WithStatus(http.StatusTooManyRequests, fmt.Errorf("%d jobs are running; try again when one has ended", maxRunningJobs))
 	}

@@ -24,8 +24,6 @@ const (
 	pageGroup    = "page" // and any path that is no route
 )
 
-type middleware = func(http.Handler) http.Handler
-
 // routes builds the router for one policy. Only the health checks need no token.
 func (s *server) routes(p *policy) chi.Router {
 	router, h := protocol.NewRouter(), p.handlers
@@ -33,10 +31,9 @@ func (s *server) routes(p *policy) chi.Router {
 	router.HandleFunc(route.Health, s.health)
 	router.HandleFunc(route.Ready, s.health)
 
-	group := func(prefix, name string, add func(chi.Router), more ...middleware) {
+	group := func(prefix, name string, add func(chi.Router), more ...func(http.Handler) http.Handler) {
 		router.Route(prefix, func(group chi.Router) {
-			group.Use(s.admit(p, name))
-			group.Use(more...)
+			group.Use(append(chi.Middlewares{s.admit(p, name)}, more...)...)
 			add(group)
 		})
 	}
@@ -72,7 +69,7 @@ func (s *server) health(w http.ResponseWriter, r *http.Request) {
 }
 
 // admit lets into a group of routes only the callers that the policy knows.
-func (s *server) admit(p *policy, group string) middleware {
+func (s *server) admit(p *policy, group string) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
 			w := writer.(*protocol.Response)

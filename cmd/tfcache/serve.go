@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -52,7 +53,10 @@ A server always fetches from the origins: it ignores --server.`,
 			if options.Bucket, err = flags.bucket.open(ctx); err != nil {
 				return err
 			}
-			defer raiseHeapFloor()()
+			// With a live heap of a few megabytes, a busy server would collect garbage dozens of
+			// times a second. The ballast is never touched, so it is not resident. Raising GOGC
+			// instead would multiply a large heap as well.
+			defer runtime.KeepAlive(make([]byte, 24<<20))
 			return mirror.Serve(ctx, options)
 		},
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/go-chi/chi/v5"
@@ -102,7 +103,7 @@ func (h *Handlers) json(build func(*Response, *http.Request) ([]byte, error)) ht
 	return h.Handle(func(w *Response, r *http.Request) error {
 		body, err := build(w, r)
 		if err == nil {
-			w.Document = newDocument(body)
+			w.Document = &Document{body, []string{"application/json"}, []string{strconv.Itoa(len(body))}}
 			w.Document.send(w)
 		}
 		return err

@@ -5,7 +5,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/serverapi/route"
@@ -104,10 +103,6 @@ func (w *Response) Fail(status int, err error) {
 type Document struct {
 	Body                []byte
 	contentType, length []string
-}
-
-func newDocument(body []byte) *Document {
-	return &Document{body, []string{"application/json"}, []string{strconv.Itoa(len(body))}}
 }
 
 func (d *Document) send(w *Response) {

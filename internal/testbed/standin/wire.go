@@ -114,7 +114,7 @@ func (g *Registry) admit(w http.ResponseWriter, r *http.Request) bool {
 	switch {
 	case g.wire.fault == Down:
 		http.Error(w, "down", http.StatusServiceUnavailable)
-	case g.wire.fault == Busy && g.wire.trip(r.Host+r.URL.Path):
+	case g.wire.fault == Busy && g.wire.firstTime(r.Host+r.URL.Path):
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "busy", http.StatusTooManyRequests)
 	case r.Host == PrivateHost && strings.HasPrefix(r.URL.Path, "/v1/") && authorization != "Bearer "+PrivateToken:
@@ -125,8 +125,8 @@ func (g *Registry) admit(w http.ResponseWriter, r *http.Request) bool {
 	return false
 }
 
-// trip is true the first time for each key.
-func (w *wire) trip(key string) bool {
+// firstTime reports whether a key is new, so that a fault strikes once for each.
+func (w *wire) firstTime(key string) bool {
 	first := !w.tripped[key]
 	w.tripped[key] = true
 	return first
@@ -170,7 +170,7 @@ func (w *archiveWriter) Write(p []byte) (int, error) {
 	w.free = after(w.free, len(p), wire.line.ConnectionBytesPerSecond)
 	wait := max(time.Until(wire.lineFree), time.Until(w.free))
 	fault := wire.fault
-	cut := fault == Cut && wire.sent[w.name]+int64(len(p)) > w.size/2 && wire.trip(w.name)
+	cut := fault == Cut && wire.sent[w.name]+int64(len(p)) > w.size/2 && wire.firstTime(w.name)
 	if !cut {
 		wire.sent[w.name] += int64(len(p))
 	}

@@ -34,7 +34,6 @@ type Issuer struct {
 	url     string
 	client  *http.Client
 	fetches flight.Group[string, *oidc.Provider]
-	tasks   *flight.Tasks
 	known   atomic.Pointer[discovered]
 }
 
@@ -52,7 +51,7 @@ func NewIssuer(address string, transport http.RoundTripper) (*Issuer, error) {
 		transport = outbound.Transport()
 	}
 	paced := pacedTransport{transport, rate.NewLimiter(1, 5)}
-	return &Issuer{url: address, client: &http.Client{Transport: paced, Timeout: issuerTimeout}, tasks: flight.NewTasks(context.Background())}, nil
+	return &Issuer{url: address, client: &http.Client{Transport: paced, Timeout: issuerTimeout}}, nil
 }
 
 // URL is the address that the issuer was made with.
@@ -83,7 +82,7 @@ func (i *Issuer) provider() (*oidc.Provider, error) {
 	if known != nil && time.Now().Before(known.renewAt) {
 		return known.provider, nil
 	}
-	fetch, _ := i.fetches.Start(i.tasks, i.url, func(ctx context.Context) (*oidc.Provider, error) {
+	fetch, _ := i.fetches.Start(flight.NewTasks(context.Background()), i.url, func(ctx context.Context) (*oidc.Provider, error) {
 		provider, err := oidc.NewProvider(oidc.ClientContext(ctx, i.client), i.url)
 		switch {
 		case err == nil:
