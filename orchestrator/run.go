@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
@@ -111,7 +112,7 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, cl
 		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
 		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
 		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, CountChanges: w.Run.ReportFile != "",
-		ClientOf: clients.of, Processes: w.processes, Installer: w.session, History: past, Outputs: history.OpenOutputs(w.notes(w.cache)),
+		ClientOf: clients.of, Processes: w.processes, Installer: installer{w.session}, History: past, Outputs: history.OpenOutputs(w.notes(w.cache)),
 		Scratch: w.notes(w.cache).Scratch, Traffic: w.traffic, Downloading: w.downloading,
 		Stdin: w.Stdin, Console: w.console, Log: w.Log,
 	}
@@ -187,4 +188,12 @@ func (f reportFile) write(summary report.Run) error {
 		return os.WriteFile(f.path, data, 0o666)
 	}
 	return atomicfile.Write(f.path, data, 0o666)
+}
+
+// installer is a session whose Prepare does not return the providers, which the runner has no use for.
+type installer struct{ *install.Session }
+
+func (i installer) Prepare(ctx context.Context, call client.Call, initArgs []string) (exit int, err error) {
+	_, exit, err = i.Session.Prepare(ctx, call, initArgs)
+	return exit, err
 }

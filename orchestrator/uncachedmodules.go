@@ -29,7 +29,7 @@ func (w *workbench) warnOfUncached(unit *survey.Survey) {
 			continue
 		}
 		module, registered := unit.Client.Dialect().RegistryModule(record.Source)
-		module.Package.Host, _ = unit.Resolver.Alias().Resolve(module.Package.Host) // an alias in doubt is not cached
+		module.Package.Host, _ = unit.Resolver.Alias.Resolve(module.Package.Host) // an alias in doubt is not cached
 		location, _ := locations.Location(record.Source)
 		if registered && !cached[[2]string{module.Package.String(), record.Version}] || !registered && (call.Computed || !sources[location.ID()]) {
 			w.Log.Warn("a module cannot be cached, so the client fetches it in every init",

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/install/link"
 	"github.com/tfcache/tfcache/internal/install/proof"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/quantity"
@@ -64,7 +65,7 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 		w.prover = proof.NewProver(interruptible, proof.Options{Verdicts: w.cache.Local("clients"), Scratch: w.cache.Scratch, Log: w.Log})
 		w.session, err = install.Open(interruptible, install.Options{
 			Cache: w.cache, Notes: w.notes(w.cache), Processes: w.processes, Env: w.Env, Configs: w.configs,
-			Route: install.Route(w.Route), Link: install.Link(w.Link), FastInit: !w.OrdinaryInit, Prover: w.prover,
+			Route: install.Route(w.Route), Link: link.Mode(w.Link), FastInit: !w.OrdinaryInit, Prover: w.prover,
 			Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Started: w.derived.ExecStarted, Log: w.Log,
 		})
 	}
@@ -122,7 +123,7 @@ func (w *workbench) Close() (err error) {
 
 func (w *workbench) traffic() report.Traffic {
 	stats := w.cache.Stats()
-	return report.Traffic{Downloads: int(stats.Downloads), Downloaded: stats.BytesIn, Saved: max(0, stats.BytesSaved-w.session.Looked())}
+	return report.Traffic{Downloads: int(stats.Downloads), Downloaded: stats.BytesIn, Saved: max(0, stats.BytesSaved-w.session.UnusedBytes())}
 }
 
 // downloading describes the live downloads for a status line, or is empty.

@@ -31,7 +31,7 @@ func (w world) requestsTo(host string) (count int) {
 	return count
 }
 
-func TestField01ALockedVersionIsUsedAndTheFileKept(t *testing.T) {
+func TestALockedVersionIsUsedAndTheFileKept(t *testing.T) {
 	eachWay(t, func(w world) {
 		lock := strings.Replace(w.plainLock("acme/widget 1.2.0"), `constraints = "1.2.0"`, `constraints = ">= 1.0.0"`, 1)
 		w.unit(".", "acme/widget >= 1.0.0")
@@ -45,7 +45,7 @@ func TestField01ALockedVersionIsUsedAndTheFileKept(t *testing.T) {
 	})
 }
 
-func TestField02AReadOnlyLockFileIsNotMade(t *testing.T) {
+func TestAReadOnlyLockFileIsNotMade(t *testing.T) {
 	eachClient(t, func(w world) {
 		w.unit(".", "acme/gadget")
 		w.fails("lock file is read-only", "--", "init", "-lockfile=readonly")
@@ -58,7 +58,7 @@ func TestField02AReadOnlyLockFileIsNotMade(t *testing.T) {
 	})
 }
 
-func TestField03ALockFileFromAMac(t *testing.T) {
+func TestALockFileFromAMacGainsThisPlatform(t *testing.T) {
 	eachWay(t, func(w world) {
 		lock := w.plainLock("acme/gadget")
 		here := regexp.MustCompile(`h1:[^"]+`).FindString(lock)
@@ -75,7 +75,7 @@ func TestField03ALockFileFromAMac(t *testing.T) {
 	})
 }
 
-func TestField04TheUsersRulesHoldOnTheMirrorRoute(t *testing.T) {
+func TestTheUsersRulesHoldOnTheMirrorRoute(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.Write(w.Home+"/plugins/"+w.client.Host+"/acme/gadget/7.0.0/"+standin.ThisPlatform+"/terraform-provider-gadget", "ours")
 		w.config(fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n  direct {\n    exclude = [\"acme/*\"]\n  }\n}\n", w.Home+"/plugins"))
@@ -89,7 +89,7 @@ func TestField04TheUsersRulesHoldOnTheMirrorRoute(t *testing.T) {
 	})
 }
 
-func TestField05OnlyTheUsersMirrorIsAsked(t *testing.T) {
+func TestOnlyTheUsersMirrorIsAsked(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.config(mirrorAt(standin.MirrorHost))
 		w.unit("a", "acme/gadget")
@@ -103,7 +103,7 @@ func TestField05OnlyTheUsersMirrorIsAsked(t *testing.T) {
 	})
 }
 
-func TestField06AnImpliedMirrorIsLeftToTheClient(t *testing.T) {
+func TestAnImpliedMirrorIsLeftToTheClient(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.Write(w.Home+"/.terraform.d/plugins/example.test/acme/inhouse/1.0.0/"+standin.ThisPlatform+"/terraform-provider-inhouse", "ours")
 		w.unit("a", "example.test/acme/inhouse", "acme/gadget")
@@ -117,7 +117,7 @@ func TestField06AnImpliedMirrorIsLeftToTheClient(t *testing.T) {
 	})
 }
 
-func TestField07EachClientFollowsItsOwnFiles(t *testing.T) {
+func TestEachClientFollowsItsOwnFiles(t *testing.T) {
 	eachClient(t, func(w world) {
 		w.Registry.Use(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 			if strings.HasSuffix(r.Host, "-mirror.example.test") {
@@ -136,7 +136,7 @@ func TestField07EachClientFollowsItsOwnFiles(t *testing.T) {
 	})
 }
 
-func TestField08AMirrorsTokenGoesToItAlone(t *testing.T) {
+func TestAMirrorsTokenGoesToItAlone(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.Registry.Use(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 			if (r.Header.Get("Authorization") == "Bearer for-the-mirror") != (r.Host == standin.MirrorHost) {
@@ -152,7 +152,7 @@ func TestField08AMirrorsTokenGoesToItAlone(t *testing.T) {
 	})
 }
 
-func TestField09AHostBlockStandsInForDiscovery(t *testing.T) {
+func TestAHostBlockStandsInForDiscovery(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.Registry.Use(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 			rest, inRepo := strings.CutPrefix(r.URL.Path, "/repo/tf/")
@@ -174,7 +174,7 @@ func TestField09AHostBlockStandsInForDiscovery(t *testing.T) {
 	})
 }
 
-func TestField11ATokenIsLeftNowhere(t *testing.T) {
+func TestATokenIsLeftNowhere(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.config(fmt.Sprintf("credentials %q {\n  token = %q\n}\n", standin.PrivateHost, standin.PrivateToken))
 		w.unit(".", standin.PrivateHost+"/acme/gadget")
@@ -190,7 +190,7 @@ func TestField11ATokenIsLeftNowhere(t *testing.T) {
 	})
 }
 
-func TestField15AMirrorsBadVersionIsSkipped(t *testing.T) {
+func TestAMirrorsBadVersionIsSkipped(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.Registry.Use(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 			if !strings.HasSuffix(r.URL.Path, "/index.json") {
@@ -207,7 +207,7 @@ func TestField15AMirrorsBadVersionIsSkipped(t *testing.T) {
 	})
 }
 
-func TestField16AHyphenatedNameIsKeptWhole(t *testing.T) {
+func TestAHyphenatedNameIsKeptWhole(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.unit(".", "acme/widget-beta")
 		w.ok("--", "init")
@@ -215,7 +215,7 @@ func TestField16AHyphenatedNameIsKeptWhole(t *testing.T) {
 	})
 }
 
-func TestField17ALockedVersionNewerThanTheList(t *testing.T) {
+func TestALockedVersionNewerThanTheListInstalls(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.unit(".", "acme/widget-beta")
 		w.ok("--", "init")
@@ -226,7 +226,7 @@ func TestField17ALockedVersionNewerThanTheList(t *testing.T) {
 	})
 }
 
-func TestField18AProgramThatCannotRunIsNamed(t *testing.T) {
+func TestAProgramThatCannotRunIsNamed(t *testing.T) {
 	eachClient(t, func(w world) {
 		var archive bytes.Buffer
 		packer, header := zip.NewWriter(&archive), &zip.FileHeader{Name: "terraform-provider-widget_v9"}
@@ -245,7 +245,7 @@ func TestField18AProgramThatCannotRunIsNamed(t *testing.T) {
 	})
 }
 
-func TestField23ARunningProgramIsNotWrittenTo(t *testing.T) {
+func TestARunningProgramIsNotWrittenTo(t *testing.T) {
 	eachWay(t, func(w world) {
 		w.unit("a", "acme/widget")
 		w.unit("b", "acme/widget")
@@ -267,7 +267,7 @@ func TestField23ARunningProgramIsNotWrittenTo(t *testing.T) {
 	})
 }
 
-func TestField24TenUnitsAndAPluginCache(t *testing.T) {
+func TestTenUnitsWithAPluginCacheDownloadOnce(t *testing.T) {
 	eachClient(t, func(w world) {
 		w.Write(w.Home+"/plugin-cache/.keep", "")
 		w.Shell = w.With("TF_PLUGIN_CACHE_DIR=" + w.Home + "/plugin-cache")

@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,54 +11,53 @@ import (
 	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
-	svchost "github.com/hashicorp/terraform-svchost"
 
+	"github.com/tfcache/tfcache/internal/gitclone"
+	"github.com/tfcache/tfcache/internal/install/fetch"
+	"github.com/tfcache/tfcache/internal/install/resolve"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 )
-
-const reattachVariable = "TF_REATTACH_PROVIDERS"
 
 // attempt is one try at the fast init.
 type attempt struct {
 	*unit
-	passedOver []tfaddr.Provider
-	output     *transcript
+	resolve.ClientRun
+	output transcript.Recording
 
-	// What the client left, and what is to be made of it.
-	left     lockfile.File
-	wishes   map[tfaddr.Provider]wish
-	packages map[tfaddr.Provider]*fetched
-	offers   map[tfaddr.Provider]offer
-	final    lockfile.File
-	write    bool
+	// What decide found.
+	packages   map[tfaddr.Provider]*fetch.Package
+	selections map[tfaddr.Provider]resolve.Selection
+	newLock    lockfile.File
+	writesLock bool
 }
 
-// fastInit initialises the unit without the client unpacking or hashing a
-// provider. After a doubt, all but the modules are as they were.
-func (u *unit) fastInit(ctx context.Context, ahead *foresight) (exit int, err error) {
-	a := &attempt{unit: u, passedOver: u.foreseen(ahead.hinted), output: &transcript{}}
+// fastInit initialises the unit without the client unpacking or hashing a provider.
+// If it returns a [resolve.FallbackReason], all but the modules are as they were.
+func (u *unit) fastInit(ctx context.Context, predicted *prediction) (exit int, err error) {
+	a := &attempt{unit: u, ClientRun: resolve.ClientRun{Attached: u.expectedProviders(predicted.hinted), Before: u.lock}}
 	if err := a.eligible(); err != nil {
 		return 1, err
 	}
-	before := u.slots()
+	before := u.data.Installed(u.client.Platform)
 	// Terraform sets the backend up only after the providers, which may yet fail.
-	saved, err := save(filepath.Join(u.root, lockfile.Name), u.backendFile(), u.workspaceFile())
+	saved, err := takeSnapshots(filepath.Join(u.root, lockfile.Name), u.data.BackendFile(), u.data.WorkspaceFile())
 	if err != nil {
-		return 1, doubt(err.Error())
+		return 1, resolve.Fallback("%v", err)
 	}
-	// Should the client install a provider after all, it would write through a link.
-	hidden, err := hide(before, func(s slot) bool { return !slices.Contains(a.passedOver, s.provider) })
-	defer hidden.restore()
+	hidden, err := datadir.HideLinks(before, func(dir datadir.ProviderDir) bool { return !slices.Contains(a.Attached, dir.Provider) })
+	defer hidden.Restore()
 	if err != nil {
 		return 1, err
 	}
-	if exit, err = a.runClient(ctx); err == nil && exit != 0 {
-		err = doubtf("init exited with %d", exit)
-	}
-	if err == nil {
-		err = a.work(ctx)
+	exit, err = a.runClient(ctx)
+	if err == nil && exit != 0 {
+		err = resolve.Fallback("init exited with %d", exit)
+	} else if err == nil {
+		err = a.decide(ctx)
 	}
 	if err != nil {
 		if undoErr := a.undo(before, saved); undoErr != nil {
@@ -69,54 +67,53 @@ func (u *unit) fastInit(ctx context.Context, ahead *foresight) (exit int, err er
 			return 1, process.ErrInterrupted
 		}
 		// The ordinary init would only try the same login again.
-		if exit != 0 && a.output.loginRejected() {
-			return exit, errors.Join(u.showScouting(ahead), a.output.replay(u.call, ""))
+		if exit != 0 && a.output.Says(gitclone.ClientWasRejected) {
+			return exit, errors.Join(predicted.showGetOutput(u), a.output.Replay(u.call.Stdout, u.call.Stderr, ""))
 		}
 		return 1, err
 	}
 	if err := a.apply(ctx, before); err != nil {
 		return 1, err
 	}
-	a.output.dropAttachedWarning()
-	return 0, errors.Join(u.showScouting(ahead), a.output.replay(u.call, a.report()))
+	a.output.DropAttachedWarning()
+	return 0, errors.Join(predicted.showGetOutput(u), a.output.Replay(u.call.Stdout, u.call.Stderr, a.report()))
 }
 
-// eligible returns the doubts that show before anything runs.
+// eligible returns any reason to fall back that shows before anything runs.
 func (a *attempt) eligible() error {
 	switch info, _ := os.Lstat(filepath.Join(a.root, lockfile.Name)); {
 	case !a.options.FastInit:
-		return doubt("the fast init is turned off")
+		return resolve.Fallback("the fast init is turned off")
 	case !a.client.Quirks.SkipsAttached:
-		return doubtf(`%s is new to tfcache, and has not passed its checks; see "tfcache doctor"`, a.client)
-	case client.Env(a.call.Env).Get(reattachVariable) != "":
-		return doubt(reattachVariable + " is set")
-	case a.config.HasDevOverrides():
-		return doubt("the CLI config has dev_overrides")
+		return resolve.Fallback(`%s is new to tfcache, and has not passed its checks; see "tfcache doctor"`, a.client)
+	case a.env.Get(client.ReattachVariable) != "":
+		return resolve.Fallback("%s is set", client.ReattachVariable)
+	case a.fetcher.Config.HasDevOverrides():
+		return resolve.Fallback("the CLI config has dev_overrides")
 	case a.lockErr != nil:
-		return doubtf("the lock file cannot be read: %v", a.lockErr)
+		return resolve.Fallback("the lock file cannot be read: %v", a.lockErr)
 	case info != nil && !info.Mode().IsRegular():
-		return doubt("the lock file is a link")
+		return resolve.Fallback("the lock file is a link")
 	case len(a.piped) > 0:
-		return doubtf("%s can be read only once", a.piped[0])
+		return resolve.Fallback("%s can be read only once", a.piped[0])
 	case len(a.args.Positional) > 0:
-		return doubt("init is given an argument that is no flag")
+		return resolve.Fallback("init is given an argument that is no flag")
 	}
 	for _, flag := range a.args.Flags {
 		if !understood(flag) {
-			return doubtf("init is given -%s", flag.Name)
+			return resolve.Fallback("init is given -%s", flag.Name)
 		}
 	}
-	for _, provider := range a.passedOver {
-		_, locked := a.lock[provider]
-		switch _, err := a.sources(provider); {
+	for _, provider := range a.Attached {
+		switch _, err := a.fetcher.Sources(provider); {
 		case err != nil:
-			return doubt(err.Error())
+			return resolve.Fallback("%v", err)
 		case a.client.OpenTofu && lockfile.Inherited(provider):
-			return doubtf("OpenTofu may move %s to its own registry", provider)
-		case !locked && a.readOnly():
-			return doubtf("the lock file is read-only, and lacks %s", provider)
-		case !locked && !a.client.Quirks.PredictableLocks:
-			return doubtf("the lock file lacks %s, and %s writes its own", provider, a.client)
+			return resolve.Fallback("OpenTofu may move %s to its own registry", provider)
+		case !a.lock.Has(provider) && a.args.ReadOnlyLock():
+			return resolve.Fallback("the lock file is read-only, and lacks %s", provider)
+		case !a.lock.Has(provider) && !a.client.Quirks.PredictableLocks:
+			return resolve.Fallback("the lock file lacks %s, and %s writes its own", provider, a.client)
 		}
 	}
 	return nil
@@ -138,113 +135,95 @@ func understood(flag client.Flag) bool {
 
 // runClient runs the user's init with nobody to answer it, so that any question fails it.
 func (a *attempt) runClient(ctx context.Context) (exit int, err error) {
-	way := a.newGateway(nil)
-	defer way.close()
-	way.addRegistries(ctx, append(a.moduleHosts(), a.directHosts([]svchost.Hostname{a.client.DefaultHost()}, nil)...))
-	return way.run(ctx, client.Call{
-		Dir: a.call.Dir, Args: append(slices.Clone(a.call.Args), "-input=false"), Env: PassingOver(brisk(a.call.Env), a.passedOver),
-		Stdout: a.output.stdout(), Stderr: a.output.stderr(),
-	})
+	g := a.newGateway(ctx, directHosts(a.fetcher.Config, nil, a.client.DefaultHost()))
+	defer g.Close()
+	call := client.Call{Dir: a.call.Dir, Args: append(slices.Clone(a.call.Args), "-input=false"), Env: withLessGC(a.env).WithAttached(a.Attached)}
+	call.Stdout, call.Stderr = a.output.Streams()
+	return a.runThrough(ctx, g, call)
 }
 
-// PassingOver tells the client that the providers are running already. Neither
-// init nor "providers" connects to the address.
-func PassingOver(env client.Env, providers []tfaddr.Provider) client.Env {
-	const nowhere = `{"Protocol":"grpc","ProtocolVersion":6,"Pid":1,"Test":true,"Addr":{"Network":"unix","String":"/dev/null/tfcache"}}`
-	attached := map[string]json.RawMessage{}
-	for _, provider := range providers {
-		attached[provider.String()] = json.RawMessage(nowhere)
-	}
-	text, _ := json.Marshal(attached) // it cannot fail on these types
-	return env.With(reattachVariable, string(text))
-}
-
-// work finds what a plain init would have installed and locked. It changes
+// decide finds what a plain init would have installed and locked. It changes
 // nothing in the unit.
-func (a *attempt) work(ctx context.Context) (err error) {
-	if a.left, _, err = lockfile.Read(a.root); err != nil {
-		return doubt(err.Error())
+func (a *attempt) decide(ctx context.Context) (err error) {
+	if a.After, _, err = lockfile.Read(a.root); err != nil {
+		return resolve.Fallback("%v", err)
 	}
-	required, err := a.requirements(ctx)
+	all, stateOnly, err := a.requiredProviders(ctx)
 	if err != nil {
 		return err
 	}
-	a.wishes = map[tfaddr.Provider]wish{}
-	for _, provider := range a.passedOver {
-		if r, ok := required[provider]; ok {
-			w := wish{constraints: r.constraints, upgrade: a.upgrading() && (!r.stateOnly || a.client.Quirks.UpgradesStateProviders)}
-			w.entry, w.locked = a.lock[provider]
-			a.wishes[provider] = w
+	required := map[tfaddr.Provider]resolve.Requirement{}
+	for _, provider := range a.Attached {
+		if constraints, ok := all[provider]; ok {
+			upgrade := a.args.Bool("upgrade") && (!stateOnly[provider] || a.client.Quirks.UpgradesStateProviders)
+			required[provider] = resolve.Require(provider, constraints, a.lock, upgrade)
 		}
 	}
-	if a.packages, err = a.fetchAll(ctx, a.wishes); err != nil {
-		return doubt(err.Error())
+	if a.packages, err = a.fetcher.FetchAll(ctx, required); err != nil {
+		return resolve.Fallback("%v", err)
 	}
-	a.offers = map[tfaddr.Provider]offer{}
-	for provider, f := range a.packages {
-		if a.offers[provider], err = a.offer(f); err != nil {
+	a.selections = map[tfaddr.Provider]resolve.Selection{}
+	for provider, p := range a.packages {
+		if a.selections[provider], err = a.selection(required[provider], p); err != nil {
 			return err
 		}
 	}
-	a.final, a.write, err = decide(situation{rules: a.rules(), saved: a.lock, left: a.left, wishes: a.wishes, offers: a.offers})
+	a.newLock, a.writesLock, err = a.rules().LockFile(a.ClientRun, a.selections)
 	return err
 }
 
-// requirements takes tfcache's own reading of the configuration if that has no
-// doubt and explains what the client did. Otherwise it asks the client.
-func (a *attempt) requirements(ctx context.Context) (map[tfaddr.Provider]requirement, error) {
-	needs := a.readNeeds(true)
-	required := map[tfaddr.Provider]requirement{}
-	for provider, constraints := range needs.Providers {
-		required[provider] = requirement{constraints: constraints}
+// requiredProviders takes tfcache's own reading of the configuration, if that is
+// certain and explains what the client did. Otherwise it asks the client.
+func (a *attempt) requiredProviders(ctx context.Context) (_ map[tfaddr.Provider]lockfile.Constraints, stateOnly map[tfaddr.Provider]bool, _ error) {
+	if needs := a.readNeeds(true); len(needs.Doubts) == 0 && a.ExplainedBy(needs.Providers, false) {
+		return needs.Providers, nil, nil
 	}
-	if len(needs.Doubts) == 0 && agrees(required, false, a.passedOver, a.lock, a.left) {
-		return required, nil
-	}
-	var listing transcript
-	call := a.aside("providers", &listing)
-	call.Env = PassingOver(call.Env, a.passedOver)
-	if exit, err := a.run(ctx, call); err != nil {
-		return nil, err
-	} else if exit != 0 {
-		return nil, doubtf("providers exited with %d", exit)
-	}
-	required, err := parseListing(listing.text())
+	var listing transcript.Recording
+	call := a.extraCall("providers", &listing)
+	call.Env = client.Env(call.Env).WithAttached(a.Attached)
+	exit, err := a.run(ctx, call)
 	if err != nil {
-		return nil, doubt(err.Error())
+		return nil, nil, err
 	}
-	if !agrees(required, true, a.passedOver, a.lock, a.left) {
-		return nil, doubt("providers lists other providers than init used")
+	required, stateOnly, err := transcript.ReadProviders(string(listing.Stdout()))
+	switch {
+	case exit != 0:
+		err = resolve.Fallback("providers exited with %d", exit)
+	case err != nil:
+		err = resolve.Fallback("%v", err)
+	case !a.ExplainedBy(required, true):
+		err = resolve.Fallback("providers lists other providers than init used")
 	}
-	return required, nil
+	return required, stateOnly, err
 }
 
 // apply writes the lock file and links. A kill in between leaves a unit that
 // merely needs an init.
-func (a *attempt) apply(ctx context.Context, before []slot) error {
-	if a.write {
+func (a *attempt) apply(ctx context.Context, before []datadir.ProviderDir) error {
+	if a.writesLock {
 		const mode = 0o644 // the client's, whatever the umask
-		if err := (fileState{filepath.Join(a.root, lockfile.Name), a.final.Bytes(a.client.OpenTofu), mode}).put(); err != nil {
+		lock := snapshot{filepath.Join(a.root, lockfile.Name), a.newLock.Bytes(a.client.OpenTofu), mode}
+		if err := lock.write(); err != nil {
 			return err
 		}
 	}
-	for provider, f := range a.packages {
-		if err := a.place(a.slotOf(f.pkg), f.tree, a.offers[provider].present); err != nil {
+	for provider, p := range a.packages {
+		if err := a.linker.Place(a.data.ProviderDir(p.Package), p.Tree, a.selections[provider].Present); err != nil {
 			return err
 		}
 	}
-	return a.adopt(ctx, before, a.packages, true)
+	return a.swapForLinks(ctx, before, a.packages, true)
 }
 
 // undo takes back what the client did to the providers and the saved files.
-func (a *attempt) undo(before []slot, saved []fileState) (err error) {
-	for _, s := range a.slots() {
-		if !slices.Contains(before, s) {
-			err = errors.Join(err, s.remove())
+func (a *attempt) undo(before []datadir.ProviderDir, saved []snapshot) (err error) {
+	for _, dir := range a.data.Installed(a.client.Platform) {
+		if !slices.Contains(before, dir) {
+			err = errors.Join(err, dir.Remove())
 		}
 	}
 	for _, file := range saved {
-		err = errors.Join(err, file.put())
+		err = errors.Join(err, file.write())
 	}
 	return err
 }
@@ -255,30 +234,22 @@ func (a *attempt) report() string {
 		return ""
 	}
 	var lines strings.Builder
-	narrow := false
+	onePlatform := false
 	for _, provider := range slices.SortedFunc(maps.Keys(a.packages), lockfile.CompareProviders) {
-		f := a.packages[provider]
+		p := a.packages[provider]
 		trust := "not signed"
-		if f.verdict.Signer != "" {
-			trust = "signed, key ID " + f.verdict.Signer
+		if p.Verdict.Signer != "" {
+			trust = "signed, key ID " + p.Verdict.Signer
 		}
 		name := strings.TrimPrefix(provider.String(), a.client.DefaultHost().ForDisplay()+"/")
-		fmt.Fprintf(&lines, "- Using %s v%s from tfcache (%s)\n", name, f.evidence.Package.Version, trust)
-		narrow = narrow || a.byMirror(provider, f.source, f.evidence.Mirrored) && len(a.wishes[provider].lockedHashes(f.evidence.Package.Version)) == 0
+		fmt.Fprintf(&lines, "- Using %s v%s from tfcache (%s)\n", name, p.Version, trust)
+		onePlatform = onePlatform || a.fetcher.ByMirror(provider, p.Source, p.Evidence.Mirrored) && len(a.selections[provider].LockedHashes(p.Version)) == 0
 	}
-	if a.write {
+	if a.writesLock {
 		fmt.Fprintf(&lines, "- Recorded the selections in %s; review it and commit it\n", lockfile.Name)
 	}
-	if a.write && narrow {
+	if a.writesLock && onePlatform {
 		fmt.Fprintf(&lines, "- A mirror gives checksums for %s only; \"tfcache lock\" adds other platforms\n", a.client.Platform)
 	}
 	return lines.String()
-}
-
-// showScouting prints what the client said while it fetched modules ahead of init.
-func (u *unit) showScouting(ahead *foresight) error {
-	if u.args.Bool("json") {
-		return nil
-	}
-	return ahead.scouting.replay(u.call, "")
 }

@@ -1,15 +1,12 @@
 package install
 
 import (
-	"cmp"
 	"context"
-	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/install/modules"
-	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
 // installModules places the unit's modules from the cache, ahead of an init or
@@ -23,11 +20,11 @@ func (u *unit) installModules(ctx context.Context) error {
 	}
 	upgrade := u.args.Bool(replace)
 	fetches := u.args.Command == "get" || u.args.Command == "init" && !u.args.Off("get") && !u.args.Has("from-module")
-	if !fetches || u.args.Help || u.misused() || len(u.needs.RemoteCalls) == 0 || !upgrade && !u.awaitsModules() {
+	if !fetches || u.args.Help || u.args.Conflict() || len(u.needs.RemoteCalls) == 0 || !upgrade && !u.needs.LacksRemoteModule() {
 		return nil
 	}
 	if u.args.Command == "init" {
-		u.prefetch() // the providers that are in sight need not wait for the modules
+		u.fetcher.Prefetch(u.likelyRequirements()) // the providers that are in sight need not wait for the modules
 	}
 	unit := u.forModules(ctx)
 	unit.Upgrade = upgrade
@@ -44,12 +41,11 @@ func (u *unit) installModules(ctx context.Context) error {
 
 // forModules describes the unit to the installer of modules.
 func (u *unit) forModules(ctx context.Context) modules.Unit {
-	place := cmp.Or(u.gitPlace, filepath.Join(u.data, "modules"))
 	return modules.Unit{
-		Dir: u.root, DataDir: client.Env(u.call.Env).Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
-		Dialect: u.client.Dialect(), RefRule: u.client.GitRefRule(), Client: u.profile.client, Registries: u.profile.direct, Alias: u.alias,
+		Dir: u.root, DataDir: u.env.Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
+		Dialect: u.client.Dialect(), RefRule: u.client.GitRefRule(), Client: u.fetcher.Profile.HTTP, Registries: u.fetcher.Profile.Direct, Alias: u.fetcher.Alias,
 		Git: sync.OnceValues(func() (*gitclone.User, error) {
-			return gitclone.ReadUser(ctx, gitclone.ForUser(u.call.Env, u.root), place)
+			return gitclone.ReadUser(ctx, gitclone.ForUser(u.call.Env, u.root), u.gitDir)
 		}),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tfcache/tfcache/internal/install/resolve"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
@@ -29,13 +30,6 @@ func (s *Session) Proven(ctx context.Context, c *client.Client) *client.Client {
 	return s.options.Prover.Proven(ctx, c)
 }
 
-// startProof lets the proof of a new client run beside the unit's downloads.
-func (u *unit) startProof() {
-	if u.proves() {
-		u.options.Prover.Start(u.client)
-	}
-}
-
 // awaitProof returns the unit as its proven client sees it. The old one stays
 // as it is, since the downloads that it started still use it.
 func (u *unit) awaitProof(ctx context.Context) (*unit, error) {
@@ -44,7 +38,7 @@ func (u *unit) awaitProof(ctx context.Context) (*unit, error) {
 	if call.Client == u.client {
 		return u, nil
 	}
-	proven, err := u.unit(ctx, call)
+	proven, err := u.newUnit(ctx, call)
 	if err != nil {
 		return nil, err
 	}
@@ -56,13 +50,13 @@ func (u *unit) awaitProof(ctx context.Context) (*unit, error) {
 // FastInitOnly is [Session.Init] for the proof of a client. Where that would
 // take the ordinary init, this returns the reason.
 func (s *Session) FastInitOnly(ctx context.Context, call client.Call) (gaveUp string, _ error) {
-	u, err := s.unit(ctx, call)
+	u, err := s.newUnit(ctx, call)
 	if err != nil {
 		return "", err
 	}
 	u.read()
-	_, err = u.fastInit(ctx, u.foresee(ctx))
-	if reason, ok := errors.AsType[doubt](err); ok {
+	_, err = u.fastInit(ctx, u.predictProviders(ctx))
+	if reason, ok := errors.AsType[resolve.FallbackReason](err); ok {
 		return string(reason), nil
 	}
 	return "", err

@@ -3,142 +3,139 @@ package install
 import (
 	"context"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/gitclone"
+	"github.com/tfcache/tfcache/internal/install/resolve"
+	"github.com/tfcache/tfcache/internal/install/stamp"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/registry"
 )
 
-// Foresight only decides what is fetched early and which providers the client
-// is told to pass over. A wrong guess costs time, and changes no result.
-
-// foresight is what is known of a unit before its init.
-type foresight struct {
+// prediction is a guess at the providers of modules that are not installed yet.
+// It only decides what is fetched early and what the client is told to skip, so
+// a wrong guess costs time and changes no result.
+type prediction struct {
 	// hinted are the providers that the same modules have needed before.
 	hinted []tfaddr.Provider
-	// hint is the note in which to keep them, if modules hide anything.
-	hint string
-	// scouting is what the client printed while it fetched modules ahead.
-	scouting transcript
+	// hintFile is where the cache keeps them, or "" if no module hides anything.
+	hintFile string
+	// getOutput is what the client printed, if it was run to fetch the modules.
+	getOutput transcript.Recording
 	// loginRejected is set if a git host turned the user away during that.
 	loginRejected bool
 }
 
 // Prefetch starts the downloads that these inits will need, and returns at once.
 func (s *Session) Prefetch(ctx context.Context, calls []client.Call) {
-	s.running.Go(func() {
+	s.background.Go(func(background context.Context) {
 		for _, call := range calls {
-			if ctx.Err() != nil || s.background.Err() != nil {
+			if ctx.Err() != nil || background.Err() != nil {
 				return
 			}
 			// A unit that cannot be read says so when its turn comes.
-			if u, err := s.unit(ctx, call); err == nil && !u.args.Help {
+			if u, err := s.newUnit(ctx, call); err == nil && !u.args.Help {
 				u.read()
-				u.prefetch()
+				u.fetcher.Prefetch(u.likelyRequirements())
 			}
 		}
 	})
 }
 
-// prefetch starts fetching what the unit will most likely install.
-func (u *unit) prefetch() {
-	for provider, w := range u.likelyWishes() {
-		if _, started := u.prefetched.LoadOrStore(u.wishKey(provider, w), nil); !started {
-			u.running.Go(func() {
-				_, _ = u.fetch(u.background, provider, w) // whoever needs it asks again, and gets the error
-			})
-		}
-	}
-}
-
-// likelyWishes has the providers whose version can be told now.
-func (u *unit) likelyWishes() map[tfaddr.Provider]wish {
-	wishes := map[tfaddr.Provider]wish{}
+// likelyRequirements has the providers whose version can be told now.
+func (u *unit) likelyRequirements() map[tfaddr.Provider]resolve.Requirement {
 	if u.lockErr != nil || u.args.Has("plugin-dir") {
-		return wishes
+		return nil
 	}
-	certain := len(u.needs.Doubts) == 0
-	for _, provider := range u.foreseen(nil) {
-		constraints, required := u.needs.Providers[provider]
-		w := wish{constraints: constraints, upgrade: u.upgrading()}
-		w.entry, w.locked = u.lock[provider]
+	likely, certain := map[tfaddr.Provider]resolve.Requirement{}, len(u.needs.Doubts) == 0
+	for _, provider := range u.expectedProviders(nil) {
+		constraints, configured := u.needs.Providers[provider]
+		r := resolve.Require(provider, constraints, u.lock, u.args.Bool("upgrade"))
 		inherited := provider
-		inherited.Hostname = registry.TerraformHost
-		_, moving := u.lock[inherited] // OpenTofu may take that entry's version
-		switch {
-		case w.keepsVersion() && (required || !certain), required && certain && (w.locked || !moving):
-			wishes[provider] = w
+		inherited.Hostname = registry.TerraformHost // OpenTofu may take that entry's version
+		if r.KeepsVersion() && (configured || !certain) || configured && certain && (r.Locked || !u.lock.Has(inherited)) {
+			likely[provider] = r
 		}
 	}
-	return wishes
+	return likely
 }
 
-// foreseen lists the locked providers, those in the configuration, and more.
-func (u *unit) foreseen(more []tfaddr.Provider) []tfaddr.Provider {
+// expectedProviders lists the locked providers, those in the configuration, and more.
+func (u *unit) expectedProviders(more []tfaddr.Provider) []tfaddr.Provider {
 	all := slices.Concat(u.lock.Providers(), slices.Collect(maps.Keys(u.needs.Providers)), more)
 	slices.SortFunc(all, lockfile.CompareProviders)
 	return slices.Compact(all)
 }
 
-// foresee looks into modules that are not installed yet, when no lock file
-// speaks for them. It goes by what the same modules needed last time; failing
-// that, it has the client fetch them first, which init then need not do.
-func (u *unit) foresee(ctx context.Context) *foresight {
-	ahead := &foresight{}
-	u.prefetch()
-	if len(u.lock) > 0 || u.lockErr != nil || !u.awaitsModules() || len(u.piped) > 0 || u.misused() || u.args.Off("get") || u.args.Has("from-module") || u.args.Has("plugin-dir") {
-		return ahead
+// predictProviders has work to do only if there is no lock file to go by. It takes
+// what the same modules needed last time. Failing that, it has the client fetch
+// them first, which init then need not do.
+func (u *unit) predictProviders(ctx context.Context) *prediction {
+	p := &prediction{}
+	u.fetcher.Prefetch(u.likelyRequirements())
+	if len(u.lock) > 0 || u.lockErr != nil || !u.needs.LacksRemoteModule() || len(u.piped) > 0 || u.args.Conflict() ||
+		u.args.Off("get") || u.args.Has("from-module") || u.args.Has("plugin-dir") {
+		return p
 	}
 	var subject []string
 	for _, call := range u.needs.RemoteCalls {
 		subject = append(subject, redact.Address(call.Source), call.Version) // a password can be guessed from a digest
 	}
-	for _, provider := range u.foreseen(nil) {
+	for _, provider := range u.expectedProviders(nil) {
 		subject = append(subject, provider.String())
 	}
-	ahead.hint = u.notePath("hints", append(subject, u.client.Name())...)
-	if text, ok := readNote(ahead.hint); ok {
+	p.hintFile = u.options.Cache.Local("hints").Path(stamp.Digest(append(subject, u.client.Name())...)[:32])
+	if text, ok := p.readHint(); ok {
 		for address := range strings.FieldsSeq(text) {
 			if provider, err := registry.ParseProvider(address, u.client.DefaultHost()); err == nil {
-				ahead.hinted = append(ahead.hinted, provider)
+				p.hinted = append(p.hinted, provider)
 			}
 		}
-		return ahead
+		return p
 	}
-	way := u.newGateway(nil)
-	defer way.close()
-	way.addRegistries(ctx, u.moduleHosts())
-	// If it fails, so will init, which says why.
-	if exit, err := way.run(ctx, u.aside("get", &ahead.scouting)); exit != 0 || err != nil {
-		if ahead.scouting.loginRejected() {
-			ahead.loginRejected = true
-			return ahead
+	g := u.newGateway(ctx, nil)
+	defer g.Close()
+	exit, err := u.runThrough(ctx, g, u.extraCall("get", &p.getOutput))
+	if exit != 0 || err != nil {
+		p.loginRejected = p.getOutput.Says(gitclone.ClientWasRejected)
+		if p.loginRejected {
+			return p
 		}
-		ahead.scouting.reset()
+		p.getOutput = transcript.Recording{} // init will fail too, and say why
 	}
 	u.needs = u.readNeeds(false)
-	u.prefetch()
-	return ahead
+	u.fetcher.Prefetch(u.likelyRequirements())
+	return p
 }
 
-// awaitsModules reports whether init will fetch a module.
-func (u *unit) awaitsModules() bool {
-	for _, call := range u.needs.RemoteCalls {
-		if call.Installed == nil {
-			return true
-		}
+func (p *prediction) showGetOutput(u *unit) error {
+	if u.args.Bool("json") {
+		return nil
 	}
-	return false
+	return p.getOutput.Replay(u.call.Stdout, u.call.Stderr, "")
 }
 
-// keepHint notes what the modules turned out to need.
-func (u *unit) keepHint(ahead *foresight) {
-	if ahead.hint == "" {
+// readHint also updates the file's time, as prune takes those that are long unused.
+func (p *prediction) readHint() (string, bool) {
+	text, err := os.ReadFile(p.hintFile)
+	_ = os.Chtimes(p.hintFile, time.Time{}, time.Now())
+	return string(text), err == nil
+}
+
+// saveHint notes what the modules turned out to need. The write is not atomic,
+// since a torn hint is only a wrong guess.
+func (p *prediction) saveHint(u *unit) {
+	if p.hintFile == "" {
 		return
 	}
 	var addresses []string
@@ -146,5 +143,12 @@ func (u *unit) keepHint(ahead *foresight) {
 		addresses = append(addresses, provider.String())
 	}
 	slices.Sort(addresses)
-	u.writeNote(ahead.hint, strings.Join(addresses, "\n"))
+	text := strings.Join(addresses, "\n")
+	if old, ok := p.readHint(); ok && old == text {
+		return
+	}
+	_ = os.MkdirAll(filepath.Dir(p.hintFile), 0o700) // if this fails, so does the write
+	if err := os.WriteFile(p.hintFile, []byte(text), 0o600); err != nil {
+		u.log.Debug("a hint is not kept", zap.Error(err))
+	}
 }

@@ -4,9 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/install/fetch"
+	"github.com/tfcache/tfcache/internal/install/link"
+	"github.com/tfcache/tfcache/internal/install/resolve"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -14,61 +20,63 @@ import (
 // Repair mends a unit's links whose tree is gone or has changed, fetching again
 // if it must. It starts no client, and leaves the lock file alone.
 func (s *Session) Repair(ctx context.Context, call client.Call) error {
-	u, err := s.unit(ctx, call)
+	u, err := s.newUnit(ctx, call)
 	if err != nil {
 		return err
 	}
-	defer u.hold(ctx)()
+	defer u.lockDataDir()()
 	return u.repair(ctx)
 }
 
+// sweep removes a killed run's temporary files, and returns the provider folders.
+func (u *unit) sweep() []datadir.ProviderDir {
+	dirs := u.data.ProviderDirs(u.client.Platform)
+	u.data.Sweep(dirs)
+	atomicfile.Sweep(filepath.Join(u.root, lockfile.Name))
+	return dirs
+}
+
 func (u *unit) repair(ctx context.Context) (err error) {
-	slots := u.possibleSlots()
-	u.sweep(slots)
-	if len(slots) == 0 {
+	dirs := u.sweep()
+	if len(dirs) == 0 {
 		return nil
 	}
 	lock, _, lockErr := lockfile.Read(u.root)
 	if lockErr != nil {
 		return nil // the client reports a broken lock file
 	}
-	for _, s := range slots {
-		if s.target() == "" || s.isForeign() {
-			continue
-		}
-		entry, locked := lock[s.provider]
-		if tree, intact := u.linkedTree(s); intact && locked && entry.Version == s.version {
-			// This tells the cache that the tree is in use, perhaps by a unit that has moved.
-			err = errors.Join(err, u.place(s, tree, true))
-		} else if locked && entry.Version == s.version {
-			err = errors.Join(err, u.relink(ctx, s, entry))
-		} else if !s.leadsSomewhere() {
-			err = errors.Join(err, s.remove())
+	for _, dir := range dirs {
+		switch entry, locked := lock.EntryFor(dir.Package); {
+		case dir.Target() == "" || link.IsForeign(dir):
+		case locked:
+			err = errors.Join(err, u.relink(ctx, dir, entry))
+		case !dir.Usable():
+			err = errors.Join(err, dir.Remove())
 		}
 	}
 	return err
 }
 
-func (u *unit) relink(ctx context.Context, s slot, entry lockfile.Entry) error {
+func (u *unit) relink(ctx context.Context, dir datadir.ProviderDir, entry lockfile.Entry) error {
 	locked := entry.Hashes
-	if digest, ours := s.treeDigest(); ours {
+	if digest, ours := link.Digest(dir); ours {
 		if tree, intact := u.options.Cache.TreeOf(digest); intact {
-			return u.place(s, tree, false) // the cache has moved
+			// The cache or the unit may have moved. If not, this only says that the tree is in use.
+			return u.linker.Place(dir, tree, tree.Dir == dir.Target())
 		}
 		entry.Hashes = []registry.Hash{digest.Hash()} // the build that it had
 	}
-	exact, _ := lockfile.ParseConstraints(s.version.String()) // every version is a constraint
-	f, err := u.fetch(ctx, s.provider, wish{constraints: exact, entry: entry, locked: true})
+	p, err := u.fetcher.Fetch(ctx, dir.Provider, resolve.Exactly(entry))
 	switch {
-	case errors.Is(err, ErrLeftToClient) && s.leadsSomewhere():
+	case errors.Is(err, fetch.ErrLeftToClient) && dir.Usable():
 		return nil
-	case errors.Is(err, ErrLeftToClient):
-		return s.remove() // so that an init follows
+	case errors.Is(err, fetch.ErrLeftToClient):
+		return dir.Remove() // so that an init follows
 	case err != nil:
-		if hash, unreadable := s.hash(); unreadable == nil && slices.Contains(locked, hash) {
+		if hash, unreadable := dir.Hash(); unreadable == nil && slices.Contains(locked, hash) {
 			return nil // it leads into another cache, which serves until this one can
 		}
-		return fmt.Errorf("repairing %s: %w", s.path, err)
+		return fmt.Errorf("repairing %s: %w", dir.Path, err)
 	}
-	return u.place(s, f.tree, false)
+	return u.linker.Place(dir, p.Tree, false)
 }

@@ -3,9 +3,8 @@
 //
 // There are two ways. The ordinary init (ordinary.go) lets the client install
 // through a server on loopback, and then swaps what it unpacked for links. The
-// fast init (fast.go) has the client pass over the providers, then works out
-// the lock file itself (decide.go) and links. In any doubt it gives way to the
-// ordinary one.
+// fast init (fast.go) attaches the providers, so that the client skips them, and
+// then writes the lock file and links. If it is unsure, it falls back to the first.
 package install
 
 import (
@@ -17,18 +16,21 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/flight"
+	"github.com/tfcache/tfcache/internal/install/fetch"
+	"github.com/tfcache/tfcache/internal/install/link"
 	"github.com/tfcache/tfcache/internal/install/modules"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/upstream"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -39,16 +41,6 @@ type Route string
 const (
 	RouteRegistry Route = "registry" // host blocks; the usual lock file
 	RouteMirror   Route = "mirror"   // a network mirror; a lock file for one platform
-)
-
-// Link is how a provider gets from the cache into a unit.
-type Link string
-
-// The ways. The zero Link is LinkAuto.
-const (
-	LinkAuto    Link = "auto" // a link, or a copy where none can be made
-	LinkSymlink Link = "symlink"
-	LinkCopy    Link = "copy"
 )
 
 // Options are what all of a session's units share.
@@ -62,7 +54,7 @@ type Options struct {
 	// Env is the environment of a call that has none. Default: this process's.
 	Env      []string
 	Route    Route
-	Link     Link
+	Link     link.Mode // default: link.Auto
 	FastInit bool
 	// Prover tries out clients of unknown releases. With none, they get the ordinary init.
 	Prover Prover
@@ -84,37 +76,27 @@ type Options struct {
 // Session initialises any number of units, at once or in turn.
 type Session struct {
 	options Options
-	// once logs each distinct message one time, however many units meet it.
-	once    *zap.Logger
-	scratch func() (string, error)
-	modules *modules.Installer
+	// logOnce logs each distinct message one time, however many units meet it.
+	logOnce  *zap.Logger
+	scratch  func() (string, error)
+	modules  *modules.Installer
+	fetching *fetch.Shared
+	linker   *link.Linker
+	// background runs the downloads that start ahead of need, until Close.
+	background *flight.Tasks
 
-	// These two depend on the system.
-	symlink          func(target, link string) error
-	takesCertificate bool // the client obeys SSL_CERT_FILE
-
-	profiles memo[string, *profile]
-	lists    memo[listKey, registry.VersionList]
-	proofs   memo[proofKey, proof]
-	busy     memo[string, *sync.Mutex] // by data folder
-
-	looked      atomic.Int64 // see Looked
-	pluginCache sync.Mutex   // held by the one client that may use the user's
-
-	// Downloads ahead of need run under background, until Close.
-	background context.Context
-	stop       context.CancelFunc
-	running    sync.WaitGroup
-	prefetched sync.Map // of wishKey
+	takesCertificate bool       // the client obeys SSL_CERT_FILE on this system
+	dataDirLocks     sync.Map   // of datadir.Dir to *sync.Mutex
+	pluginCache      sync.Mutex // held by the one client that may use the user's
 }
 
 // Open returns a session. It starts nothing.
 func Open(ctx context.Context, options Options) (*Session, error) {
-	options.Route, options.Link = cmp.Or(options.Route, RouteRegistry), cmp.Or(options.Link, LinkAuto)
+	options.Route, options.Link = cmp.Or(options.Route, RouteRegistry), cmp.Or(options.Link, link.Auto)
 	if options.Route != RouteRegistry && options.Route != RouteMirror {
 		return nil, fmt.Errorf("there is no route %q; use registry or mirror", options.Route)
 	}
-	if options.Link != LinkAuto && options.Link != LinkSymlink && options.Link != LinkCopy {
+	if options.Link != link.Auto && options.Link != link.Symlink && options.Link != link.Copy {
 		return nil, fmt.Errorf("there is no way to link called %q; use auto, symlink or copy", options.Link)
 	}
 	if options.Env == nil {
@@ -123,14 +105,21 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	options.Configs, options.Log = cmp.Or(options.Configs, new(tfconfig.Memo)), cmp.Or(options.Log, zap.NewNop())
 	s := &Session{
 		options: options,
-		once: options.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		logOnce: options.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 			return zapcore.NewSamplerWithOptions(core, 24*time.Hour, 1, 0)
 		})),
 		scratch:          sync.OnceValues(options.Cache.Scratch),
-		symlink:          os.Symlink,
+		background:       flight.NewTasks(ctx),
 		takesCertificate: runtime.GOOS != "darwin" && runtime.GOOS != "windows",
 	}
-	s.background, s.stop = context.WithCancel(ctx)
+	s.linker = &link.Linker{Cache: options.Cache, Mode: options.Link, Symlink: os.Symlink, Log: s.logOnce}
+	s.fetching = fetch.NewShared(fetch.Options{
+		Cache: options.Cache, MirrorRoute: options.Route == RouteMirror, Background: s.background, Log: s.logOnce,
+		Upstream: upstream.Options{
+			Client: registry.Options{Transport: options.Transport, UserAgent: options.UserAgent, Log: options.Log},
+			Server: options.Server, ServerOnly: options.ServerOnly,
+		},
+	})
 	s.modules = modules.New(ctx, modules.Options{
 		Cache: options.Cache, Memo: options.Configs,
 		Started: cmp.Or(options.Started, time.Now()), Log: options.Log,
@@ -140,8 +129,7 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 
 // Close ends what the session still has running. Calls must have returned.
 func (s *Session) Close() error {
-	s.stop()
-	s.running.Wait()
+	s.background.Stop()
 	return s.modules.Close()
 }
 
@@ -149,17 +137,18 @@ func (s *Session) Close() error {
 // client's; an error is a failure of tfcache's own, and goes with exit code 1.
 // initArgs are those of its flags that [Session.Prepare] will be given.
 func (s *Session) Init(ctx context.Context, call client.Call, initArgs ...string) (exit int, err error) {
-	u, err := s.unit(ctx, call)
+	u, err := s.newUnit(ctx, call)
 	if err != nil {
 		return 1, err
 	}
 	if u.args.Help {
 		return u.run(ctx, u.call)
 	}
-	defer u.hold(ctx)()
-	u.sweep(u.possibleSlots())
-	if exit, err = u.init(ctx); exit == 0 && err == nil {
-		err = u.discountTyped(ctx, initArgs)
+	defer u.lockDataDir()()
+	u.sweep()
+	exit, err = u.init(ctx)
+	if exit == 0 && err == nil {
+		err = u.stampTypedValues(ctx, initArgs)
 	}
 	return exit, err
 }
@@ -167,7 +156,7 @@ func (s *Session) Init(ctx context.Context, call client.Call, initArgs ...string
 // Run runs a command other than init that downloads, such as get or
 // "providers lock", with the registries behind the cache.
 func (s *Session) Run(ctx context.Context, call client.Call) (exit int, err error) {
-	u, err := s.unit(ctx, call)
+	u, err := s.newUnit(ctx, call)
 	if err != nil {
 		return 1, err
 	}
@@ -179,12 +168,13 @@ func (u *unit) runDownloading(ctx context.Context) (exit int, err error) {
 	if err := u.installModules(ctx); err != nil {
 		return 1, err
 	}
-	way := u.newGateway(nil)
-	defer way.close()
-	way.addRegistries(ctx, u.everyHost())
-	return way.run(ctx, u.call)
+	g := u.newGateway(ctx, u.everyHost())
+	defer g.Close()
+	return u.runThrough(ctx, g, u.call)
 }
 
-// Looked is the size of the packages that the session asked the cache for and
+// UnusedBytes is the size of the packages that the session asked the cache for and
 // then did not install. The cache counts them as saved downloads, and they are not.
-func (s *Session) Looked() int64 { return s.looked.Load() }
+func (s *Session) UnusedBytes() int64 {
+	return s.fetching.FetchedBytes.Load() - s.linker.PlacedBytes.Load()
+}

@@ -9,17 +9,16 @@ import (
 	"github.com/tfcache/tfcache/internal/atomicfile"
 )
 
-// fileState is what a small file is to hold. With nil content there is to be no file.
-type fileState struct {
+// snapshot is a small file's content and mode. Nil content means that there is no file.
+type snapshot struct {
 	path    string
 	content []byte
 	mode    fs.FileMode
 }
 
-// save notes files as they are now.
-func save(paths ...string) (states []fileState, _ error) {
+func takeSnapshots(paths ...string) (states []snapshot, _ error) {
 	for _, path := range paths {
-		state := fileState{path: path}
+		state := snapshot{path: path}
 		info, err := os.Stat(path)
 		if err == nil {
 			state.mode = info.Mode().Perm()
@@ -33,8 +32,8 @@ func save(paths ...string) (states []fileState, _ error) {
 	return states, nil
 }
 
-// put brings the file to this state, touching it only if its content differs.
-func (f fileState) put() error {
+// write brings the file to this state, touching it only if its content differs.
+func (f snapshot) write() error {
 	now, err := os.ReadFile(f.path)
 	switch {
 	case f.content == nil && errors.Is(err, fs.ErrNotExist), f.content != nil && err == nil && bytes.Equal(now, f.content):

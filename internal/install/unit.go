@@ -10,12 +10,16 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/gitclone"
+	"github.com/tfcache/tfcache/internal/install/fetch"
+	"github.com/tfcache/tfcache/internal/install/resolve"
+	"github.com/tfcache/tfcache/internal/install/stamp"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
 )
 
 // unit is one call's view of one root module.
@@ -23,16 +27,16 @@ type unit struct {
 	*Session
 	client  *client.Client
 	call    client.Call
+	env     client.Env
 	args    client.Args
-	piped   []client.Flag // those of args that only one client can read
+	piped   []client.Flag // those of args whose file can be read only once
 	root    string
-	data    string // .terraform, or TF_DATA_DIR
-	profile *profile
-	config  *cliconfig.Config
-	alias   hostalias.Alias
+	data    datadir.Dir
+	fetcher *fetch.Fetcher
+	stamp   stamp.Unit
 	log     *zap.Logger
-	// gitPlace, if set, is where git's settings are read in place of the data folder.
-	gitPlace string
+	// gitDir is the folder in which git's settings are read, as they can depend on it.
+	gitDir string
 
 	// What read found.
 	lock      lockfile.File
@@ -41,11 +45,9 @@ type unit struct {
 	needs     tfconfig.Needs
 
 	clients int // how many have been run
-	// failures keeps this call from trying one fetch twice.
-	failures sync.Map // of wishKey to error
 }
 
-func (s *Session) unit(ctx context.Context, call client.Call) (_ *unit, err error) {
+func (s *Session) newUnit(ctx context.Context, call client.Call) (_ *unit, err error) {
 	call.Client = cmp.Or(call.Client, s.options.Client)
 	if call.Env == nil {
 		call.Env = s.options.Env
@@ -59,31 +61,30 @@ func (s *Session) unit(ctx context.Context, call client.Call) (_ *unit, err erro
 	if call.Stderr == nil {
 		call.Stderr = io.Discard
 	}
-	u := &unit{Session: s, client: call.Client, call: call}
+	u := &unit{Session: s, client: call.Client, call: call, env: call.Env}
 	if u.args, err = client.ParseArgs(call.Args, call.Env); err != nil {
 		return nil, err
 	}
-	if u.root, u.data, err = call.Folders(u.args); err != nil {
+	root, data, rootErr := call.Folders(u.args)
+	start, _, startErr := call.Folders(client.Args{})
+	if err := cmp.Or(rootErr, startErr); err != nil {
 		return nil, err
 	}
-	u.piped, _ = u.args.Pipes(u.root)
-	start, _, err := call.Folders(client.Args{})
-	if err != nil {
-		return nil, err
+	u.root, u.data, u.log = root, datadir.Dir(data), s.options.Log.WithLazy(zap.String("unit", root))
+	u.gitDir, u.stamp = u.data.Modules(), stamp.Unit{Notes: s.options.Notes.In("stamps"), Root: root, Data: u.data}
+	u.piped, _ = u.args.Pipes(root)
+	var alias hostalias.Alias
+	if module, err := s.options.Configs.Load(root, u.client.Dialect()); err == nil { // or else the client reports it
+		alias = hostalias.Find(hostalias.Unit{OpenTofu: u.client.OpenTofu, Root: module, Args: u.args, Env: u.env, Saved: u.data.Backend()})
 	}
-	if u.profile, err = s.profile(ctx, u.client, call.Env, start); err != nil {
-		return nil, err
-	}
-	if err := u.findAlias(ctx, start); err != nil {
-		return nil, err
-	}
-	u.config, u.log = u.profile.config.In(start), s.options.Log.WithLazy(zap.String("unit", u.root))
-	return u, nil
+	u.fetcher, err = s.fetching.NewFetcher(ctx, u.client, u.env, start, alias, u.args.SetsUpBackend())
+	return u, err
 }
 
-// hold keeps the session's other calls out of the unit's data folder.
-func (u *unit) hold(ctx context.Context) (release func()) {
-	mu, _ := u.busy.get(context.WithoutCancel(ctx), u.data, forever, func() (*sync.Mutex, error) { return new(sync.Mutex), nil })
+// lockDataDir keeps the session's other calls out of the unit's data folder.
+func (u *unit) lockDataDir() (unlock func()) {
+	shared, _ := u.dataDirLocks.LoadOrStore(u.data, new(sync.Mutex))
+	mu := shared.(*sync.Mutex)
 	mu.Lock()
 	return mu.Unlock
 }
@@ -97,7 +98,7 @@ func (u *unit) read() {
 
 func (u *unit) readNeeds(afterInit bool) tfconfig.Needs {
 	needs, err := tfconfig.Requirements(u.root, tfconfig.Search{
-		Dialect: u.client.Dialect(), DataDir: u.data, TestDirectory: u.args.Value("test-directory"),
+		Dialect: u.client.Dialect(), DataDir: string(u.data), TestDirectory: u.args.Value("test-directory"),
 		SkipTests: u.args.Command != "init" && u.args.Command != "test" && u.args.Command != "validate",
 		AfterInit: afterInit, Memo: u.options.Configs,
 	})
@@ -107,15 +108,43 @@ func (u *unit) readNeeds(afterInit bool) tfconfig.Needs {
 	return needs
 }
 
-func (u *unit) upgrading() bool { return u.args.Bool("upgrade") }
-
-func (u *unit) skipsBackend() bool { return u.args.Off("backend") || u.args.Off("cloud") }
-
-func (u *unit) readOnly() bool { return u.args.Value("lockfile") == "readonly" }
-
-// misused reports whether the client will refuse the arguments. It may do so
-// before it installs a module, and then tfcache must install none either.
-func (u *unit) misused() bool { return len(u.args.Positional) > 0 || u.upgrading() && u.readOnly() }
+// init takes the fast init if it can, and else the ordinary one.
+func (u *unit) init(ctx context.Context) (exit int, err error) {
+	if u.proves() { // the proof of a new client runs beside the downloads
+		u.options.Prover.Start(u.client)
+	}
+	u.read()
+	if move, moves := u.wouldChangeClient(); moves {
+		u.log.Warn(fmt.Sprintf("this init moves the unit from %s to %s", move.From, move.To))
+	}
+	if err := u.installModules(ctx); err != nil {
+		return 1, err
+	}
+	predicted := u.predictProviders(ctx)
+	if predicted.loginRejected {
+		return 1, errors.Join(predicted.showGetOutput(u), fmt.Errorf("a git host refused the client; %w", gitclone.ErrLoginSpent))
+	}
+	if u, err = u.awaitProof(ctx); err != nil {
+		return 1, err
+	}
+	resetsBackend := u.data.Backend().Type == "" || u.args.Bool("reconfigure") || u.args.MigratesState()
+	exit, err = u.fastInit(ctx, predicted)
+	if reason, ok := errors.AsType[resolve.FallbackReason](err); ok {
+		u.log.Debug("ordinary init", zap.String("reason", string(reason)))
+		u.read() // the attempt may have installed modules
+		exit, err = u.ordinaryInit(ctx, predicted)
+	} else if err == nil && exit == 0 {
+		u.log.Debug("fast init", zap.Int("clients", u.clients))
+	}
+	if err != nil {
+		return 1, err
+	}
+	if exit == 0 {
+		predicted.saveHint(u)
+		u.stampInit(resetsBackend)
+	}
+	return exit, nil
+}
 
 func (u *unit) run(ctx context.Context, call client.Call) (exit int, err error) {
 	u.clients++
@@ -126,68 +155,20 @@ func (u *unit) run(ctx context.Context, call client.Call) (exit int, err error) 
 	return u.options.Processes.Run(ctx, u.client.Command(call))
 }
 
-// aside is a call for a command of tfcache's own choosing. It reads the
+// extraCall is for a command of tfcache's own choosing. It reads the
 // configuration with the same variables as the user's command, and asks nothing.
-func (u *unit) aside(command string, output *transcript) client.Call {
-	call := client.Call{Dir: u.call.Dir, Env: brisk(u.call.Env).WithoutArgs().With("TF_INPUT", "0"), Stdout: output.stdout(), Stderr: output.stderr()}
-	if u.args.Chdir != "" {
-		call.Args = []string{"-chdir=" + u.args.Chdir}
-	}
-	call.Args = append(append(call.Args, command), u.args.Words("no-color", "test-directory")...)
+func (u *unit) extraCall(command string, output *transcript.Recording) client.Call {
+	call := client.Call{Dir: u.call.Dir, Env: withLessGC(u.env).WithoutArgs().With("TF_INPUT", "0")}
+	call.Stdout, call.Stderr = output.Streams()
+	call.Args = append(u.args.WithChdir(command), u.args.Words("no-color", "test-directory")...)
 	if u.client.Quirks.InitTakesVariables {
 		call.Args = append(call.Args, u.args.Words("var", "var-file")...)
 	}
 	return call
 }
 
-// brisk is the environment for a client that will live for a moment. It would
-// spend a quarter of that collecting garbage, and look for a newer release.
-func brisk(env client.Env) client.Env {
-	if env.Get("GOGC") == "" {
-		env = env.With("GOGC", "400")
-	}
-	return env.With("CHECKPOINT_DISABLE", "1")
+// withLessGC is the environment for a client that will live for a moment. It
+// would spend a quarter of that collecting garbage, and look for a newer release.
+func withLessGC(env client.Env) client.Env {
+	return env.With("GOGC", cmp.Or(env.Get("GOGC"), "400")).With("CHECKPOINT_DISABLE", "1")
 }
-
-// init takes the fast init if it can, and else the ordinary one.
-func (u *unit) init(ctx context.Context) (exit int, err error) {
-	u.startProof()
-	u.read()
-	if move, moves := u.wouldMove(); moves {
-		u.log.Warn(fmt.Sprintf("this init moves the unit from %s to %s", move.From, move.To))
-	}
-	if err := u.installModules(ctx); err != nil {
-		return 1, err
-	}
-	ahead := u.foresee(ctx)
-	if ahead.loginRejected {
-		return 1, errors.Join(u.showScouting(ahead), fmt.Errorf("a git host refused the client; %w", gitclone.ErrLoginSpent))
-	}
-	if u, err = u.awaitProof(ctx); err != nil {
-		return 1, err
-	}
-	setsBackend := u.savedBackend() == "" || u.args.Bool("reconfigure") || u.args.MigratesState()
-	exit, err = u.fastInit(ctx, ahead)
-	if reason, ok := errors.AsType[doubt](err); ok {
-		u.log.Debug("ordinary init", zap.String("reason", string(reason)))
-		u.read() // the attempt may have installed modules
-		exit, err = u.ordinaryInit(ctx, ahead)
-	} else if err == nil && exit == 0 {
-		u.log.Debug("fast init", zap.Int("clients", u.clients))
-	}
-	if err != nil {
-		return 1, err
-	}
-	if exit == 0 {
-		u.keepHint(ahead)
-		u.keepStamp(setsBackend)
-	}
-	return exit, nil
-}
-
-// doubt is a reason for the ordinary init. It is no failure.
-type doubt string
-
-func (d doubt) Error() string { return string(d) }
-
-func doubtf(format string, args ...any) error { return doubt(fmt.Sprintf(format, args...)) }

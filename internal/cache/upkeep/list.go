@@ -19,6 +19,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -59,7 +60,7 @@ func Units(c *cache.Cache, a Archive) (dirs []string) {
 	below := string(filepath.Separator) + filepath.Join("providers", pkg.Provider.String(), pkg.Version.String(), pkg.Platform.String())
 	for _, link := range c.Trees.Links(a.Digest) {
 		if dir, ok := strings.CutSuffix(link, below); ok {
-			dirs = append(dirs, strings.TrimSuffix(dir, string(filepath.Separator)+".terraform"))
+			dirs = append(dirs, strings.TrimSuffix(dir, string(filepath.Separator)+datadir.DefaultName))
 		}
 	}
 	return slices.Compact(dirs)

@@ -1,21 +1,18 @@
 package modules
 
 import (
-	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
-	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 )
 
 // manifest is a unit's modules.json.
 type manifest struct {
-	file    string // beside the modules' folders
-	records map[string]tfconfig.Record
+	data    datadir.Dir
+	records map[string]datadir.ModuleRecord
 	// callers has the keys that had records below them in the file.
 	callers map[string]bool
 	// stale is set while the file has records that were dropped here.
@@ -23,18 +20,18 @@ type manifest struct {
 }
 
 func readManifest(dataDir string) (*manifest, error) {
-	records, err := tfconfig.ReadManifest(dataDir)
+	records, err := datadir.Dir(dataDir).ReadManifest()
 	if err != nil {
 		return nil, err
 	}
-	records[""] = tfconfig.Record{Dir: "."}
+	records[""] = datadir.ModuleRecord{Dir: "."}
 	callers := map[string]bool{}
 	for key := range records {
 		for dot := strings.LastIndex(key, "."); dot > 0; dot = strings.LastIndex(key[:dot], ".") {
 			callers[key[:dot]] = true
 		}
 	}
-	return &manifest{file: tfconfig.ManifestFile(dataDir), records: records, callers: callers}, nil
+	return &manifest{data: datadir.Dir(dataDir), records: records, callers: callers}, nil
 }
 
 // drop forgets a module and, with below, the modules that it calls.
@@ -42,7 +39,7 @@ func (m *manifest) drop(key string, below bool) {
 	before := len(m.records)
 	delete(m.records, key)
 	if below && m.callers[key] {
-		maps.DeleteFunc(m.records, func(other string, _ tfconfig.Record) bool { return strings.HasPrefix(other, key+".") })
+		maps.DeleteFunc(m.records, func(other string, _ datadir.ModuleRecord) bool { return strings.HasPrefix(other, key+".") })
 	}
 	m.stale = m.stale || len(m.records) < before
 }
@@ -58,19 +55,8 @@ func (m *manifest) saveIfStale() error {
 
 // save writes the bytes that the client would.
 func (m *manifest) save() error {
-	var file struct{ Modules []tfconfig.Record }
-	for _, key := range slices.Sorted(maps.Keys(m.records)) {
-		file.Modules = append(file.Modules, m.records[key])
-	}
-	raw, err := json.Marshal(file)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(m.file), 0o777); err != nil {
-		return err
-	}
 	m.stale = false
-	return atomicfile.Write(m.file, raw, 0o666)
+	return m.data.WriteManifest(m.records)
 }
 
 // maxLinks is how many links one path may lead through.

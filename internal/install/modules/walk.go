@@ -16,6 +16,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/registry"
@@ -41,7 +42,7 @@ func (in *Installer) newWalk(ctx context.Context, unit Unit) (w *unitWalk, err e
 	if unit.Dir, err = filepath.EvalSymlinks(unit.Dir); err != nil {
 		return nil, err
 	}
-	unit.DataDir = cmp.Or(unit.DataDir, ".terraform")
+	unit.DataDir = cmp.Or(unit.DataDir, datadir.DefaultName)
 	w = &unitWalk{Installer: in, Result: Result{Complete: true}, ctx: ctx, unit: unit, placedIn: map[registry.Digest]string{}}
 	w.manifest, err = readManifest(w.path(unit.DataDir))
 	return w, err
@@ -159,7 +160,7 @@ func (w *unitWalk) install(call tfconfig.KeyedCall, from string) (string, error)
 	if dir, ok := w.installedDir(call); ok {
 		return dir, nil
 	}
-	record := tfconfig.Record{Key: call.Key, Source: w.unit.Dialect.NormalSource(call.Source)}
+	record := datadir.ModuleRecord{Key: call.Key, Source: w.unit.Dialect.NormalSource(call.Source)}
 	var err error
 	if call.Local() {
 		record.Dir, err = w.installLocal(call, filepath.Join(from, record.Source))
@@ -186,7 +187,7 @@ func (w *unitWalk) installLocal(call tfconfig.KeyedCall, dir string) (string, er
 func (w *unitWalk) clear(call tfconfig.KeyedCall) error {
 	// A module whose folder alone is missing keeps the records below it.
 	w.manifest.drop(call.Key, !w.recordFits(call))
-	folder := filepath.Join(filepath.Dir(w.manifest.file), call.Key)
+	folder := filepath.Join(w.manifest.data.Modules(), call.Key)
 	if _, err := os.Lstat(folder); err != nil && call.Local() {
 		return nil
 	}

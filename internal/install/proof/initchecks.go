@@ -6,7 +6,6 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
-	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 )
 
@@ -16,7 +15,7 @@ const localBackend = "terraform {\n  backend \"local\" {}\n}\n"
 // attached provider would unpack it through a link, into the cache.
 func attachProviders(ctx context.Context, t *trial) error {
 	lock := t.locked("acme/locked", "~> 1.0", t.build("acme/locked", oldVersion).archiveHash())
-	t.env = install.PassingOver(t.env, []tfaddr.Provider{t.provider("acme/locked"), t.provider("acme/new")})
+	t.env = t.env.WithAttached([]tfaddr.Provider{t.provider("acme/locked"), t.provider("acme/new")})
 	if err := t.alone(ctx, files{"main.tf": requires("acme/locked ~> 1.0", "acme/new ~> 1.0"), lockfile.Name: lock}, "init"); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/install/fetch"
 	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/registry"
@@ -48,7 +48,7 @@ func (l *Locker) Plan(ctx context.Context, unit *survey.Survey) (Plan, error) {
 		next lockfile.File
 		err  error
 	)
-	if reason := l.doubt(unit); reason != "" {
+	if reason := fallbackReason(unit); reason != "" {
 		l.Log.Debug("the client writes the lock file", zap.String("unit", unit.Name), zap.String("reason", reason))
 		next, plan.Bytes, err = l.ask(ctx, unit)
 	} else if next, err = l.build(ctx, unit); err == nil {
@@ -68,7 +68,8 @@ func (l *Locker) platforms(unit *survey.Survey) []registry.Platform {
 	return l.Platforms
 }
 
-func (l *Locker) doubt(unit *survey.Survey) string {
+// fallbackReason says why the client must write the file, or is empty.
+func fallbackReason(unit *survey.Survey) string {
 	switch {
 	case len(unit.Doubts) > 0:
 		return unit.Doubts[0].String()
@@ -90,7 +91,7 @@ func (l *Locker) build(ctx context.Context, unit *survey.Survey) (lockfile.File,
 	group.Wait()
 	next := maps.Clone(unit.Lock)
 	for i, provider := range providers {
-		if errors.Is(failures[i], install.ErrLeftToClient) {
+		if errors.Is(failures[i], fetch.ErrLeftToClient) {
 			l.Log.Warn(fmt.Sprintf(`%s: %v, so its entry is left as it is; lock it with "%s providers lock -fs-mirror"`, unit.Name, failures[i], unit.Client.Name()))
 			failures[i] = nil
 			continue
@@ -137,20 +138,18 @@ func (l *Locker) entry(ctx context.Context, unit *survey.Survey, provider tfaddr
 
 // hashes returns what the client records on fetching one package.
 func hashes(ctx context.Context, unit *survey.Survey, pkg registry.Package, locked []registry.Hash) ([]registry.Hash, error) {
-	proven, err := unit.Resolver.Prove(ctx, pkg, locked)
+	v, err := unit.Resolver.Verify(ctx, pkg, locked)
 	if err != nil {
 		return nil, err
 	}
-	hash, err := proven.View.TreeHash(ctx, proven.Evidence)
-	if err != nil {
-		return nil, err
+	hash, err := v.Source.View.TreeHash(ctx, v.Evidence)
+	if err == nil && v.Verdict.Size != 0 { // only the archive can show its size
+		_, _, err = v.FetchArchive(ctx)
 	}
-	if proven.Size != 0 {
-		if _, _, err := proven.Fetch(ctx); err != nil {
-			return nil, err
-		}
+	if archive := v.Evidence.Digest.Hash(); unit.Client.Quirks.LocksMirrorArchives && slices.Contains(v.Evidence.MirrorHashes, archive) {
+		return []registry.Hash{archive, hash}, err
 	}
-	return append(slices.Clone(proven.Recorded), hash), nil
+	return append(slices.Clone(v.Verdict.Hashes), hash), err
 }
 
 // replaced reports whether both sets name archives, and have none in common.
@@ -169,7 +168,7 @@ func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, [
 	}
 	run := func() ([]byte, error) { return unit.ClientLock(ctx, from, l.platforms(unit)) }
 	if len(unit.Doubts) == 0 {
-		key := fmt.Sprintf("%s %s %q %q %q", unit.Client, unit.Client.Platform, unit.Resolver.Alias(), from, unit.Env)
+		key := fmt.Sprintf("%s %s %q %q %q", unit.Client, unit.Client.Platform, unit.Resolver.Alias, from, unit.Env)
 		// A relative name is another CLI config in each unit, and may lead to other registries.
 		if file := cmp.Or(unit.Env.Get("TF_CLI_CONFIG_FILE"), unit.Env.Get("TERRAFORM_CONFIG")); file != "" && !filepath.IsAbs(file) {
 			key += " " + unit.Dir

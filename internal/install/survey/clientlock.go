@@ -21,10 +21,10 @@ func (v *Survey) ClientLock(ctx context.Context, from []byte, platforms []regist
 			return nil, err
 		}
 	}
-	if err := v.detach(); err != nil {
+	if err := v.useOwnDataDir(); err != nil {
 		return nil, err
 	}
-	stage, err := os.MkdirTemp(v.own, "copy")
+	stage, err := os.MkdirTemp(v.scratch, "copy")
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
@@ -34,7 +34,7 @@ type Surveyor struct {
 	Scratch string
 	// ForLock reads a unit as "providers lock" does, which in most releases leaves out test files.
 	ForLock bool
-	// Fresh passes over the modules that a unit has installed, as a new checkout
+	// Fresh ignores the modules that a unit has installed, as a new checkout
 	// would have none, and so brings them all into the cache.
 	Fresh bool
 }
@@ -62,7 +62,7 @@ type Survey struct {
 
 	surveyor *Surveyor
 	dataDir  string // where the modules that Needs were read from are recorded
-	own      string // this survey's scratch folder, once it has one
+	scratch  string // this survey's scratch folder, once it has one
 }
 
 // atOnce is wide, as units mostly wait for downloads that they share.
@@ -77,10 +77,11 @@ func (s *Surveyor) Each(ctx context.Context, units []Unit, use func(int, *Survey
 	for i, unit := range units {
 		group.Go(func() error {
 			v := &Survey{Unit: unit, surveyor: s}
-			if failures[i] = v.take(ctx); failures[i] == nil {
+			failures[i] = v.read(ctx)
+			if failures[i] == nil {
 				failures[i] = use(i, v)
 			}
-			_ = os.RemoveAll(v.own) // what is left goes with the surveyor's
+			_ = os.RemoveAll(v.scratch) // what is left goes with the surveyor's
 			return nil
 		})
 	}
@@ -88,9 +89,9 @@ func (s *Surveyor) Each(ctx context.Context, units []Unit, use func(int, *Survey
 	return failures
 }
 
-// take reads a unit. It uses the modules that the unit has installed, and
+// read reads a unit. It uses the modules that the unit has installed, and
 // fetches any others into a scratch folder.
-func (v *Survey) take(ctx context.Context) (err error) {
+func (v *Survey) read(ctx context.Context) (err error) {
 	if err := cmp.Or(ctx.Err(), v.NoClient); err != nil {
 		return err
 	}
@@ -108,12 +109,12 @@ func (v *Survey) take(ctx context.Context) (err error) {
 		return err
 	}
 	if quirks := v.Client.Quirks; quirks.AdoptsTerraformLocks && (!s.ForLock || quirks.LockAdoptsTerraformLocks) {
-		adopt(v.Lock)
+		adoptTerraformEntries(v.Lock)
 	}
 	if _, v.dataDir, err = call.Folders(client.Args{}); err != nil {
 		return err
 	}
-	if err := v.read(false); err != nil {
+	if err := v.readNeeds(false); err != nil {
 		return err
 	}
 	if s.Fresh && len(v.RemoteCalls) > 0 {
@@ -124,8 +125,8 @@ func (v *Survey) take(ctx context.Context) (err error) {
 	return v.getModules(ctx)
 }
 
-// adopt copies inherited entries without their hashes, as the builds differ.
-func adopt(lock lockfile.File) {
+// adoptTerraformEntries copies inherited entries without their hashes, as the builds differ.
+func adoptTerraformEntries(lock lockfile.File) {
 	for _, provider := range lock.Providers() {
 		own := provider
 		own.Hostname = registry.OpenTofuHost
@@ -135,7 +136,7 @@ func adopt(lock lockfile.File) {
 	}
 }
 
-func (v *Survey) read(installed bool) (err error) {
+func (v *Survey) readNeeds(installed bool) (err error) {
 	s := v.surveyor
 	v.Needs, err = tfconfig.Requirements(v.Dir, tfconfig.Search{
 		Dialect: v.Client.Dialect(), DataDir: v.dataDir, SkipTests: s.ForLock && !v.Client.Quirks.LockReadsTestFiles, AfterInit: installed, Memo: s.Configs,
@@ -144,40 +145,34 @@ func (v *Survey) read(installed bool) (err error) {
 }
 
 func (v *Survey) getModules(ctx context.Context) error {
-	if err := v.detach(); err != nil {
+	if err := v.useOwnDataDir(); err != nil {
 		return err
 	}
 	if err := v.run(ctx, []string{"get"}); err != nil {
 		return err
 	}
-	return v.read(true)
+	return v.readNeeds(true)
 }
 
-// detach moves the survey to a data folder of its own, whose manifest leads to
+// useOwnDataDir moves the survey to a data folder of its own, whose manifest leads to
 // the same modules from any folder. The client replaces a module only inside
 // the data folder that it is given, so the unit's own are safe.
-func (v *Survey) detach() (err error) {
-	if v.own == "" {
-		if v.own, err = os.MkdirTemp(v.surveyor.Scratch, "unit"); err != nil {
+func (v *Survey) useOwnDataDir() (err error) {
+	if v.scratch == "" {
+		if v.scratch, err = os.MkdirTemp(v.surveyor.Scratch, "unit"); err != nil {
 			return err
 		}
 	}
-	records, _ := tfconfig.ReadManifest(v.dataDir) // with a broken one, the modules are fetched again
-	var manifest struct{ Modules []tfconfig.Record }
-	for _, key := range slices.Sorted(maps.Keys(records)) {
-		record := records[key]
-		if record.Dir = filepath.FromSlash(record.Dir); !filepath.IsAbs(record.Dir) && key != "" {
+	records, _ := datadir.Dir(v.dataDir).ReadManifest() // with a broken one, the modules are fetched again
+	for key, record := range records {
+		record.Dir = filepath.FromSlash(record.Dir)
+		if !filepath.IsAbs(record.Dir) && key != "" {
 			record.Dir = filepath.Join(v.Root.Dir, record.Dir)
 		}
-		manifest.Modules = append(manifest.Modules, record)
+		records[key] = record
 	}
-	raw, err := json.Marshal(manifest)
-	if err != nil {
-		return err
-	}
-	v.dataDir = filepath.Join(v.own, "data")
-	file := tfconfig.ManifestFile(v.dataDir)
-	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, raw, 0o600))
+	v.dataDir = filepath.Join(v.scratch, "data")
+	return datadir.Dir(v.dataDir).WriteManifest(records)
 }
 
 // run runs the client on the survey's own data folder. Its output is shown only
@@ -197,7 +192,7 @@ func (v *Survey) run(ctx context.Context, args []string) error {
 		return err
 	}
 	said := cmp.Or(string(bytes.TrimSpace(stderr.Bytes())), stdout.String())
-	if alias := v.Resolver.Alias(); alias.From != "" && strings.Contains(said, alias.From.String()) {
+	if alias := v.Resolver.Alias; alias.From != "" && strings.Contains(said, alias.From.String()) {
 		_, err = alias.Resolve(alias.From) // the client says only that the host lacks a service
 	}
 	return errors.Join(fmt.Errorf("%s failed:\n%s", c.Name(), said), err)

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/install/fetch"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/registry"
@@ -28,8 +28,8 @@ type Fetched struct {
 // atOnce bounds the goroutines that wait on the cache, which bounds downloads itself.
 const atOnce = 256
 
-// tally gathers results, of which an estate gives the same ones many times over.
-type tally struct {
+// outcomes gathers results, of which an estate gives the same ones many times over.
+type outcomes struct {
 	mu       sync.Mutex
 	fetched  map[Fetched]bool
 	problems map[string]problem
@@ -40,20 +40,22 @@ type problem struct {
 	fatal bool
 }
 
-func (t *tally) note(fetched Fetched, err error, optional bool) {
+func (t *outcomes) note(fetched Fetched, err error, optional bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err == nil {
 		t.fetched[fetched] = true
 		return
 	}
-	fatal := !optional && !errors.Is(err, install.ErrLeftToClient)
+	fatal := !optional && !errors.Is(err, fetch.ErrLeftToClient)
 	t.problems[err.Error()] = problem{err, fatal || t.problems[err.Error()].fatal}
 }
 
-func newTally() *tally { return &tally{fetched: map[Fetched]bool{}, problems: map[string]problem{}} }
+func newOutcomes() *outcomes {
+	return &outcomes{fetched: map[Fetched]bool{}, problems: map[string]problem{}}
+}
 
-func (l *List) sumUp(t *tally) (_ []Fetched, err error) {
+func (l *List) summarise(t *outcomes) (_ []Fetched, err error) {
 	for _, text := range slices.Sorted(maps.Keys(t.problems)) {
 		if p := t.problems[text]; p.fatal {
 			err = errors.Join(err, p.err)
@@ -71,7 +73,7 @@ func (l *List) sumUp(t *tally) (_ []Fetched, err error) {
 // Platforms returns those that the list's clients were built for.
 func (l *List) Platforms() (platforms []registry.Platform) {
 	for _, w := range l.wants {
-		if platform := w.resolver.Client().Platform; !slices.Contains(platforms, platform) {
+		if platform := w.resolver.Client.Platform; !slices.Contains(platforms, platform) {
 			platforms = append(platforms, platform)
 		}
 	}
@@ -80,26 +82,26 @@ func (l *List) Platforms() (platforms []registry.Platform) {
 
 // ForTerraform reports whether nothing on the list is for OpenTofu.
 func (l *List) ForTerraform() bool {
-	return !slices.ContainsFunc(l.wants, func(w want) bool { return w.resolver.Client().OpenTofu })
+	return !slices.ContainsFunc(l.wants, func(w want) bool { return w.resolver.Client.OpenTofu })
 }
 
 // Fetch brings the list into the cache. With unpack, packages for the client's
 // own platform get their trees too.
 func (l *List) Fetch(ctx context.Context, platforms []registry.Platform, unpack bool) ([]Fetched, error) {
-	results := newTally()
+	results := newOutcomes()
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for _, w := range l.wants {
 		for _, platform := range platforms {
 			group.Go(func() error {
-				fetched, err := w.fetch(ctx, platform, unpack && platform == w.resolver.Client().Platform)
+				fetched, err := w.fetch(ctx, platform, unpack && platform == w.resolver.Client.Platform)
 				results.note(fetched, err, w.optional)
 				return nil
 			})
 		}
 	}
-	_ = group.Wait() // the tally has the errors
-	return l.sumUp(results)
+	_ = group.Wait() // results has the errors
+	return l.summarise(results)
 }
 
 func (w want) fetch(ctx context.Context, platform registry.Platform, unpack bool) (f Fetched, err error) {
@@ -109,17 +111,17 @@ func (w want) fetch(ctx context.Context, platform registry.Platform, unpack bool
 			return f, err
 		}
 	}
-	proven, err := w.resolver.Prove(ctx, f.Package, w.hashes)
+	verified, err := w.resolver.Verify(ctx, f.Package, w.hashes)
 	if err != nil {
 		return f, err
 	}
-	f.Package = proven.Evidence.Package // an alias is resolved in it
+	f.Package = verified.Evidence.Package // an alias is resolved in it
 	if unpack {
-		if _, err := proven.View.Tree(ctx, proven.Evidence); err != nil {
+		if _, err := verified.Source.View.Tree(ctx, verified.Evidence); err != nil {
 			return f, err
 		}
 	}
-	f.Digest, f.Size, err = proven.Fetch(ctx)
+	f.Digest, f.Size, err = verified.FetchArchive(ctx)
 	return f, err
 }
 
@@ -128,12 +130,12 @@ func (w want) fetch(ctx context.Context, platform registry.Platform, unpack bool
 func (l *List) Send(ctx context.Context, server serverapi.Client, platforms []registry.Platform, wait bool) ([]Fetched, *url.URL, error) {
 	request, needed := serverapi.JobRequest{Platforms: platforms}, map[string]bool{}
 	for _, w := range l.wants {
-		provider, err := w.resolver.Serves(w.provider)
+		sources, err := w.resolver.Sources(w.provider)
 		if err != nil {
 			l.Log.Warn("not fetched: " + err.Error())
 			continue
 		}
-		asked := serverapi.Want{Address: provider.String(), Version: w.constraints.String(), Hashes: w.hashes}
+		asked := serverapi.Want{Address: sources[0].Address(w.provider).String(), Version: w.constraints.String(), Hashes: w.hashes}
 		if w.locked {
 			asked.Version = w.version.String()
 		}
@@ -157,13 +159,13 @@ func (l *List) Send(ctx context.Context, server serverapi.Client, platforms []re
 	if err != nil {
 		return nil, nil, err
 	}
-	results := newTally()
+	results := newOutcomes()
 	for _, item := range job.Items {
 		fetched, err := fetchedBy(item)
 		required, known := needed[fmt.Sprint(item.Want)]
 		results.note(fetched, err, known && !required)
 	}
-	fetched, err := l.sumUp(results)
+	fetched, err := l.summarise(results)
 	return fetched, nil, err
 }
 

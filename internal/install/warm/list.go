@@ -82,7 +82,7 @@ func lockedWant(provider tfaddr.Provider, entry lockfile.Entry, resolver install
 
 // AddAddress adds one of [Targets.Addresses].
 func (l *List) AddAddress(text string, resolver install.Resolver) error {
-	provider, constraints, err := parseAddress(text, resolver.Client().DefaultHost())
+	provider, constraints, err := parseAddress(text, resolver.Client.DefaultHost())
 	if err == nil {
 		l.add(want{provider: provider, constraints: constraints, resolver: resolver})
 	}

@@ -49,7 +49,8 @@ func ParseArgs(args, env []string) (Args, error) {
 	rest := args
 	for ; len(rest) > 0 && (strings.HasPrefix(rest[0], "-") || rest[0] == ""); rest = rest[1:] {
 		if name, dir, _ := strings.Cut(rest[0], "="); name == "-chdir" {
-			if parsed.Chdir = dir; dir == "" {
+			parsed.Chdir = dir
+			if dir == "" {
 				return Args{}, errors.New("-chdir takes an equals sign and a folder, like -chdir=network")
 			}
 		}
@@ -93,7 +94,8 @@ func splitFlags(words []string) (flags []Flag, positional []string) {
 	}
 	for len(words) > 0 && len(words[0]) > 1 && words[0][0] == '-' {
 		word := words[0]
-		if words = words[1:]; word == "--" {
+		words = words[1:]
+		if word == "--" {
 			break
 		}
 		var flag Flag
@@ -135,6 +137,27 @@ func (a Args) Off(name string) bool { return a.switched(name, false) }
 
 // MigratesState reports whether an init is asked to move state to another backend.
 func (a Args) MigratesState() bool { return a.Bool("migrate-state") || a.Bool("force-copy") }
+
+// SkipsBackend reports whether an init is told to leave the backend alone.
+func (a Args) SkipsBackend() bool { return a.Off("backend") || a.Off("cloud") }
+
+// SetsUpBackend reports whether the command is an init that sets the backend up.
+func (a Args) SetsUpBackend() bool { return a.Command == "init" && !a.SkipsBackend() }
+
+// ReadOnlyLock reports whether an init may not change the lock file.
+func (a Args) ReadOnlyLock() bool { return a.Value("lockfile") == "readonly" }
+
+// Conflict reports whether init or get will refuse the arguments. It may do so
+// before it installs a module, and then tfcache must install none either.
+func (a Args) Conflict() bool { return len(a.Positional) > 0 || a.Bool("upgrade") && a.ReadOnlyLock() }
+
+// WithChdir starts the arguments of another command in the same folder.
+func (a Args) WithChdir(words ...string) []string {
+	if a.Chdir == "" {
+		return words
+	}
+	return append([]string{"-chdir=" + a.Chdir}, words...)
+}
 
 func (a Args) switched(name string, to bool) bool {
 	for _, flag := range slices.Backward(a.Flags) {

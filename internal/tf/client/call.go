@@ -1,11 +1,17 @@
 package client
 
 import (
+	"cmp"
+	"encoding/json"
 	"io"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 )
 
 // Call is one run of the client.
@@ -27,11 +33,7 @@ func (c Call) Folders(args Args) (root, data string, err error) {
 	if args.Chdir != "" {
 		root = below(root, args.Chdir)
 	}
-	data = Env(c.Env).Get("TF_DATA_DIR")
-	if data == "" {
-		data = ".terraform"
-	}
-	return root, below(root, data), nil
+	return root, below(root, cmp.Or(Env(c.Env).Get("TF_DATA_DIR"), datadir.DefaultName)), nil
 }
 
 // below resolves path as a process in dir would: ".." leaves the folder that a
@@ -80,6 +82,21 @@ func (e Env) WithoutArgs() Env {
 	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool {
 		return len(entry) >= len(argsVariable) && sameName(entry[:len(argsVariable)], argsVariable)
 	})
+}
+
+// ReattachVariable names providers that are running already. Init skips them.
+const ReattachVariable = "TF_REATTACH_PROVIDERS"
+
+// WithAttached names providers in [ReattachVariable]. Neither init nor
+// "providers" connects to the address that it gives for them.
+func (e Env) WithAttached(providers []tfaddr.Provider) Env {
+	const nowhere = `{"Protocol":"grpc","ProtocolVersion":6,"Pid":1,"Test":true,"Addr":{"Network":"unix","String":"/dev/null/tfcache"}}`
+	attached := map[string]json.RawMessage{}
+	for _, provider := range providers {
+		attached[provider.String()] = json.RawMessage(nowhere)
+	}
+	text, _ := json.Marshal(attached) // it cannot fail on these types
+	return e.With(ReattachVariable, string(text))
 }
 
 func sameName(a, b string) bool {

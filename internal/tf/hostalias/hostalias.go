@@ -5,9 +5,7 @@ package hostalias
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -17,6 +15,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
 )
@@ -50,13 +49,12 @@ type Unit struct {
 	Root     *tfconfig.Module
 	Args     client.Args
 	Env      client.Env
-	// BackendFile is where an earlier init saved the backend's settings.
-	BackendFile string
+	Saved    datadir.Backend // what an earlier init set up
 }
 
 // Find returns the alias that the unit's backend sets.
 func Find(unit Unit) Alias {
-	saved, backend := readSaved(unit.BackendFile), unit.Root.Backend
+	saved, backend := unit.Saved, unit.Root.Backend
 	switch {
 	case backend != nil && tfconfig.Hosted(backend.Type):
 	case tfconfig.Hosted(saved.Type):
@@ -88,7 +86,7 @@ func (u Unit) aliasOf(backendType string) svchost.Hostname {
 }
 
 // hostname returns the backend's "hostname" setting, which is empty if it is not set.
-func (u Unit) hostname(backend *tfconfig.Backend, saved savedBackend) (name string, known bool) {
+func (u Unit) hostname(backend *tfconfig.Backend, saved datadir.Backend) (name string, known bool) {
 	name, known = backend.Settings.Literal["hostname"], !slices.Contains(backend.Settings.Computed, "hostname")
 	if backend.Type == "cloud" { // it takes no -backend-config
 		return cmp.Or(name, u.Env.Get("TF_CLOUD_HOSTNAME")), known
@@ -96,7 +94,7 @@ func (u Unit) hostname(backend *tfconfig.Backend, saved savedBackend) (name stri
 	values := u.Args.Values("backend-config")
 	if values == nil && saved.Type == backend.Type && !u.Args.Bool("reconfigure") && !u.Args.MigratesState() {
 		// The client keeps what the last init was given, unless the block has changed since.
-		return saved.Config.Hostname, name == "" || name == saved.Config.Hostname
+		return saved.Text("hostname"), name == "" || name == saved.Text("hostname")
 	}
 	if values == nil && name == "" && backend.Settings.Literal["organization"] == "" {
 		return "", false // the block is partial, and the rest may well name a host
@@ -134,17 +132,4 @@ func hostnameInFile(path, earlier string, earlierKnown bool) (name string, known
 		return "", false
 	}
 	return value.AsString(), true
-}
-
-type savedBackend struct {
-	Type   string
-	Config struct{ Hostname string }
-}
-
-// readSaved returns nothing for a file that is missing or broken.
-func readSaved(path string) savedBackend {
-	var file struct{ Backend savedBackend }
-	raw, _ := os.ReadFile(path)
-	_ = json.Unmarshal(raw, &file)
-	return file.Backend
 }

@@ -9,6 +9,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
@@ -37,7 +38,7 @@ func TestTheAliasLeadsWhereTheClientsBackendWould(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		for file, text := range map[string]string{
-			"main.tf": "terraform {\n" + c.block + "\n}\n", "saved": c.saved, "other.json": `{"organization":"acme"}`,
+			"main.tf": "terraform {\n" + c.block + "\n}\n", "terraform.tfstate": c.saved, "other.json": `{"organization":"acme"}`,
 			"host.hcl": "# Where\r\nhostname = \"file.test\"\r\nworkspaces { name = \"app\" }\r\n",
 		} {
 			if err := os.WriteFile(filepath.Join(dir, file), []byte(text), 0o600); err != nil {
@@ -49,7 +50,7 @@ func TestTheAliasLeadsWhereTheClientsBackendWould(t *testing.T) {
 			t.Fatal(err)
 		}
 		args, _ := client.ParseArgs(strings.Fields("init "+c.args), nil)
-		got := Find(Unit{OpenTofu: c.openTofu, Root: root, Args: args, Env: client.Env{"TF_CLOUD_HOSTNAME=env.test"}, BackendFile: filepath.Join(dir, "saved")})
+		got := Find(Unit{OpenTofu: c.openTofu, Root: root, Args: args, Env: client.Env{"TF_CLOUD_HOSTNAME=env.test"}, Saved: datadir.Dir(dir).Backend()})
 		if got.From != c.from || got.To != c.to || (got.Doubt != "") != (c.from != "" && c.to == "") {
 			t.Errorf("%s: got %+v", name, got)
 		}

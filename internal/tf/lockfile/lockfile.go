@@ -85,12 +85,26 @@ func CompareProviders(a, b tfaddr.Provider) int {
 	}
 }
 
-// Same reports whether both lock the same providers, versions and hashes.
-// Constraints do not count: init never rewrites a file for their sake.
-func (f File) Same(other File) bool {
-	return maps.EqualFunc(f, other, func(a, b Entry) bool {
-		return a.Version == b.Version && slices.Equal(a.hashSet(), b.hashSet())
-	})
+// Has reports whether the provider is locked.
+func (f File) Has(provider tfaddr.Provider) bool {
+	_, locked := f[provider]
+	return locked
+}
+
+// EntryFor returns the entry that locks a package's version, or else one with no hashes.
+func (f File) EntryFor(pkg registry.Package) (_ Entry, locked bool) {
+	if entry, ok := f[pkg.Provider]; ok && entry.Version == pkg.Version {
+		return entry, true
+	}
+	return Entry{Version: pkg.Version}, false
+}
+
+// Same reports whether both lock the same providers alike.
+func (f File) Same(other File) bool { return maps.EqualFunc(f, other, Entry.Same) }
+
+// Same ignores constraints, as init never rewrites a file for their sake.
+func (e Entry) Same(other Entry) bool {
+	return e.Version == other.Version && slices.Equal(e.hashSet(), other.hashSet())
 }
 
 // Bytes returns the file as OpenTofu, or else Terraform, writes it. The two

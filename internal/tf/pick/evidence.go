@@ -108,7 +108,7 @@ func leftBehind(from Product, needs tfconfig.Needs) func(tfaddr.Provider) bool {
 
 // requirements returns nothing for a unit that cannot be read, which its client reports.
 func requirements(root string, reader Product) tfconfig.Needs {
-	needs, _ := tfconfig.Requirements(root, tfconfig.Search{Dialect: reader.dialect(), DataDir: filepath.Join(root, ".terraform"), SkipTests: true})
+	needs, _ := tfconfig.Requirements(root, tfconfig.Search{Dialect: reader.dialect(), SkipTests: true})
 	return needs
 }
 

@@ -1,56 +1,16 @@
 package tfconfig
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/registry"
 )
-
-// Record is the client's note, in modules.json, of one installed module.
-type Record struct {
-	// Key is the dotted path of calls that leads to the module.
-	Key     string
-	Source  string
-	Version string `json:",omitempty"`
-	// Dir is absolute, or relative to the root module.
-	Dir string
-}
-
-// ManifestFile is where a data folder has its records.
-func ManifestFile(dataDir string) string { return filepath.Join(dataDir, "modules", "modules.json") }
-
-// ReadManifest returns the records in a data folder, by key. A folder with no
-// manifest has none.
-func ReadManifest(dataDir string) (map[string]Record, error) {
-	name := ManifestFile(dataDir)
-	raw, err := os.ReadFile(name)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(raw) == 0 {
-		return map[string]Record{}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	var manifest struct{ Modules []Record }
-	if err := json.Unmarshal(raw, &manifest); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	records := make(map[string]Record, len(manifest.Modules))
-	for _, record := range manifest.Modules {
-		records[record.Key] = record
-	}
-	return records, nil
-}
 
 // RegistryModule returns the address in a source that names a registry's module.
 func (d Dialect) RegistryModule(source string) (tfaddr.Module, bool) {
@@ -81,7 +41,7 @@ func (d Dialect) NormalSource(source string) string {
 }
 
 // satisfies reports whether the client would keep this installation for a call.
-func (r Record) satisfies(call Call, dialect Dialect) bool {
+func satisfies(r datadir.ModuleRecord, call Call, dialect Dialect) bool {
 	if call.Computed || r.Source != dialect.NormalSource(call.Source) {
 		return false
 	}

@@ -10,6 +10,7 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/userpath"
 )
@@ -64,9 +65,14 @@ type RemoteCall struct {
 	// Key is the dotted path of calls, as in modules.json.
 	Key string
 	// Installed is the record that answers the call, or nil.
-	Installed *Record
+	Installed *datadir.ModuleRecord
 	// Dir is the installed module's folder, with links resolved.
 	Dir string
+}
+
+// LacksRemoteModule reports whether init will fetch a module.
+func (n Needs) LacksRemoteModule() bool {
+	return slices.ContainsFunc(n.RemoteCalls, func(call RemoteCall) bool { return call.Installed == nil })
 }
 
 // Requirements reads the whole tree: local modules from their folders, and
@@ -82,8 +88,8 @@ func Requirements(root string, search Search) (Needs, error) {
 	if w.Root, err = w.load(dir); err != nil {
 		return Needs{}, err
 	}
-	dataDir := w.fromRoot(cmp.Or(search.DataDir, ".terraform"))
-	if w.manifest, err = ReadManifest(dataDir); err != nil {
+	dataDir := w.fromRoot(cmp.Or(search.DataDir, datadir.DefaultName))
+	if w.manifest, err = datadir.Dir(dataDir).ReadManifest(); err != nil {
 		w.doubt(Position{File: dataDir}, "%v", err)
 	}
 	if err := w.followAll(w.Root, nil, true); err != nil {
@@ -111,7 +117,7 @@ type walker struct {
 	Search
 	Needs
 	root     string
-	manifest map[string]Record
+	manifest map[string]datadir.ModuleRecord
 	modules  map[string]*Module
 	calls    int
 }
@@ -160,7 +166,8 @@ func (w *walker) follow(from string, call Call, path []string, callerKept bool) 
 	if len(path) > MaxDepth {
 		return fmt.Errorf("%s: modules are nested more than %d deep; look for one that calls itself", call.Position, MaxDepth)
 	}
-	if w.calls++; w.calls > MaxCalls {
+	w.calls++
+	if w.calls > MaxCalls {
 		return fmt.Errorf("%s has more than %d module calls; split it into several units", w.root, MaxCalls)
 	}
 	dir, kept := w.locate(from, call, strings.Join(path, "."), callerKept)
@@ -179,10 +186,11 @@ func (w *walker) follow(from string, call Call, path []string, callerKept bool) 
 // doubt, and whether the manifest already answers the call.
 func (w *walker) locate(from string, call Call, key string, callerKept bool) (dir string, kept bool) {
 	record, recorded := w.manifest[key]
-	if recorded && (w.AfterInit || callerKept && record.satisfies(call, w.Dialect)) {
+	if recorded && (w.AfterInit || callerKept && satisfies(record, call, w.Dialect)) {
 		dir, _ = filepath.EvalSymlinks(w.fromRoot(record.Dir))
 	}
-	if kept = dir != ""; !kept {
+	kept = dir != ""
+	if !kept {
 		w.Uninstalled = append(w.Uninstalled, key)
 	}
 	if !call.Local() {

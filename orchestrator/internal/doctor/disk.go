@@ -12,9 +12,10 @@ import (
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
-	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/install/link"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
@@ -104,7 +105,7 @@ func (e *examination) checkLinks(ctx context.Context) {
 		if err != nil {
 			continue
 		}
-		sound, dangling := countLinks(filepath.Join(data, "providers"))
+		sound, dangling := countLinks(datadir.Dir(data).Providers())
 		links += sound
 		if dangling > 0 {
 			broken = append(broken, usertext.Printable(unit.Name))
@@ -121,7 +122,7 @@ func (e *examination) checkLinks(ctx context.Context) {
 	} else {
 		e.ok("%s in %s, none dangling", quantity.Count(links, "provider link"), quantity.Count(len(units), "unit"))
 	}
-	if len(units) > 0 && e.Link != install.LinkCopy {
+	if len(units) > 0 && e.Link != link.Copy {
 		e.checkLinking(units[0])
 	}
 }
@@ -152,7 +153,7 @@ func (e *examination) checkLinking(unit string) {
 	defer os.RemoveAll(probe)
 	if err := os.Symlink(e.CacheDir, filepath.Join(probe, "link")); err != nil {
 		level, remedy := Warning, "keep the estate on a file system that has symbolic links, or use --link copy"
-		if e.Link == install.LinkSymlink {
+		if e.Link == link.Symlink {
 			level = Problem
 		}
 		if runtime.GOOS == "windows" {

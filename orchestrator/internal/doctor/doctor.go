@@ -14,7 +14,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/cliconfig"
-	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/install/link"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/pick"
@@ -43,7 +43,7 @@ type Finding struct {
 // Options describes the machine and settings to examine.
 type Options struct {
 	Dir, CacheDir, ClientPath string
-	Link                      install.Link
+	Link                      link.Mode
 	Env                       []string
 	Storage                   storage.S3Options
 	Server                    *url.URL

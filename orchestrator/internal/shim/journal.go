@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 )
 
 // Journal is the file in which shims tell the process that made them what they did.
@@ -73,7 +75,7 @@ func Bypassed(root string, since time.Time, entries []Entry) (dirs []string) {
 			return fs.SkipAll
 		}
 		switch name := entry.Name(); {
-		case name == ".terraform":
+		case name == datadir.DefaultName:
 			if !noted[path] && installedSince(path, since) {
 				dirs = append(dirs, filepath.Dir(path))
 			}

@@ -4,6 +4,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 )
 
 // Links returns the provider folders in a data folder that are tfcache's
@@ -24,9 +26,10 @@ func leadsToTree(path string) bool {
 
 // providerFolders lists providers/<host>/<namespace>/<type>/<version>/<platform>.
 func providerFolders(dataDir string) []string {
-	paths, _ := fs.Glob(os.DirFS(dataDir), "providers/*/*/*/*/*_*")
+	top := datadir.Dir(dataDir).Providers()
+	paths, _ := fs.Glob(os.DirFS(top), "*/*/*/*/*_*")
 	for i, path := range paths {
-		paths[i] = filepath.Join(dataDir, path)
+		paths[i] = filepath.Join(top, path)
 	}
 	return paths
 }

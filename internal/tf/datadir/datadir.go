@@ -1,0 +1,121 @@
+// Package datadir knows what a client keeps in a unit's data folder, which is
+// .terraform unless TF_DATA_DIR names another:
+//
+//	environment           the selected workspace
+//	terraform.tfstate     the backend's settings, and no state
+//	modules/modules.json  a record of each installed module, beside their folders
+//	providers/<host>/<namespace>/<type>/<version>/<os_arch>
+package datadir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+)
+
+// DefaultName is the data folder's name when TF_DATA_DIR is not set.
+const DefaultName = ".terraform"
+
+// Dir is the path of a data folder, which need not exist.
+type Dir string
+
+// Path is the path of a file in the folder.
+func (d Dir) Path(names ...string) string { return filepath.Join(string(d), filepath.Join(names...)) }
+
+// WorkspaceFile holds the name of the selected workspace.
+func (d Dir) WorkspaceFile() string { return d.Path("environment") }
+
+// BackendFile holds the backend's settings.
+func (d Dir) BackendFile() string { return d.Path("terraform.tfstate") }
+
+// Providers holds the installed providers.
+func (d Dir) Providers() string { return d.Path("providers") }
+
+// Modules holds the installed modules.
+func (d Dir) Modules() string { return d.Path("modules") }
+
+// ManifestFile holds a [ModuleRecord] for each installed module.
+func (d Dir) ManifestFile() string { return d.Path("modules", "modules.json") }
+
+// Backend is the backend that an init has set up.
+type Backend struct {
+	Type   string
+	Config map[string]json.RawMessage
+}
+
+// Backend has an empty Type if none is set up, or if its file is broken.
+func (d Dir) Backend() Backend {
+	var file struct{ Backend Backend }
+	raw, _ := os.ReadFile(d.BackendFile())
+	_ = json.Unmarshal(raw, &file)
+	return file.Backend
+}
+
+// Text returns a setting, or "" if it is missing or is not a string.
+func (b Backend) Text(name string) (value string) {
+	_ = json.Unmarshal(b.Config[name], &value)
+	return value
+}
+
+// ModuleRecord is the client's note of one installed module.
+type ModuleRecord struct {
+	// Key is the dotted path of calls that leads to the module.
+	Key     string
+	Source  string
+	Version string `json:",omitempty"`
+	// Dir is absolute, or relative to the root module.
+	Dir string
+}
+
+type manifest struct{ Modules []ModuleRecord }
+
+// ReadManifest returns the records by key. A folder with no manifest has none.
+func (d Dir) ReadManifest() (map[string]ModuleRecord, error) {
+	records := map[string]ModuleRecord{}
+	raw, err := os.ReadFile(d.ManifestFile())
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(raw) == 0 {
+		return records, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var file manifest
+	if err := json.Unmarshal(raw, &file); err != nil {
+		return nil, fmt.Errorf("%s: %w", d.ManifestFile(), err)
+	}
+	for _, record := range file.Modules {
+		records[record.Key] = record
+	}
+	return records, nil
+}
+
+// WriteManifest writes the bytes that the client would.
+func (d Dir) WriteManifest(records map[string]ModuleRecord) error {
+	var file manifest
+	for _, key := range slices.Sorted(maps.Keys(records)) {
+		file.Modules = append(file.Modules, records[key])
+	}
+	raw, _ := json.Marshal(file) // it cannot fail on strings
+	if err := os.MkdirAll(d.Modules(), 0o777); err != nil {
+		return err
+	}
+	return atomicfile.Write(d.ManifestFile(), raw, 0o666)
+}
+
+// Sweep removes the temporary files that a killed tfcache left. The unit may be
+// in working order all the same, and then nothing would ever replace them.
+func (d Dir) Sweep(providers []ProviderDir) {
+	for _, file := range []string{d.BackendFile(), d.WorkspaceFile(), d.ManifestFile()} {
+		atomicfile.Sweep(file)
+	}
+	for _, p := range providers {
+		atomicfile.SweepNamed(filepath.Dir(p.Path), temporaryPrefix)
+	}
+}
