@@ -82,7 +82,7 @@ func TestExampleGoesFromFirstPlanToDestroy(t *testing.T) {
 	}
 }
 
-func TestField27EveryDestroyKeepsTheReverseOrder(t *testing.T) {
+func TestEveryDestroyKeepsTheReverseOrder(t *testing.T) {
 	t.Parallel()
 	for name, lines := range map[string][]string{
 		"past a failure": {"APP_EXIT=1 tfcache run --queue-ignore-errors -- destroy -auto-approve; test $? = 1"},
@@ -110,7 +110,7 @@ func TestField27EveryDestroyKeepsTheReverseOrder(t *testing.T) {
 	}
 }
 
-func TestField28AChosenUnitRunsWithoutItsDependency(t *testing.T) {
+func TestAChosenUnitRunsWithoutItsDependency(t *testing.T) {
 	t.Parallel()
 	bed := testbed.New(t)
 	bed.Write("net/main.tf", testbed.LocalBackend+"output \"name\" {\n  value = \"net-1\"\n}\n")
@@ -130,7 +130,7 @@ output "net" {
 	expect(t, bed.Run("tfcache", "run", "--filter", "app", "--out-dir", "plans", "--", "apply"), 0, "Apply complete", `"net-1"`)
 }
 
-func TestField29DetailedExitCodeIsTheWorstWhicheverEndsLast(t *testing.T) {
+func TestDetailedExitCodeIsTheWorstWhicheverEndsLast(t *testing.T) {
 	t.Parallel()
 	bed := testbed.New(t)
 	// The edges fix the order in which the units end.

@@ -167,7 +167,7 @@ func held(bed *testbed.Bed, name string) (started func() bool) {
 	return func() bool { return bed.Exists("go.waiting") }
 }
 
-func TestField26OneInterruptWaitsForTheLock(t *testing.T) {
+func TestOneInterruptWaitsForTheStateLock(t *testing.T) {
 	t.Parallel()
 	ctrlC := func(term *terminal) { term.press("\x03") }
 	for name, c := range map[string]struct {
