@@ -21,7 +21,7 @@ func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units 
 	if err != nil {
 		return nil, err
 	}
-	targets = slices.CompactFunc(targets, func(a, b *estate.Target) bool { return a.Unit == b.Unit })
+	targets = estate.FirstOfEachUnit(targets)
 	targets = slices.DeleteFunc(targets, func(t *estate.Target) bool { return slices.Contains(e.Terragrunt, t.Unit.Name) })
 	clients, err := w.pickClients(ctx, targets, []string{"providers"}, "")
 	if err != nil {

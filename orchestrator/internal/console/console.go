@@ -90,7 +90,7 @@ func (c *Console) Lost() error {
 	return c.lost
 }
 
-// Print writes whole lines at once, less their colours where none are wanted.
+// Print writes whole lines at once, without their colours where none are wanted.
 func (s *Stream) Print(text string) {
 	if !s.colour {
 		text = transcript.Plain(text)

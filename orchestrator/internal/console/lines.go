@@ -13,11 +13,12 @@ func Mark(name, text string) string {
 	var marked strings.Builder
 	mark := "[" + usertext.Printable(name) + "]"
 	for line := range strings.Lines(text) {
-		if transcript.Plain(line) == "" { // the client ends with a bare reset
+		if transcript.Plain(line) == "" { // the client ends its output with a colour reset and no line end
 			continue
 		}
 		marked.WriteString(mark)
-		if line = strings.TrimSuffix(line, "\n"); transcript.Plain(line) != "" {
+		line = strings.TrimSuffix(line, "\n")
+		if transcript.Plain(line) != "" {
 			marked.WriteString(" " + line)
 			if strings.Contains(line, "\x1b") {
 				marked.WriteString("\x1b[0m") // or the colour would run into another unit's line

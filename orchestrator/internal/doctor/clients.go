@@ -28,7 +28,7 @@ func (e *examination) checkClients(ctx context.Context) {
 	targets := []*estate.Target{{Unit: &estate.Unit{Name: ".", Dir: e.Dir}}}
 	// The check of links reports an estate that cannot be read.
 	if found, err := e.loadEstate(ctx); err == nil && len(found.Targets()) > 0 {
-		targets = slices.CompactFunc(found.Targets(), func(a, b *estate.Target) bool { return a.Unit == b.Unit })
+		targets = estate.FirstOfEachUnit(found.Targets())
 	}
 	var clients []*client.Client
 	var units [][]string // of each of those

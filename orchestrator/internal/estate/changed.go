@@ -91,14 +91,14 @@ func (e *Estate) AffectedBy(files, typed []string) map[*Unit]bool {
 			affected[unit] = true
 		}
 	}
-	holders := map[string][]*Unit{} // git names only the folder of a submodule that has moved
+	containing := map[string][]*Unit{} // git names only the folder of a submodule that has moved
 	for dir, units := range folders {
 		for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-			holders[dir] = append(holders[dir], units...)
+			containing[dir] = append(containing[dir], units...)
 		}
 	}
 	for _, file := range files {
-		add(holders[file])
+		add(containing[file])
 		for at := file; at != filepath.Dir(at); at = filepath.Dir(at) {
 			add(inputs[at]) // a link may lead to a folder
 		}

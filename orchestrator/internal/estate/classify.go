@@ -38,7 +38,7 @@ func (e *Estate) classify(blocks blockMatches) error {
 	if err := e.readModules(blocks); err != nil {
 		return err
 	}
-	callers, marked := map[string]string{}, false
+	callers, anyRootBlock := map[string]string{}, false
 	for _, folder := range e.Folders {
 		if folder.module == nil {
 			continue
@@ -48,12 +48,13 @@ func (e *Estate) classify(blocks blockMatches) error {
 				callers[called] = folder.Name
 			}
 		}
-		marked = marked || folder.excludedBy == "" && (folder.module.Backend != nil || len(folder.module.ProviderBlocks) > 0)
+		anyRootBlock = anyRootBlock || folder.excludedBy == "" && (folder.module.Backend != nil || len(folder.module.ProviderBlocks) > 0)
 	}
-	decide := func(marked bool) {
+	decide := func(anyRootBlock bool) {
 		for _, folder := range e.Folders {
-			var isUnit bool
-			if isUnit, folder.Why = e.judge(folder, blocks[folder], callers[folder.Dir], marked); isUnit {
+			isUnit, why := e.decideIfUnit(folder, blocks[folder], callers[folder.Dir], anyRootBlock)
+			folder.Why = why
+			if isUnit {
 				folder.Unit = &Unit{Name: folder.Name, Dir: folder.Dir, module: folder.module}
 				if backend := folder.module.Backend; backend != nil {
 					folder.Unit.Backend = backend.Type
@@ -62,17 +63,18 @@ func (e *Estate) classify(blocks blockMatches) error {
 			}
 		}
 	}
-	if decide(marked); len(e.Units) == 0 && marked {
+	decide(anyRootBlock)
+	if len(e.Units) == 0 && anyRootBlock {
 		decide(false) // the only provider blocks are in modules
 	}
 	return nil
 }
 
-// judge applies the rule for finding units. In a marked estate, some folder has
-// a backend, cloud or provider block.
-func (e *Estate) judge(folder *Folder, blocks []*unitBlock, caller string, marked bool) (isUnit bool, why string) {
+// decideIfUnit applies the rule for finding units. anyRootBlock says that some folder of the
+// estate has a backend, cloud or provider block.
+func (e *Estate) decideIfUnit(folder *Folder, blocks []*unitBlock, caller string, anyRootBlock bool) (isUnit bool, why string) {
 	switch {
-	case e.forced(folder.Name):
+	case e.namedByChdir(folder.Name):
 		return true, "named by -chdir"
 	case folder.excludedBy != "":
 		return false, "excluded at " + folder.excludedBy
@@ -92,7 +94,7 @@ func (e *Estate) judge(folder *Folder, blocks []*unitBlock, caller string, marke
 		return true, "has a provider block"
 	case folder.locked:
 		return true, "has a lock file"
-	case !marked:
+	case !anyRootBlock:
 		return true, "has configuration that no other folder calls"
 	}
 	// A typing mistake can hide a backend block, and must not drop a unit silently.

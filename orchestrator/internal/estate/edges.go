@@ -32,7 +32,7 @@ func (u *Unit) addEdge(edge Edge, workspace string) {
 }
 
 // Needs returns those of a dependency's targets that t depends on: the
-// workspace that it reads, or else its namesake, or else all of them.
+// workspace that it reads, or else the one of its own name, or else all of them.
 func (t *Target) Needs(dependency *Unit) []*Target {
 	read := []string{""}
 	if at, known := t.Unit.findEdge(dependency); known {
@@ -49,8 +49,8 @@ func (t *Target) Needs(dependency *Unit) []*Target {
 	return needed
 }
 
-// reach returns the targets that any number of edges, but at least one, lead to
-// from targets. Backwards, those are their dependents.
+// reach returns the targets that targets depend on, directly or not, or with
+// backwards those that depend on them.
 func (e *Estate) reach(targets []*Target, backwards bool) map[*Target]bool {
 	next := map[*Target][]*Target{}
 	for _, unit := range e.Units {

@@ -66,9 +66,9 @@ type Unit struct {
 	// After lists the units that it depends on, sorted by name.
 	After []Edge
 	// Unresolved are its reads of remote state that gave no edge.
-	Unresolved []Read
-	// Twin is an earlier unit whose backend names the same state, or nil.
-	Twin *Unit
+	Unresolved []UnresolvedRead
+	// SharesStateWith is an earlier unit whose backend names the same state, or nil.
+	SharesStateWith *Unit
 
 	module   *tfconfig.Module
 	watch    []string // patterns
@@ -226,6 +226,11 @@ func (e *Estate) LeftOut() (count int) {
 		}
 	}
 	return count
+}
+
+// FirstOfEachUnit returns one target for each unit, of targets that are sorted by unit.
+func FirstOfEachUnit(targets []*Target) []*Target {
+	return slices.CompactFunc(slices.Clone(targets), func(a, b *Target) bool { return a.Unit == b.Unit })
 }
 
 // UnitsOf returns the units of targets that are sorted by unit, each once.

@@ -51,10 +51,11 @@ func (e *Estate) evaluateFilter(expression string, into map[*Target]bool) error 
 	for _, target := range targets {
 		into[target] = into[target] || !withoutItself
 	}
-	for backwards, asked := range map[bool]bool{true: dependents, false: dependencies} {
-		if asked {
-			maps.Copy(into, e.reach(targets, backwards))
-		}
+	if dependents {
+		maps.Copy(into, e.reach(targets, true))
+	}
+	if dependencies {
+		maps.Copy(into, e.reach(targets, false))
 	}
 	return nil
 }

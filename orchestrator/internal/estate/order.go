@@ -38,43 +38,43 @@ func (c *Cycle) Error() string {
 // leaves two chosen units unordered, the cycle is returned for the caller to judge.
 func (e *Estate) Order(chosen []*Unit) (order Order, inferred *Cycle, err error) {
 	declared := func(edge Edge) bool { return !edge.Inferred }
-	loops := components(e.Units, declared)
+	cycleOf := components(e.Units, declared)
 	for _, unit := range e.Units {
-		if slices.ContainsFunc(unit.After, func(edge Edge) bool { return declared(edge) && loops[edge.To] == loops[unit] }) {
+		if slices.ContainsFunc(unit.After, func(edge Edge) bool { return declared(edge) && cycleOf[edge.To] == cycleOf[unit] }) {
 			return nil, nil, shortestCycle(unit, declared)
 		}
 	}
 	all := func(Edge) bool { return true }
-	loops, order = components(e.Units, all), Order{}
+	cycleOf, order = components(e.Units, all), Order{}
 	for _, unit := range e.Units {
 		for _, edge := range unit.After {
-			if declared(edge) || loops[edge.To] != loops[unit] {
+			if declared(edge) || cycleOf[edge.To] != cycleOf[unit] {
 				order[unit] = append(order[unit], edge.To)
 			}
 		}
 	}
-	order.bridge(slices.Concat(chosen, e.Units), e.Units, loops)
+	order.keepOrderAroundCycles(slices.Concat(chosen, e.Units), e.Units, cycleOf)
 	seen := map[int]*Unit{}
 	for _, unit := range chosen {
-		if first := seen[loops[unit]]; first != nil {
+		if first := seen[cycleOf[unit]]; first != nil {
 			return order, shortestCycle(first, all), nil
 		}
-		seen[loops[unit]] = unit
+		seen[cycleOf[unit]] = unit
 	}
 	return order, nil, nil
 }
 
-// bridge restores the order that ran through the edges left out of a cycle. The
-// first of candidates in each cycle stands for it: it follows all that the cycle
-// depends on, and precedes all that depends on the cycle.
-func (o Order) bridge(candidates, units []*Unit, loops map[*Unit]int) {
-	stands := map[int]*Unit{}
+// keepOrderAroundCycles makes up for the edges that were left out of each cycle.
+// The first of candidates in a cycle represents it: that unit runs after all that
+// the cycle depends on, and before all that depends on the cycle.
+func (o Order) keepOrderAroundCycles(candidates, units []*Unit, cycleOf map[*Unit]int) {
+	representative := map[int]*Unit{}
 	for _, unit := range slices.Backward(candidates) {
-		stands[loops[unit]] = unit
+		representative[cycleOf[unit]] = unit
 	}
 	for _, unit := range units {
 		for _, edge := range unit.After {
-			from, to := stands[loops[unit]], stands[loops[edge.To]]
+			from, to := representative[cycleOf[unit]], representative[cycleOf[edge.To]]
 			if from != to && (from != unit || to != edge.To) && !slices.Contains(o[from], to) {
 				o[from] = append(o[from], to)
 			}
@@ -116,7 +116,7 @@ func components(units []*Unit, follow func(Edge) bool) map[*Unit]int {
 	return component
 }
 
-// shortestCycle needs a unit that lies on one.
+// shortestCycle returns the shortest cycle through start, which must lie on one.
 func shortestCycle(start *Unit, follow func(Edge) bool) *Cycle {
 	type step struct {
 		from *Unit

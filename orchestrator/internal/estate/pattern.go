@@ -7,13 +7,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
-
-const globCharacters = `*?[]{}\`
 
 // cleanPattern checks a glob and removes its "." and ".." steps.
 func cleanPattern(text string) (string, error) {
@@ -24,17 +23,10 @@ func cleanPattern(text string) (string, error) {
 	return pattern, nil
 }
 
+var globCharacter = regexp.MustCompile(`[*?[\]{}\\]`)
+
 // escape makes a pattern that matches only name.
-func escape(name string) string {
-	var pattern strings.Builder
-	for _, c := range []byte(name) {
-		if strings.IndexByte(globCharacters, c) >= 0 {
-			pattern.WriteByte('\\')
-		}
-		pattern.WriteByte(c)
-	}
-	return pattern.String()
-}
+func escape(name string) string { return globCharacter.ReplaceAllString(name, `\$0`) }
 
 // matches applies a clean pattern to a name. The root has no name that "*"
 // could stand for.
@@ -52,11 +44,11 @@ func (e *Estate) matching(pattern string) (found []*Folder) {
 	if folder := e.byName[pattern]; folder != nil {
 		return []*Folder{folder}
 	}
-	glob := strings.IndexAny(pattern, globCharacters)
-	if glob < 0 {
+	glob := globCharacter.FindStringIndex(pattern)
+	if glob == nil {
 		return nil
 	}
-	prefix := strings.TrimSuffix(pattern[:glob], "/") // "a/**" matches "a"
+	prefix := strings.TrimSuffix(pattern[:glob[0]], "/") // "a/**" matches "a"
 	first, _ := slices.BinarySearchFunc(e.Folders, prefix, func(f *Folder, name string) int { return strings.Compare(f.Name, name) })
 	for _, folder := range e.Folders[first:] {
 		if !strings.HasPrefix(folder.Name, prefix) {

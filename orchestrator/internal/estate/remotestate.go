@@ -17,11 +17,11 @@ import (
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
-// Read is a terraform_remote_state that could not be traced to a unit.
-type Read struct {
-	Name   string
-	Source string // its file and line
-	Why    string
+// UnresolvedRead is a terraform_remote_state that could not be traced to a unit.
+type UnresolvedRead struct {
+	Name   string `json:"name"`
+	Source string `json:"source"` // its file and line
+	Why    string `json:"why"`
 }
 
 // location is where a backend keeps one workspace's state.
@@ -42,7 +42,7 @@ func (e *Estate) inferEdges() {
 	for _, unit := range e.Units {
 		for _, kept := range e.states(unit) {
 			if others := owners[kept.at]; len(others) > 0 && others[0].unit != unit {
-				unit.Twin = others[0].unit
+				unit.SharesStateWith = others[0].unit
 			}
 			owners[kept.at] = append(owners[kept.at], kept)
 		}
@@ -51,20 +51,20 @@ func (e *Estate) inferEdges() {
 		for _, dir := range e.moduleDirs(unit) {
 			if module := e.moduleAt(dir); module != nil {
 				for _, read := range module.RemoteStates {
-					e.trace(unit, dir, read, owners)
+					e.addEdgeForRead(unit, dir, read, owners)
 				}
 			}
 		}
 	}
 }
 
-func (e *Estate) trace(unit *Unit, moduleDir string, read tfconfig.RemoteState, owners map[location][]state) {
+func (e *Estate) addEdgeForRead(unit *Unit, moduleDir string, read tfconfig.RemoteState, owners map[location][]state) {
 	source := fmt.Sprintf("%s:%d", e.name(read.Position.File), read.Position.Line)
 	// Whichever workspace is read, the unit is the one whose default state is there.
-	at, why := e.locate(read.Backend, read.Config, unit.Dir, "default")
+	at, why := e.locateState(read.Backend, read.Config, unit.Dir, "default")
 	if why == "" && read.Backend == "local" && len(owners[at]) == 0 {
 		// The path may start with path.module, which reads as ".".
-		if inModule, _ := e.locate(read.Backend, read.Config, moduleDir, "default"); len(owners[inModule]) > 0 {
+		if inModule, _ := e.locateState(read.Backend, read.Config, moduleDir, "default"); len(owners[inModule]) > 0 {
 			at = inModule
 		}
 	}
@@ -72,7 +72,7 @@ func (e *Estate) trace(unit *Unit, moduleDir string, read tfconfig.RemoteState, 
 		why = "no unit is known to keep " + at.String()
 	}
 	if why != "" {
-		unit.Unresolved = append(unit.Unresolved, Read{Name: read.Name, Source: source, Why: why})
+		unit.Unresolved = append(unit.Unresolved, UnresolvedRead{Name: read.Name, Source: source, Why: why})
 		return
 	}
 	for _, owner := range owners[at] {
@@ -86,7 +86,7 @@ func (e *Estate) trace(unit *Unit, moduleDir string, read tfconfig.RemoteState, 
 	}
 }
 
-// states lists a unit's states, as far as their places are literal.
+// states lists a unit's states, as far as their addresses are literal.
 func (e *Estate) states(unit *Unit) (states []state) {
 	settings := tfconfig.Settings{Literal: map[string]string{}}
 	if backend := unit.module.Backend; backend != nil {
@@ -106,7 +106,7 @@ func (e *Estate) states(unit *Unit) (states []state) {
 		}
 	}
 	for _, workspace := range workspaces {
-		if at, why := e.locate(cmp.Or(unit.Backend, "local"), settings, unit.Dir, workspace); why == "" {
+		if at, why := e.locateState(cmp.Or(unit.Backend, "local"), settings, unit.Dir, workspace); why == "" {
 			states = append(states, state{unit, workspace, at})
 		}
 	}
@@ -132,8 +132,8 @@ func (i Input) settings() map[string]string {
 	return settings
 }
 
-// locate finds a workspace's state for a client that runs in dir, or says why it cannot.
-func (e *Estate) locate(backend string, settings tfconfig.Settings, dir, workspace string) (at location, why string) {
+// locateState finds a workspace's state for a client that runs in dir, or says why it cannot.
+func (e *Estate) locateState(backend string, settings tfconfig.Settings, dir, workspace string) (at location, why string) {
 	get := func(name, fallback string) string {
 		switch value := settings.Literal[name]; {
 		case why != "":
@@ -161,13 +161,15 @@ func (e *Estate) locate(backend string, settings tfconfig.Settings, dir, workspa
 		file = PathFrom(dir, file)
 		at.key = e.name(filepath.Join(e.resolve(filepath.Dir(file)), filepath.Base(file)))
 	case "s3":
-		if at.store, at.key = get("bucket", ""), get("key", ""); named {
+		at.store, at.key = get("bucket", ""), get("key", "")
+		if named {
 			at.key = path.Join(get("workspace_key_prefix", "env:"), workspace, at.key)
 		}
 	case "gcs":
 		at.store, at.key = get("bucket", ""), path.Join(strings.Trim(get("prefix", "/"), "/"), workspace+".tfstate")
 	case "azurerm":
-		if at.store, at.key = path.Join(get("storage_account_name", ""), get("container_name", "")), get("key", ""); named {
+		at.store, at.key = path.Join(get("storage_account_name", ""), get("container_name", "")), get("key", "")
+		if named {
 			at.key += "env:" + workspace
 		}
 	default:

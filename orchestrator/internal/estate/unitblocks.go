@@ -1,6 +1,7 @@
 package estate
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/url"
@@ -36,15 +37,15 @@ func (e *Estate) describe(blocks blockMatches) error {
 }
 
 // variables is the scope of a block's expressions. Each value goes through
-// spell, so that in a pattern a unit's own name matches only itself.
-func variables(unit *Unit, workspace string, spell func(string) string) *hcl.EvalContext {
+// quote, so that in a pattern a unit's own name matches only itself.
+func variables(unit *Unit, workspace string, quote func(string) string) *hcl.EvalContext {
 	fields := map[string]cty.Value{
-		"path":   cty.StringVal(spell(unit.Name)),
-		"name":   cty.StringVal(spell(filepath.Base(unit.Dir))),
-		"parent": cty.StringVal(spell(filepath.Base(filepath.Dir(unit.Dir)))),
+		"path":   cty.StringVal(quote(unit.Name)),
+		"name":   cty.StringVal(quote(filepath.Base(unit.Dir))),
+		"parent": cty.StringVal(quote(filepath.Base(filepath.Dir(unit.Dir)))),
 	}
 	if workspace != "" {
-		fields["workspace"] = cty.StringVal(spell(workspace))
+		fields["workspace"] = cty.StringVal(quote(workspace))
 	}
 	return &hcl.EvalContext{Variables: map[string]cty.Value{"unit": cty.ObjectVal(fields)}}
 }
@@ -87,11 +88,9 @@ func (d describer) describeUnit(unit *Unit, blocks []*unitBlock) error {
 		return nil
 	}
 	for _, target := range unit.Targets {
-		workspace := target.Workspace
-		if workspace == "" {
-			if workspace = "default"; d.options.Workspace != nil {
-				workspace = d.options.Workspace(unit.Dir)
-			}
+		workspace := cmp.Or(target.Workspace, "default")
+		if target.Workspace == "" && d.options.Workspace != nil {
+			workspace = d.options.Workspace(unit.Dir)
 		}
 		for _, block := range blocks {
 			if err := d.addInputs(target, block, variables(unit, workspace, asIs)); err != nil {

@@ -18,7 +18,7 @@ type walker struct {
 	*Estate
 	described description
 	used      map[string]bool // the exclude patterns that have matched
-	hidden    []string        // the patterns that spell out a hidden folder
+	hidden    []string        // the patterns that quote out a hidden folder
 }
 
 // walk fills in Folders and Terragrunt. It follows no link to a folder, as that
@@ -65,7 +65,7 @@ func (w walker) visit(folder Folder) error {
 	if counts && !w.options.Only && (has("terragrunt.hcl") || has("terragrunt.hcl.json") || has("terragrunt.stack.hcl")) {
 		w.Terragrunt = append(w.Terragrunt, folder.Name)
 	}
-	if w.forced(folder.Name) || w.holdsConfiguration(folder.Dir, entries) {
+	if w.namedByChdir(folder.Name) || w.holdsConfiguration(folder.Dir, entries) {
 		found := folder
 		found.locked = has(lockfile.Name)
 		w.Folders, w.byName[found.Name] = append(w.Folders, &found), &found
@@ -81,7 +81,7 @@ func (w walker) visit(folder Folder) error {
 		below.Name, below.Dir = path.Join(folder.Name, entry.Name()), filepath.Join(folder.Dir, entry.Name())
 		switch hidden := strings.HasPrefix(entry.Name(), "."); {
 		case within(w.Scope, below.Name): // the user asked for it, or for one inside it
-		case hidden && !w.spelledOut(below.Name):
+		case hidden && !w.namedByPattern(below.Name):
 			continue
 		case hidden || slices.Contains([]string{"examples", "test", "tests", "fixtures", "templates"}, entry.Name()):
 			below.skippedBy = entry.Name()
@@ -101,9 +101,9 @@ func (w walker) holdsConfiguration(dir string, entries []fs.DirEntry) bool {
 	return hasFileOf(tfconfig.Dialect{}) || hasFileOf(tfconfig.Dialect{OpenTofu: true}) && hasFileOf(w.options.Dialect(dir))
 }
 
-// spelledOut reports whether a unit block leads into a hidden folder by naming
+// namedByPattern reports whether a unit block leads into a hidden folder by naming
 // its dot, as a shell's patterns must.
-func (w walker) spelledOut(name string) bool {
+func (w walker) namedByPattern(name string) bool {
 	depth := strings.Count(name, "/") + 1
 	return slices.ContainsFunc(w.hidden, func(pattern string) bool {
 		parts := strings.Split(pattern, "/")
@@ -111,4 +111,4 @@ func (w walker) spelledOut(name string) bool {
 	})
 }
 
-func (e *Estate) forced(name string) bool { return e.options.Only && name == e.Scope }
+func (e *Estate) namedByChdir(name string) bool { return e.options.Only && name == e.Scope }

@@ -25,8 +25,8 @@ const (
 type History struct {
 	state, estate statedir.Notes
 	mu            sync.Mutex
-	// What was known at the start, and what this run has added.
-	old, fresh record
+	old           record                   // what was known at the start
+	durations     map[string]time.Duration // what this run has measured
 }
 
 // record is keyed by target.
@@ -39,13 +39,9 @@ type record struct {
 	Saved time.Time `json:"saved"`
 }
 
-func newRecord() record {
-	return record{Durations: map[string]time.Duration{}}
-}
-
 // Open reads what the state folder holds on the estate at root.
 func Open(state statedir.Notes, root string) *History {
-	h := &History{state: state, estate: state.In("runs").In(shortName(root)), fresh: newRecord()}
+	h := &History{state: state, estate: state.In("runs").In(shortName(root)), durations: map[string]time.Duration{}}
 	h.old = h.read()
 	return h
 }
@@ -63,10 +59,9 @@ func (h *History) read() record {
 
 // parse takes a damaged record for none.
 func parse(note statedir.Note) record {
-	stored := newRecord()
-	stored.Saved = note.Modified // earlier releases wrote no time
+	stored := record{Saved: note.Modified, Durations: map[string]time.Duration{}} // earlier releases wrote no time
 	if json.Unmarshal(note.Text, &stored) != nil || stored.Durations == nil {
-		return newRecord()
+		return record{Durations: map[string]time.Duration{}}
 	}
 	return stored
 }
@@ -85,7 +80,7 @@ func (h *History) Duration(command, target string) time.Duration {
 func (h *History) SetDuration(command, target string, took time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.fresh.Durations[command+" "+target] = took
+	h.durations[command+" "+target] = took
 }
 
 // Save writes what was noted, on top of what other runs have saved meanwhile.
@@ -94,7 +89,7 @@ func (h *History) Save(unfinished []string) error {
 	defer h.mu.Unlock()
 	stored := h.read()
 	stored.Unfinished, stored.Saved = append([]string{}, unfinished...), time.Now()
-	maps.Copy(stored.Durations, h.fresh.Durations)
+	maps.Copy(stored.Durations, h.durations)
 	raw, err := json.Marshal(stored)
 	if err != nil {
 		return err

@@ -6,17 +6,17 @@ import (
 	"path/filepath"
 )
 
-// origin is the estate that plans were made for. Units' names do not tell:
-// each environment's folder tends to hold the same ones.
-type origin struct {
+// estateID identifies the estate that plans were made for. Units' names would
+// not do, since each environment's folder tends to hold the same ones.
+type estateID struct {
 	// InCheckout is its path from the top of its git checkout, if it is in one.
 	InCheckout string `json:"in_checkout,omitempty"`
 	Root       string `json:"root"`
 	OutDir     string `json:"out_dir"`
 }
 
-func originOf(root, outDir string) origin {
-	o := origin{Root: root, OutDir: outDir}
+func identifyEstate(root, outDir string) estateID {
+	o := estateID{Root: root, OutDir: outDir}
 	for top := root; top != filepath.Dir(top); top = filepath.Dir(top) {
 		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
 			inside, _ := filepath.Rel(top, root) // top is at or above root
@@ -30,7 +30,7 @@ func originOf(root, outDir string) origin {
 // CheckEstate refuses plans that are known to be for another estate than that at
 // root. Plans that were carried elsewhere can be placed only in a git checkout.
 func (f *Folder) CheckEstate(root string) error {
-	then, now := f.index.Estate, originOf(root, f.dir)
+	then, now := f.index.Estate, identifyEstate(root, f.dir)
 	planned, asked := then.InCheckout, now.InCheckout
 	if planned == "" || asked == "" {
 		if then.OutDir != now.OutDir {

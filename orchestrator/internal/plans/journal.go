@@ -32,13 +32,13 @@ func (f *Folder) Advance(target *estate.Target, state State) error {
 	if err != nil {
 		return err
 	}
-	// The line's end comes first, in case a full disk cut the last one short.
+	// The newline comes first, so that a line which a full disk cut short does not spoil this one.
 	_, err = file.Write(append([]byte{'\n'}, line...))
-	f.take(next)
+	f.applyStep(next)
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-func (f *Folder) replay() error {
+func (f *Folder) readJournal() error {
 	raw, err := os.ReadFile(f.journal())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -46,14 +46,14 @@ func (f *Folder) replay() error {
 	for line := range bytes.Lines(raw) {
 		var next step
 		if json.Unmarshal(line, &next) == nil {
-			f.take(next)
+			f.applyStep(next)
 		}
 	}
 	return err
 }
 
-// take ignores a step of a plan that has since been replaced.
-func (f *Folder) take(next step) {
+// applyStep ignores a step of a plan that has since been replaced.
+func (f *Folder) applyStep(next step) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if record := f.index.Plans[next.Target]; record.State == Ready || record.State == Applying {

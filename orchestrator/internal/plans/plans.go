@@ -64,7 +64,7 @@ type Folder struct {
 
 type index struct {
 	Format  int               `json:"format"`
-	Estate  origin            `json:"estate"`
+	Estate  estateID          `json:"estate"`
 	Destroy bool              `json:"destroy"`
 	Plans   map[string]Record `json:"plans"`
 }
@@ -89,7 +89,7 @@ func Open(dir string) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w; plan again", filepath.Join(dir, indexName), err)
 	}
-	if err := f.replay(); err != nil {
+	if err := f.readJournal(); err != nil {
 		return nil, fmt.Errorf("cannot tell which plans were applied: %w; plan again", err)
 	}
 	return f, nil
@@ -102,7 +102,7 @@ func Begin(dir, root string, targets []*estate.Target, destroy, keep bool) (*Fol
 	if err != nil {
 		return nil, err
 	}
-	f := &Folder{dir: dir, index: index{Format: format, Estate: originOf(root, dir), Destroy: destroy, Plans: map[string]Record{}}}
+	f := &Folder{dir: dir, index: index{Format: format, Estate: identifyEstate(root, dir), Destroy: destroy, Plans: map[string]Record{}}}
 	if earlier, err := Open(dir); err == nil && keep && earlier.index.Destroy == destroy && earlier.CheckEstate(root) == nil {
 		f = earlier
 	} else if err == nil {
@@ -113,10 +113,11 @@ func Begin(dir, root string, targets []*estate.Target, destroy, keep bool) (*Fol
 		}
 	}
 	if _, err := os.Stat(dir); err != nil {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return nil, fmt.Errorf("--out-dir: %w", err)
+		err = os.MkdirAll(dir, 0o700)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
 		}
-		if err := os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600); err != nil {
+		if err != nil {
 			return nil, fmt.Errorf("--out-dir: %w", err)
 		}
 	}
@@ -154,20 +155,21 @@ func (f *Folder) Reserve(target *estate.Target) error {
 	return os.WriteFile(f.Path(target), nil, 0o600)
 }
 
-// Keep records a plan that the client has ended. Call Save after.
+// Keep records how a plan came out. [Folder.Save] writes the records.
 func (f *Folder) Keep(target *estate.Target, record Record) (err error) {
 	record.File = fileName(target)
-	if record.SHA256, err = digest(f.Path(target)); record.State == Waiting && errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	} else if err == nil {
+	record.SHA256, err = digest(f.Path(target))
+	if err == nil {
 		err = os.Chmod(f.Path(target), 0o600)
 	}
-	if err == nil {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.index.Plans[target.Name] = record
+	// A waiting plan may have failed, and then has no file.
+	if err != nil && (record.State != Waiting || !errors.Is(err, fs.ErrNotExist)) {
+		return err
 	}
-	return err
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.index.Plans[target.Name] = record
+	return nil
 }
 
 // Save writes the records.
@@ -191,22 +193,20 @@ func (f *Folder) Records() map[string]Record {
 	return maps.Clone(f.index.Plans)
 }
 
-// Check says what keeps the whole folder from being applied, as far as one
-// target goes. A plan that is only to be held back does not.
+// Check returns an error if a target's plan is failed, missing or altered, which
+// stops the whole apply. A plan that is only to be held back is no error.
 func (f *Folder) Check(target *estate.Target) error {
 	f.mu.Lock()
 	record, planned := f.index.Plans[target.Name]
 	f.mu.Unlock()
-	switch record.State {
-	case Waiting, Provisional, Applied:
+	switch {
+	case !planned:
+		return errors.New("its plan is missing: it was not among the units planned")
+	case record.State == Waiting || record.State == Provisional || record.State == Applied:
 		return nil
-	case Applying:
+	case record.State == Applying:
 		return errors.New("an earlier apply of its plan did not succeed, so the plan is out of date")
-	case Ready:
-	default:
-		if !planned {
-			return errors.New("its plan is missing: it was not among the units planned")
-		}
+	case record.State != Ready:
 		return errors.New("its plan failed or was not run")
 	}
 	sum, err := digest(f.Path(target))

@@ -4,8 +4,9 @@
 package pool
 
 import (
-	"container/heap"
 	"context"
+	"slices"
+	"sort"
 	"time"
 )
 
@@ -50,11 +51,9 @@ func Run(ctx context.Context, jobs []Job, options Options, work func(job int) (o
 	}
 	q, endings, running := newQueue(jobs, options), make(chan ending), 0
 	for {
-		for running < max(options.Slots, 1) || !q.nextNeedsSlot() {
-			job, ok := q.next()
-			if !ok {
-				break
-			}
+		for len(q.ready) > 0 && (running < max(options.Slots, 1) || !q.needsSlot(q.ready[0])) {
+			job := q.ready[0]
+			q.ready = q.ready[1:]
 			why, skipped := q.skipped(job, ctx.Err() != nil)
 			if !jobs[job].Idle && !skipped {
 				running++
@@ -87,7 +86,7 @@ type queue struct {
 	chain        []time.Duration // each job's estimate, plus its longest successor's chain
 	failure      []int           // the failed job that each is, or needs
 	firstFailure int
-	ready        []int // a heap
+	ready        []int // in the order in which they are to start
 }
 
 func newQueue(jobs []Job, options Options) *queue {
@@ -98,20 +97,20 @@ func newQueue(jobs []Job, options Options) *queue {
 	}
 	for i, job := range jobs {
 		q.failure[i], q.chain[i], q.waiting[i] = none, none, len(job.Needs)+len(job.Follows)
-		for _, list := range [][]int{job.Needs, job.Follows} {
-			for _, before := range list {
-				q.successors[before] = append(q.successors[before], i)
-			}
+		for _, before := range slices.Concat(job.Needs, job.Follows) {
+			q.successors[before] = append(q.successors[before], i)
 		}
 	}
 	for i := range jobs {
-		if q.measure(i); q.waiting[i] == 0 {
-			heap.Push(q, i)
+		q.measure(i)
+		if q.waiting[i] == 0 {
+			q.makeReady(i)
 		}
 	}
 	return q
 }
 
+// measure fills in the chain of a job and of all that come after it.
 func (q *queue) measure(job int) time.Duration {
 	if q.chain[job] == none {
 		var longest time.Duration
@@ -123,16 +122,7 @@ func (q *queue) measure(job int) time.Duration {
 	return q.chain[job]
 }
 
-func (q *queue) nextNeedsSlot() bool { return len(q.ready) == 0 || q.needsSlot(q.ready[0]) }
-
 func (q *queue) needsSlot(job int) bool { return !q.jobs[job].Idle && q.failure[job] == none }
-
-func (q *queue) next() (job int, ok bool) {
-	if len(q.ready) == 0 {
-		return 0, false
-	}
-	return heap.Pop(q).(int), true
-}
 
 func (q *queue) skipped(job int, cancelled bool) (Skip, bool) {
 	switch {
@@ -154,7 +144,8 @@ func (q *queue) end(job int, ok bool) {
 		q.failure[job] = job
 	}
 	for _, successor := range q.successors[job] {
-		if q.waiting[successor]--; q.waiting[successor] > 0 {
+		q.waiting[successor]--
+		if q.waiting[successor] > 0 {
 			continue
 		}
 		for _, needed := range q.jobs[successor].Needs {
@@ -162,25 +153,19 @@ func (q *queue) end(job int, ok bool) {
 				q.failure[successor] = q.failure[needed]
 			}
 		}
-		heap.Push(q, successor)
+		q.makeReady(successor)
 	}
 }
 
-// Less puts jobs that take no slot first, since they may free others.
-func (q *queue) Less(i, j int) bool {
-	a, b := q.ready[i], q.ready[j]
-	if q.needsSlot(a) != q.needsSlot(b) {
-		return q.needsSlot(b)
-	}
-	return q.chain[a] > q.chain[b] || q.chain[a] == q.chain[b] && a < b
-}
-
-func (q *queue) Len() int      { return len(q.ready) }
-func (q *queue) Swap(i, j int) { q.ready[i], q.ready[j] = q.ready[j], q.ready[i] }
-func (q *queue) Push(job any)  { q.ready = append(q.ready, job.(int)) }
-
-func (q *queue) Pop() any {
-	job := q.ready[len(q.ready)-1]
-	q.ready = q.ready[:len(q.ready)-1]
-	return job
+// makeReady keeps ready sorted. Jobs that take no slot come first, since they may
+// free others, and then those with the longest chain.
+func (q *queue) makeReady(job int) {
+	at := sort.Search(len(q.ready), func(i int) bool {
+		other := q.ready[i]
+		if q.needsSlot(job) != q.needsSlot(other) {
+			return q.needsSlot(other)
+		}
+		return q.chain[job] > q.chain[other] || q.chain[job] == q.chain[other] && job < other
+	})
+	q.ready = slices.Insert(q.ready, at, job)
 }

@@ -20,23 +20,17 @@ type Graph struct {
 }
 
 type graphUnit struct {
-	Name       string      `json:"name"`
-	Why        string      `json:"why"`
-	Workspaces []string    `json:"workspaces,omitempty"`
-	After      []graphEdge `json:"after"`
-	Unresolved []graphRead `json:"unresolved"`
+	Name       string                  `json:"name"`
+	Why        string                  `json:"why"`
+	Workspaces []string                `json:"workspaces,omitempty"`
+	After      []graphEdge             `json:"after"`
+	Unresolved []estate.UnresolvedRead `json:"unresolved"`
 }
 
 type graphEdge struct {
 	Unit     string `json:"unit"`
 	Inferred bool   `json:"inferred"`
 	Source   string `json:"source"`
-}
-
-type graphRead struct {
-	Name   string `json:"name"`
-	Source string `json:"source"`
-	Why    string `json:"why"`
 }
 
 type leftFolder struct {
@@ -62,7 +56,7 @@ func NewGraph(e *estate.Estate, chosen []*estate.Unit) Graph {
 func (g Graph) JSON() ([]byte, error) { return indented(g) }
 
 func showUnit(folder *estate.Folder) graphUnit {
-	unit := graphUnit{Name: folder.Name, Why: folder.Why, After: []graphEdge{}, Unresolved: []graphRead{}}
+	unit := graphUnit{Name: folder.Name, Why: folder.Why, After: []graphEdge{}, Unresolved: append([]estate.UnresolvedRead{}, folder.Unit.Unresolved...)}
 	for _, target := range folder.Unit.Targets {
 		if target.Workspace != "" {
 			unit.Workspaces = append(unit.Workspaces, target.Workspace)
@@ -70,9 +64,6 @@ func showUnit(folder *estate.Folder) graphUnit {
 	}
 	for _, edge := range folder.Unit.After {
 		unit.After = append(unit.After, graphEdge{edge.To.Name, edge.Inferred, edge.Source})
-	}
-	for _, read := range folder.Unit.Unresolved {
-		unit.Unresolved = append(unit.Unresolved, graphRead(read))
 	}
 	return unit
 }

@@ -81,17 +81,17 @@ func (r *Result) changed() bool { return r.Changes != nil && r.Changes.Any }
 
 func (r *Result) needsAttention() bool { return r.Outcome != Succeeded || r.Provisional || r.changed() }
 
-// counts gives "+1 ~2 -1", or nothing if no resource changes.
-func counts(c *transcript.Changes) string {
+// changeCounts gives "+1 ~2 -1", or nothing if no resource changes.
+func changeCounts(c *transcript.Changes) string {
 	if c == nil || c.Add+c.Change+c.Destroy == 0 {
 		return ""
 	}
 	return fmt.Sprintf("+%d ~%d -%d", c.Add, c.Change, c.Destroy)
 }
 
-// notes says what a reviewer must know beyond the counts. It names at most
-// most addresses of each kind, and passes each through spell.
-func (r *Result) notes(most int, spell func(string) string) (notes []string) {
+// notes says what a reviewer must know beyond the counts. It names up to
+// limit addresses of each kind, and passes each through quote.
+func (r *Result) notes(limit int, quote func(string) string) (notes []string) {
 	switch {
 	case r.Outcome != Succeeded && r.Reason != "":
 		notes = append(notes, string(r.Outcome)+": "+r.Reason)
@@ -108,8 +108,8 @@ func (r *Result) notes(most int, spell func(string) string) (notes []string) {
 	c := r.Changes
 	list := func(verb string, addresses []string) {
 		var shown []string
-		for _, address := range addresses[:min(most, len(addresses))] {
-			shown = append(shown, spell(address))
+		for _, address := range addresses[:min(limit, len(addresses))] {
+			shown = append(shown, quote(address))
 		}
 		if more := len(addresses) - len(shown); more > 0 {
 			notes = append(notes, fmt.Sprintf("%s %s and %d more", verb, strings.Join(shown, ", "), more))
@@ -125,16 +125,16 @@ func (r *Result) notes(most int, spell func(string) string) (notes []string) {
 	if c.Forget > 0 {
 		notes = append(notes, fmt.Sprintf("forgets %d", c.Forget))
 	}
-	if counts(c) == "" && c.Outputs {
+	if changeCounts(c) == "" && c.Outputs {
 		notes = append(notes, "outputs change")
-	} else if counts(c) == "" && c.Import+c.Forget == 0 {
+	} else if changeCounts(c) == "" && c.Import+c.Forget == 0 {
 		notes = append(notes, "only the state changes")
 	}
 	return notes
 }
 
-// tally gives "2 changed, 1 unchanged, 1 failed".
-func (r Run) tally() string {
+// outcomeCounts gives "2 changed, 1 unchanged, 1 failed".
+func (r Run) outcomeCounts() string {
 	order := []string{"changed", "unchanged", string(Succeeded), "provisional", string(Waiting), string(HeldBack), string(Failed), string(Skipped), string(Interrupted)}
 	count := map[string]int{}
 	for _, result := range r.Results {
@@ -159,15 +159,15 @@ func (r Run) tally() string {
 }
 
 func (r Run) headline() string {
-	line := fmt.Sprintf("%s: %s in %s", r.Command, quantity.Count(len(r.Results), "unit"), brief(r.Ended.Sub(r.Started)))
+	line := fmt.Sprintf("%s: %s in %s", r.Command, quantity.Count(len(r.Results), "unit"), formatDuration(r.Ended.Sub(r.Started)))
 	if len(r.Results) > 0 {
-		line += ": " + r.tally()
+		line += ": " + r.outcomeCounts()
 	}
 	return line
 }
 
-// brief rounds a duration to what a person wants to read.
-func brief(d time.Duration) string {
+// formatDuration rounds a duration to what a person wants to read.
+func formatDuration(d time.Duration) string {
 	switch {
 	case d >= time.Minute:
 		return d.Round(time.Second).String()

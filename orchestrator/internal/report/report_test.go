@@ -63,7 +63,7 @@ func TestAttentionFoldsToTheWidth(t *testing.T) {
 		0:  "prod/db  +1 ~2 -1  replaces aws_db_instance.main\n",
 		40: "prod/db  +1 ~2 -1  replaces\n         aws_db_instance.main\n",
 	} {
-		if got := transcript.Plain(run.Attention(width)); got != want {
+		if got := transcript.Plain(run.UnitLines(width)); got != want {
 			t.Errorf("at width %d: %q", width, got)
 		}
 	}

@@ -78,7 +78,7 @@ func (r Run) asCSV() ([]byte, error) {
 			}
 		}
 		rows = append(rows, append([]string{
-			cell(u.Name), cell(u.Workspace), string(u.Outcome), strconv.FormatBool(u.Provisional), cell(u.Reason),
+			csvCell(u.Name), csvCell(u.Workspace), string(u.Outcome), strconv.FormatBool(u.Provisional), csvCell(u.Reason),
 			when(u.Started), when(u.Ended), fmt.Sprintf("%.3f", u.Took().Seconds()),
 		}, numbers...))
 	}
@@ -87,8 +87,8 @@ func (r Run) asCSV() ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// cell keeps a spreadsheet from taking text for a formula.
-func cell(text string) string {
+// csvCell keeps a spreadsheet from taking text for a formula.
+func csvCell(text string) string {
 	if text != "" && strings.ContainsRune("=+-@\t\r", rune(text[0])) {
 		return "'" + text
 	}
@@ -104,7 +104,7 @@ const (
 
 func (r Run) asMarkdown() ([]byte, error) {
 	var out bytes.Buffer
-	fmt.Fprintf(&out, "### %s\n", prose(r.headline()))
+	fmt.Fprintf(&out, "### %s\n", markdownText(r.headline()))
 	// What went wrong or destroys comes first, so that a cut never hides it.
 	var urgent, rest []string
 	for _, u := range r.Results {
@@ -116,8 +116,8 @@ func (r Run) asMarkdown() ([]byte, error) {
 			numbers = fmt.Sprintf("%d | %d | %d", c.Add, c.Change, c.Destroy)
 		}
 		safe := *u
-		safe.Reason = prose(u.Reason)
-		row := fmt.Sprintf("| %s | %s | %s |\n", code(u.Name), numbers, strings.Join(safe.notes(listedAddresses, code), "; "))
+		safe.Reason = markdownText(u.Reason)
+		row := fmt.Sprintf("| %s | %s | %s |\n", markdownCode(u.Name), numbers, strings.Join(safe.notes(listedAddresses, markdownCode), "; "))
 		if u.Outcome == Failed || u.Changes != nil && u.Changes.Destroy > 0 {
 			urgent = append(urgent, row)
 		} else {
@@ -138,8 +138,8 @@ func (r Run) asMarkdown() ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-// code shows text literally in a table's cell.
-func code(text string) string {
+// markdownCode shows text literally in a table's cell.
+func markdownCode(text string) string {
 	text = strings.ReplaceAll(usertext.Printable(text), "|", `\|`)
 	fence := "`"
 	for strings.Contains(text, fence) {
@@ -151,8 +151,8 @@ func code(text string) string {
 	return fence + text + fence
 }
 
-// prose keeps text from becoming markup, HTML or a mention.
-func prose(text string) string {
+// markdownText keeps text from becoming markup, HTML or a mention.
+func markdownText(text string) string {
 	var safe strings.Builder
 	for _, r := range usertext.Printable(text) {
 		switch {

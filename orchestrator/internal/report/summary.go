@@ -22,19 +22,19 @@ const (
 // namedAddresses is how many replaced or deleted resources a unit's line names.
 const namedAddresses = 3
 
-// Finished is the line that tells CI of a unit's end.
-func (r *Result) Finished(done, total int) string {
+// EndLine is printed as a unit ends, where there is no status line.
+func (r *Result) EndLine(done, total int) string {
 	words := []string{fmt.Sprintf("(%d/%d) %s: %s", done, total, usertext.Printable(r.Name), r.Outcome)}
 	if r.Provisional {
 		words = append(words, "provisional")
 	}
-	if text := counts(r.Changes); text != "" {
+	if text := changeCounts(r.Changes); text != "" {
 		words = append(words, text)
 	} else if r.Changes != nil && !r.Changes.Any {
 		words = append(words, "no changes")
 	}
 	if !r.Started.IsZero() {
-		words = append(words, brief(r.Took()))
+		words = append(words, formatDuration(r.Took()))
 	}
 	return strings.Join(words, ", ")
 }
@@ -76,9 +76,9 @@ func (r Run) Problems() string {
 	return text.String()
 }
 
-// Attention has a line for each unit that changed or did not succeed. With a
+// UnitLines has a line for each unit that changed or did not succeed. With a
 // width, long lines are folded to fit.
-func (r Run) Attention(width int) string {
+func (r Run) UnitLines(width int) string {
 	results := slices.DeleteFunc(slices.Clone(r.Results), func(r *Result) bool { return !r.needsAttention() })
 	column := 0
 	for _, result := range results {
@@ -97,7 +97,7 @@ func (r Run) Attention(width int) string {
 		case result.Outcome != Succeeded || result.Provisional:
 			colour = yellow
 		}
-		rest := fold(strings.TrimSpace(counts(result.Changes)+"  "+strings.Join(notes, "; ")), min(column+2, width/2), column+2, width)
+		rest := fold(strings.TrimSpace(changeCounts(result.Changes)+"  "+strings.Join(notes, "; ")), min(column+2, width/2), column+2, width)
 		fmt.Fprintf(&text, "%s%-*s%s  %s%s%s\n", bold, column, usertext.Printable(result.Name), reset, colour, rest, reset)
 	}
 	return text.String()
@@ -129,16 +129,14 @@ func fold(text string, indent, start, width int) string {
 // Closing is a run's last lines: units, time, traffic, and what to do next.
 func (r Run) Closing(width int) string {
 	text := bold + fold(r.headline(), 2, 0, width) + reset + "\n"
-	switch t := r.Traffic; {
-	case t.Downloads > 0 && t.Saved == 0:
-		text += fmt.Sprintf("Downloaded %s (%s).\n", quantity.Count(t.Downloads, "package"), quantity.Size(t.Downloaded))
-	case t.Downloads > 0:
-		text += fmt.Sprintf("Downloaded %s (%s); the cache saved %s.\n", quantity.Count(t.Downloads, "package"), quantity.Size(t.Downloaded), quantity.Size(t.Saved))
-	case t.Saved > 0:
-		text += fmt.Sprintf("Downloaded nothing; the cache saved %s.\n", quantity.Size(t.Saved))
-	default:
-		text += "Downloaded nothing.\n"
+	traffic := "nothing"
+	if r.Traffic.Downloads > 0 {
+		traffic = fmt.Sprintf("%s (%s)", quantity.Count(r.Traffic.Downloads, "package"), quantity.Size(r.Traffic.Downloaded))
 	}
+	if r.Traffic.Saved > 0 {
+		traffic += "; the cache saved " + quantity.Size(r.Traffic.Saved).String()
+	}
+	text += "Downloaded " + traffic + ".\n"
 	if r.Logs != "" {
 		text += "Logs: " + r.Logs + "\n"
 	}

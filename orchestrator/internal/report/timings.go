@@ -29,20 +29,20 @@ func (r Run) Timings() string {
 		var parts []string
 		for _, phase := range result.Phases {
 			phases[phase.Name] += phase.Ended.Sub(phase.Started)
-			parts = append(parts, phase.Name+" "+brief(phase.Ended.Sub(phase.Started)))
+			parts = append(parts, phase.Name+" "+formatDuration(phase.Ended.Sub(phase.Started)))
 		}
 		if i < slowestShown {
-			fmt.Fprintf(&text, "%8s  %s (%s)\n", brief(result.Took()), usertext.Printable(result.Name), strings.Join(parts, ", "))
+			fmt.Fprintf(&text, "%8s  %s (%s)\n", formatDuration(result.Took()), usertext.Printable(result.Name), strings.Join(parts, ", "))
 		}
 	}
 	text.WriteString(bold + "Phases, over all units" + reset + "\n")
 	for _, name := range slices.SortedFunc(maps.Keys(phases), func(a, b string) int { return cmp.Compare(phases[b], phases[a]) }) {
-		fmt.Fprintf(&text, "%8s  %s\n", brief(phases[name]), name)
+		fmt.Fprintf(&text, "%8s  %s\n", formatDuration(phases[name]), name)
 	}
 	path, total := criticalPath(results)
-	fmt.Fprintf(&text, "%sCritical path: %s%s\n", bold, brief(total), reset)
+	fmt.Fprintf(&text, "%sCritical path: %s%s\n", bold, formatDuration(total), reset)
 	for _, result := range path {
-		fmt.Fprintf(&text, "%8s  %s\n", brief(result.Took()), usertext.Printable(result.Name))
+		fmt.Fprintf(&text, "%8s  %s\n", formatDuration(result.Took()), usertext.Printable(result.Name))
 	}
 	return text.String()
 }

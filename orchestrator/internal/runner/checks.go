@@ -76,9 +76,9 @@ func (r *run) warnOfTwins() {
 		return
 	}
 	for _, unit := range estate.UnitsOf(r.Targets) {
-		if unit.Twin != nil {
+		if unit.SharesStateWith != nil {
 			r.Console.Err.Print(fmt.Sprintf("Warning: the backends of %s and %s name the same state, so each may plan to destroy the other's resources.",
-				usertext.Printable(unit.Twin.Name), usertext.Printable(unit.Name)))
+				usertext.Printable(unit.SharesStateWith.Name), usertext.Printable(unit.Name)))
 		}
 	}
 }

@@ -122,7 +122,7 @@ func (r *run) makeJobs() error {
 func (r *run) workspaceTargets() ([]*estate.Target, error) {
 	targets := slices.Clone(r.Targets)
 	if !r.command.usesWorkspace() {
-		return slices.CompactFunc(targets, func(a, b *estate.Target) bool { return a.Unit == b.Unit }), nil
+		return estate.FirstOfEachUnit(targets), nil
 	}
 	asked := r.Env.Get(workspaceVariable)
 	if asked == "" {

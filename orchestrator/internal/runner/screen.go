@@ -42,7 +42,7 @@ func (r *run) finish(j *job) {
 	}
 	j.out = nil
 	if !r.Console.Live {
-		r.Console.Err.Print(j.result.Finished(r.ended, len(r.jobs)))
+		r.Console.Err.Print(j.result.EndLine(r.ended, len(r.jobs)))
 	}
 }
 
@@ -90,7 +90,7 @@ func (r *run) conclude(summary report.Run) {
 	out, errOut := r.Console.Out, r.Console.Err
 	if r.alone {
 		if r.anyEnded(report.Waiting, report.HeldBack) || r.jobs[0].result.Provisional {
-			errOut.Print(summary.Attention(errOut.Width()))
+			errOut.Print(summary.UnitLines(errOut.Width()))
 		} else if !r.command.is("init") && summary.Traffic.Downloads == 0 {
 			return
 		}
@@ -107,7 +107,7 @@ func (r *run) conclude(summary report.Run) {
 		}
 		errOut.Print(summary.Problems())
 	}
-	if lines := summary.Attention(table.Width()); lines != "" {
+	if lines := summary.UnitLines(table.Width()); lines != "" {
 		table.Print("\n" + lines)
 	}
 	errOut.Print("\n" + summary.Closing(errOut.Width()))
