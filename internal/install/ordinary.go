@@ -3,7 +3,6 @@ package install
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -64,10 +63,10 @@ func (u *unit) ordinaryInit(ctx context.Context, predicted *prediction) (exit in
 	succeeded := exit == 0 && err == nil
 	if !succeeded && u.lockErr != nil {
 		// The client's message does not name the file.
-		fmt.Fprintf(u.call.Stderr, "tfcache: %v\n", u.lockErr)
+		u.call.Tell(u.lockErr.Error())
 	}
 	if why, known := errors.AsType[fetch.WithheldError](unfetched); known && !succeeded {
-		fmt.Fprintf(u.call.Stderr, "tfcache: %v\n", why)
+		u.call.Tell(why.Error())
 	}
 	// A plain init has no folder for a provider that it did not come to.
 	final, _, _ := lockfile.Read(u.root)

@@ -100,8 +100,8 @@ func (u *unit) initIfNeeded(ctx context.Context, use usage, initArgs []string) (
 	exit, err = setup.init(ctx)
 	u.lock, _, _ = lockfile.Read(u.root)
 	if exit != 0 && err == nil && aboutMigration.Match(output.Bytes()) {
-		_, err = fmt.Fprintf(u.call.Stderr, "tfcache: the backend's settings changed, and an init that you did not ask for never moves state.\n"+
-			"Run init yourself: with -migrate-state to move the state, or with -reconfigure to leave it where it is.\n")
+		u.call.Tell("the backend's settings changed, and an init that you did not ask for never moves state.\n" +
+			"Run init yourself: with -migrate-state to move the state, or with -reconfigure to leave it where it is.")
 	}
 	if moved := u.keepWorkspace(selection[0]); moved != nil && err == nil {
 		return 1, moved
@@ -185,7 +185,7 @@ func (u *unit) unaskedInit(ctx context.Context, initArgs []string, output io.Wri
 	if err != nil {
 		return nil, err
 	}
-	call := client.Call{Client: u.client, Dir: u.call.Dir, Env: u.env.WithoutArgs(), Stdout: output, Stderr: output}
+	call := client.Call{Client: u.client, Dir: u.call.Dir, Env: u.env.WithoutArgs(), Stdout: output, Stderr: output, Notice: u.call.Notice}
 	call.Args = slices.Concat(u.args.WithChdir("init", "-input=false"), u.args.Words("no-color", "ignore-remote-version"),
 		given.Words("backend", "backend-config", "cloud", "compact-warnings", "get", "ignore-remote-version", "lock", "lock-timeout", "lockfile", "no-color", "plugin-dir"))
 	// The command's own flags come last, and so win.

@@ -11,3 +11,14 @@ func From(dir, path string) string {
 	}
 	return filepath.Join(dir, path)
 }
+
+// Physical resolves the links in as much of a path as exists.
+func Physical(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if dir := filepath.Dir(path); dir != path {
+		return filepath.Join(Physical(dir), filepath.Base(path))
+	}
+	return path
+}

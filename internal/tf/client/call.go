@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"path/filepath"
 	"runtime"
@@ -22,6 +23,17 @@ type Call struct {
 	Env            []string // the whole environment; a later entry wins
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Notice, if set, takes tfcache's own messages in place of Stderr. See [Call.Tell].
+	Notice func(text string)
+}
+
+// Tell gives the user tfcache's own account of why the call failed.
+func (c Call) Tell(text string) {
+	if c.Notice != nil {
+		c.Notice(text)
+		return
+	}
+	fmt.Fprintln(c.Stderr, "tfcache:", text)
 }
 
 // Folders returns the root module's folder, after any -chdir, and its data

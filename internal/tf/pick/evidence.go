@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userpath"
 )
 
 // Product is one of the two clients, in any version.
@@ -77,9 +78,7 @@ func (p *Picker) wantedBy(ctx context.Context, u unit) (evidence, error) {
 
 // inCheckoutOf reports whether a file is in a unit's folder, or in its git checkout.
 func inCheckoutOf(root, file string) bool {
-	if physical, err := filepath.EvalSymlinks(root); err == nil {
-		root = physical
-	}
+	root = userpath.Physical(root)
 	for dir := root; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			root = dir

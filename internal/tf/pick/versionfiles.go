@@ -15,6 +15,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
@@ -51,10 +52,7 @@ var otherManagersFiles = []string{".tfswitchrc", ".tfswitch.toml", ".prototools"
 // pinsAbove returns the pins in a unit's folder and above it, the nearest first.
 // Like a version manager, it starts from where the folder really is.
 func (p *Picker) pinsAbove(ctx context.Context, u unit) (folders [][]pin) {
-	dir, miseEnv := u.root, client.Env(u.call.Env).Get("MISE_ENV")
-	if physical, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = physical
-	}
+	dir, miseEnv := userpath.Physical(u.root), client.Env(u.call.Env).Get("MISE_ENV")
 	for ; ; dir = filepath.Dir(dir) {
 		// The only error is the context's, which the question to the client meets too.
 		pins, _ := p.pins.Do(ctx, dir+"\x00"+miseEnv, func() ([]pin, error) { return pinsIn(dir, miseEnv), nil })

@@ -40,7 +40,7 @@ func ReadDiagnostics(output string) (found []Diagnostic) {
 		if framed {
 			line = strings.TrimPrefix(strings.TrimPrefix(line, "│"), " ")
 		}
-		opens := strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "Warning: ") || strings.HasPrefix(line, "tfcache: ")
+		opens := strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "Warning: ")
 		if opens && !framed {
 			end()
 		}

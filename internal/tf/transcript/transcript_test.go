@@ -81,12 +81,11 @@ func TestReadPlan(t *testing.T) {
 const framed = "noise\n\x1b[31m╷\x1b[0m\n│ Error: No VPC\n│ \n│   with module.a.data.aws_vpc.b,\n│ Error: only quoted\n╵\nmore noise\n╷\n│ Warning: Old\n╵\n"
 
 func TestReadDiagnostics(t *testing.T) {
-	got := ReadDiagnostics(framed + "\nError: Denied\n\n  with aws_vpc.data,\n\ntfcache: advice\n")
+	got := ReadDiagnostics(framed + "\nError: Denied\n\n  with aws_vpc.data,\n")
 	want := []Diagnostic{
 		{Title: "No VPC", Text: "Error: No VPC\n\n  with module.a.data.aws_vpc.b,\nError: only quoted"},
 		{Warning: true, Title: "Old", Text: "Warning: Old"},
 		{Title: "Denied", Text: "Error: Denied\n\n  with aws_vpc.data,"},
-		{Title: "advice", Text: "tfcache: advice"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatal(diff)

@@ -2,6 +2,7 @@ package estate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,14 +44,11 @@ func (e *Estate) ChangedFiles(ctx context.Context, ref string, env []string) (fi
 	if fork, err := git("merge-base", base, "HEAD"); err == nil {
 		base = fork
 	}
-	tracked, err := git("diff", "--name-only", "--no-renames", "--no-relative", "-z", base, "--")
-	if err != nil {
-		return nil, fmt.Errorf("--changed-since: %w", err)
-	}
+	tracked, diffErr := git("diff", "--name-only", "--no-renames", "--no-relative", "-z", base, "--")
 	untracked, err := git("ls-files", "--others", "--exclude-standard", "-z",
 		// What the client leaves behind is no change, whether or not git ignores it.
 		"--exclude=.terraform/", "--exclude="+lockfile.Name, "--exclude=*.tfstate", "--exclude=*.tfstate.*", "--exclude=*.tfplan")
-	if err != nil {
+	if err := cmp.Or(diffErr, err); err != nil {
 		return nil, fmt.Errorf("--changed-since: %w", err)
 	}
 	for name := range strings.SplitSeq(tracked+untracked, "\x00") {
@@ -97,7 +95,9 @@ func (e *Estate) AffectedBy(files, typed []string) map[*Unit]bool {
 			containing[dir] = append(containing[dir], units...)
 		}
 	}
+	var names []string
 	for _, file := range files {
+		names = append(names, e.name(file))
 		add(containing[file])
 		for at := file; at != filepath.Dir(at); at = filepath.Dir(at) {
 			add(inputs[at]) // a link may lead to a folder
@@ -107,10 +107,6 @@ func (e *Estate) AffectedBy(files, typed []string) map[*Unit]bool {
 			owner = filepath.Dir(owner)
 		}
 		add(folders[owner])
-	}
-	names := make([]string, len(files))
-	for i, file := range files {
-		names[i] = e.name(file)
 	}
 	for pattern, units := range watchers {
 		below := path.Join(pattern, "**")

@@ -2,15 +2,12 @@ package estate
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/hashicorp/hcl/v2/json"
+	"github.com/hashicorp/hcl/v2/hclparse"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -98,8 +95,8 @@ func (e *Estate) decideIfUnit(folder *Folder, blocks []*unitBlock, caller string
 		return true, "has configuration that no other folder calls"
 	}
 	// A typing mistake can hide a backend block, and must not drop a unit silently.
-	if file := brokenFile(folder.module); file != "" {
-		return true, "may be one: " + filepath.Base(file) + " cannot be read"
+	if at := slices.IndexFunc(folder.module.Files, func(file string) bool { return len(folder.module.Doubts) > 0 && isBroken(file) }); at >= 0 {
+		return true, "may be one: " + filepath.Base(folder.module.Files[at]) + " cannot be read"
 	}
 	return false, "has no backend, cloud or provider block, and no lock file"
 }
@@ -117,34 +114,22 @@ func (e *Estate) readModules(blocks blockMatches) error {
 			return err
 		})
 	}
-	if err := readers.Wait(); err != nil {
-		return err
-	}
+	err := readers.Wait()
 	for _, folder := range e.Folders {
 		if folder.module != nil {
 			e.modules[folder.Dir] = folder.module
 		}
 	}
-	return nil
+	return err
 }
 
-func brokenFile(module *tfconfig.Module) string {
-	if len(module.Doubts) == 0 {
-		return ""
+func isBroken(file string) bool {
+	parse := hclparse.NewParser().ParseHCLFile
+	if strings.HasSuffix(file, ".json") {
+		parse = hclparse.NewParser().ParseJSONFile
 	}
-	for _, file := range module.Files {
-		raw, err := os.ReadFile(file)
-		var problems hcl.Diagnostics
-		if strings.HasSuffix(file, ".json") {
-			_, problems = json.Parse(raw, file)
-		} else {
-			_, problems = hclsyntax.ParseConfig(raw, file, hcl.InitialPos)
-		}
-		if err != nil || problems.HasErrors() {
-			return file
-		}
-	}
-	return ""
+	_, problems := parse(file)
+	return problems.HasErrors()
 }
 
 // moduleAt returns the configuration in a folder, which may lie outside the

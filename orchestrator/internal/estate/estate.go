@@ -72,7 +72,7 @@ type Unit struct {
 
 	module   *tfconfig.Module
 	watch    []string // patterns
-	notAfter map[*Unit]bool
+	notAfter []*Unit
 }
 
 // UnsavedVariables reports whether the apply of a saved plan may need variables.
@@ -155,16 +155,13 @@ func physicalFolder(given string) (string, error) {
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
-	if errors.Is(err, fs.ErrNotExist) {
+	switch info, statErr := os.Stat(dir); {
+	case errors.Is(err, fs.ErrNotExist):
 		return "", fmt.Errorf("there is no folder %s; check --dir", given)
-	}
-	if err != nil {
-		return "", err
-	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+	case err == nil && (statErr != nil || !info.IsDir()):
 		return "", fmt.Errorf("%s is not a folder; check --dir", given)
 	}
-	return dir, nil
+	return dir, err
 }
 
 // findRoot returns the nearest folder at or above dir that has a tfcache.hcl.

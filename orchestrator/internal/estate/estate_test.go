@@ -99,7 +99,7 @@ func TestFindingUnits(t *testing.T) {
 			files: files{"a/main.tf": calls("../lib"), "b/main.tf": plain, "lib/main.tf": plain, "modules/x/main.tf": plain},
 			want:  "a b", leftOut: 2,
 		},
-		"and so if only a module is anyRootBlock": {
+		"and so if only a module is marked": {
 			files: files{"main.tf": calls("./lib"), "lib/main.tf": provider}, want: ".", leftOut: 1,
 		},
 		"a call through a link counts": {

@@ -16,17 +16,6 @@ import (
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
-// The keys of a unit block.
-const (
-	keyAfter         = "after"
-	keyNotAfter      = "not_after"
-	keyVarFiles      = "var_files"
-	keyBackendConfig = "backend_config"
-	keyWorkspaces    = "workspaces"
-	keyEnv           = "env"
-	keyWatch         = "watch"
-)
-
 // description is tfcache.hcl, parsed.
 type description struct {
 	excludes []entry
@@ -73,7 +62,7 @@ func parseDescription(text []byte) (d description, err error) {
 		return d, err
 	}
 	var schema hcl.BodySchema
-	for _, key := range []string{keyAfter, keyNotAfter, keyVarFiles, keyBackendConfig, keyWorkspaces, keyEnv, keyWatch} {
+	for _, key := range []string{"after", "not_after", "var_files", "backend_config", "workspaces", "env", "watch"} {
 		schema.Attributes = append(schema.Attributes, hcl.AttributeSchema{Name: key})
 	}
 	for _, block := range top.Blocks {

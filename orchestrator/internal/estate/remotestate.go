@@ -80,7 +80,7 @@ func (e *Estate) addEdgeForRead(unit *Unit, moduleDir string, read tfconfig.Remo
 		if owner.workspace != "default" {
 			workspace = owner.workspace // the address is that workspace's own
 		}
-		if owner.unit != unit && !unit.notAfter[owner.unit] {
+		if owner.unit != unit && !slices.Contains(unit.notAfter, owner.unit) {
 			unit.addEdge(Edge{To: owner.unit, Source: source, Inferred: true}, workspace)
 		}
 	}

@@ -57,7 +57,7 @@ var backendSetting = regexp.MustCompile(`^\s*[\w.-]+\s*=`)
 func (d describer) describeUnit(unit *Unit, blocks []*unitBlock) error {
 	for _, block := range blocks {
 		scope := variables(unit, "", asIs) // all workspaces share one init
-		workspaces, err := stringList(block.keys[keyWorkspaces], scope)
+		workspaces, err := stringList(block.keys["workspaces"], scope)
 		if err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func (d describer) describeUnit(unit *Unit, blocks []*unitBlock) error {
 				unit.Targets = append(unit.Targets, &Target{Unit: unit, Name: unit.Name + "@" + workspace.text, Workspace: workspace.text})
 			}
 		}
-		settings, err := stringList(block.keys[keyBackendConfig], scope)
+		settings, err := stringList(block.keys["backend_config"], scope)
 		if err != nil {
 			return err
 		}
@@ -84,12 +84,9 @@ func (d describer) describeUnit(unit *Unit, blocks []*unitBlock) error {
 	if len(unit.Targets) == 0 {
 		unit.Targets = []*Target{{Unit: unit, Name: unit.Name}}
 	}
-	if len(blocks) == 0 {
-		return nil
-	}
 	for _, target := range unit.Targets {
 		workspace := cmp.Or(target.Workspace, "default")
-		if target.Workspace == "" && d.options.Workspace != nil {
+		if target.Workspace == "" && len(blocks) > 0 && d.options.Workspace != nil {
 			workspace = d.options.Workspace(unit.Dir)
 		}
 		for _, block := range blocks {
@@ -105,14 +102,14 @@ func (d describer) describeUnit(unit *Unit, blocks []*unitBlock) error {
 }
 
 func (d describer) addInputs(target *Target, block *unitBlock, scope *hcl.EvalContext) error {
-	files, err := stringList(block.keys[keyVarFiles], scope)
+	files, err := stringList(block.keys["var_files"], scope)
 	if err != nil {
 		return err
 	}
 	for _, file := range files {
 		target.VarFiles = append(target.VarFiles, Input{Value: d.path(file.text), File: true, Source: file.at})
 	}
-	key := block.keys[keyEnv]
+	key := block.keys["env"]
 	if key == nil {
 		return nil
 	}
@@ -135,7 +132,7 @@ func (d describer) addInputs(target *Target, block *unitBlock, scope *hcl.EvalCo
 }
 
 func (d describer) addPatterns(unit *Unit, block *unitBlock, scope *hcl.EvalContext) error {
-	err := d.eachUnit(block.keys[keyAfter], scope, func(other *Unit, only bool, at string) {
+	err := d.eachUnit(block.keys["after"], scope, func(other *Unit, only bool, at string) {
 		if other != unit || only { // a glob may cover the unit itself
 			unit.addEdge(Edge{To: other, Source: at}, "")
 		}
@@ -143,16 +140,13 @@ func (d describer) addPatterns(unit *Unit, block *unitBlock, scope *hcl.EvalCont
 	if err != nil {
 		return err
 	}
-	err = d.eachUnit(block.keys[keyNotAfter], scope, func(other *Unit, _ bool, _ string) {
-		if unit.notAfter == nil {
-			unit.notAfter = map[*Unit]bool{}
-		}
-		unit.notAfter[other] = true
+	err = d.eachUnit(block.keys["not_after"], scope, func(other *Unit, _ bool, _ string) {
+		unit.notAfter = append(unit.notAfter, other)
 	})
 	if err != nil {
 		return err
 	}
-	patterns, err := patternList(block.keys[keyWatch], scope)
+	patterns, err := patternList(block.keys["watch"], scope)
 	for _, pattern := range patterns {
 		if !d.watched[pattern.text] && !d.exists(pattern.text) {
 			return fmt.Errorf("%s: watch: %q matches nothing; patterns start from %s", pattern.at, pattern.text, d.Root)

@@ -18,7 +18,7 @@ type walker struct {
 	*Estate
 	described description
 	used      map[string]bool // the exclude patterns that have matched
-	hidden    []string        // the patterns that quote out a hidden folder
+	hidden    []string        // the patterns that name a hidden folder
 }
 
 // walk fills in Folders and Terragrunt. It follows no link to a folder, as that

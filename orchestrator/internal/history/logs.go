@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"time"
@@ -41,21 +42,15 @@ func (h *History) NewLogs(started time.Time) (dir string, err error) {
 func MoveLogsOutOfCache(state statedir.Notes) (err error) {
 	runs := state.In("runs")
 	_, inCache := runs.Dirs()
-	estates, _ := os.ReadDir(inCache) // most caches have no such folder
-	for _, estate := range estates {
-		entries, _ := os.ReadDir(filepath.Join(inCache, estate.Name())) // another user's are closed to this one
-		for _, run := range entries {
-			if !run.IsDir() {
-				continue
-			}
-			parent, failure := runs.In(estate.Name()).Own()
-			if failure == nil {
-				failure = moveFolder(filepath.Join(inCache, estate.Name(), run.Name()), filepath.Join(parent, run.Name()))
-			}
-			// If the folder has gone, another run has moved it.
-			if err == nil && !errors.Is(failure, fs.ErrNotExist) {
-				err = failure
-			}
+	names, _ := fs.Glob(os.DirFS(inCache), "*/[0-9]*") // <estate>/<time>; another user's are closed to this one
+	for _, name := range names {
+		parent, failure := runs.In(path.Dir(name)).Own()
+		if failure == nil {
+			failure = moveFolder(filepath.Join(inCache, name), filepath.Join(parent, path.Base(name)))
+		}
+		// If the folder has gone, another run has moved it.
+		if err == nil && !errors.Is(failure, fs.ErrNotExist) {
+			err = failure
 		}
 	}
 	return err

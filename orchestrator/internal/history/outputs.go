@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,10 +23,7 @@ type Outputs struct{ units statedir.Notes }
 // OpenOutputs returns the notes that the state folder holds on outputs.
 func OpenOutputs(state statedir.Notes) Outputs { return Outputs{state.In("outputs")} }
 
-const (
-	changedSuffix  = ".changed"
-	changingSuffix = ".changing"
-)
+const changedSuffix, changingSuffix = ".changed", ".changing"
 
 func shortName(text string) string {
 	sum := sha256.Sum256([]byte(text))
@@ -94,9 +92,4 @@ func writeTime(folder statedir.Notes, name string, at time.Time) error {
 	return folder.Write(name, at.UTC().AppendFormat(nil, time.RFC3339Nano))
 }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }

@@ -210,10 +210,9 @@ func (f *Folder) Check(target *estate.Target) error {
 		return errors.New("its plan failed or was not run")
 	}
 	sum, err := digest(f.Path(target))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("its plan is missing: there is no %s", f.Path(target))
-	case err == nil && sum != record.SHA256:
+	} else if err == nil && sum != record.SHA256 {
 		return fmt.Errorf("%s is not the plan that was saved", f.Path(target))
 	}
 	return err

@@ -3,9 +3,9 @@ package report
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -170,14 +170,8 @@ func (g Graph) Mermaid() []byte {
 	return out.Bytes()
 }
 
+var mermaidSyntax = regexp.MustCompile(`[^\pL\p{Nd} /._:,()-]`)
+
 func mermaidText(text string) string {
-	var safe strings.Builder
-	for _, r := range text {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" /._-:,()", r) {
-			safe.WriteRune(r)
-		} else {
-			fmt.Fprintf(&safe, "#%d;", r)
-		}
-	}
-	return safe.String()
+	return mermaidSyntax.ReplaceAllStringFunc(text, func(char string) string { return fmt.Sprintf("#%d;", []rune(char)[0]) })
 }

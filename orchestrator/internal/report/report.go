@@ -93,10 +93,8 @@ func changeCounts(c *transcript.Changes) string {
 // limit addresses of each kind, and passes each through quote.
 func (r *Result) notes(limit int, quote func(string) string) (notes []string) {
 	switch {
-	case r.Outcome != Succeeded && r.Reason != "":
-		notes = append(notes, string(r.Outcome)+": "+r.Reason)
 	case r.Outcome != Succeeded:
-		notes = append(notes, string(r.Outcome))
+		notes = append(notes, strings.TrimSuffix(string(r.Outcome)+": "+r.Reason, ": "))
 	case r.Provisional:
 		notes = append(notes, "provisional: "+r.Reason)
 	case r.Reason != "":
@@ -139,16 +137,14 @@ func (r Run) outcomeCounts() string {
 	count := map[string]int{}
 	for _, result := range r.Results {
 		switch {
-		case result.Outcome != Succeeded:
+		case result.Outcome != Succeeded || !result.Provisional && result.Changes == nil:
 			count[string(result.Outcome)]++
 		case result.Provisional:
 			count["provisional"]++
 		case result.changed():
 			count["changed"]++
-		case result.Changes != nil:
-			count["unchanged"]++
 		default:
-			count[string(Succeeded)]++
+			count["unchanged"]++
 		}
 	}
 	order = slices.DeleteFunc(order, func(word string) bool { return count[word] == 0 })

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -151,18 +152,9 @@ func markdownCode(text string) string {
 	return fence + text + fence
 }
 
+var markdownSyntax = regexp.MustCompile("[\\\\`*_[\\]<>|~&#$!]")
+
 // markdownText keeps text from becoming markup, HTML or a mention.
 func markdownText(text string) string {
-	var safe strings.Builder
-	for _, r := range usertext.Printable(text) {
-		switch {
-		case r == '@':
-			safe.WriteString("@<!-- -->")
-		case strings.ContainsRune("\\`*_[]<>|~&#$!", r):
-			safe.WriteString(`\` + string(r))
-		default:
-			safe.WriteRune(r)
-		}
-	}
-	return safe.String()
+	return strings.ReplaceAll(markdownSyntax.ReplaceAllString(usertext.Printable(text), `\$0`), "@", "@<!-- -->")
 }

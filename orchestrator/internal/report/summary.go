@@ -91,10 +91,9 @@ func (r Run) UnitLines(width int) string {
 			notes[0] = "failed: " + usertext.Printable(errs[0].Title)
 		}
 		colour := ""
-		switch {
-		case result.Outcome == Failed || result.changed() && result.Changes.Destroy > 0:
+		if result.Outcome == Failed || result.changed() && result.Changes.Destroy > 0 {
 			colour = red
-		case result.Outcome != Succeeded || result.Provisional:
+		} else if result.Outcome != Succeeded || result.Provisional {
 			colour = yellow
 		}
 		rest := fold(strings.TrimSpace(changeCounts(result.Changes)+"  "+strings.Join(notes, "; ")), min(column+2, width/2), column+2, width)

@@ -16,28 +16,23 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 )
 
-func (r *run) apply(ctx context.Context, j *job) error {
+func (w *worker) apply(ctx context.Context, j *job) error {
+	call := j.call()
 	switch {
 	case j.given.file != "":
-		return r.applySaved(ctx, j)
-	case r.NoDestroy:
-		return r.applyChecked(ctx, j)
-	case r.approved && !j.command.Bool("auto-approve"):
-		call := r.call(j)
+		return w.applyGiven(ctx, j, call)
+	case w.NoDestroy:
+		return w.planAndApply(ctx, j)
+	case w.approval.givenForAll && !j.command.Bool("auto-approve"):
 		call.Args = append(call.Args, "-auto-approve")
-		return r.change(ctx, j, call, nil)
 	}
-	return r.change(ctx, j, r.call(j), nil)
+	return w.changeState(ctx, j, call, nil)
 }
 
-func (r *run) applySaved(ctx context.Context, j *job) error {
-	if r.NoDestroy {
+func (w *worker) applyGiven(ctx context.Context, j *job, call client.Call) error {
+	if w.NoDestroy {
 		// The record is not taken on trust: a plan without changes was never read as JSON.
-		plan, err := r.inspect(ctx, j, j.given.file)
-		if err != nil {
-			return err
-		}
-		if err := r.guard(plan.Changes); err != nil {
+		if _, err := w.checkDestroysNothing(ctx, j, j.given.file); err != nil {
 			return err
 		}
 	}
@@ -45,29 +40,36 @@ func (r *run) applySaved(ctx context.Context, j *job) error {
 	if j.given.known {
 		planned = &j.given.Changes
 	}
-	call := r.call(j)
-	if r.saved == nil {
-		return r.change(ctx, j, call, planned)
+	if !w.outDir.appliesPlans() {
+		return w.changeState(ctx, j, call, planned)
 	}
 	call.Args = append(call.Args, j.given.file)
-	if err := r.saved.Advance(j.target, plans.Applying); err != nil {
+	if err := w.outDir.folder.Advance(j.target, plans.Applying); err != nil {
 		return err
 	}
-	if err := r.change(ctx, j, call, planned); err != nil {
+	if err := w.changeState(ctx, j, call, planned); err != nil {
 		return err
 	}
-	return r.saved.Advance(j.target, plans.Applied)
+	return w.outDir.folder.Advance(j.target, plans.Applied)
 }
 
-// applyChecked plans, checks that plan, and applies that very file.
-func (r *run) applyChecked(ctx context.Context, j *job) error {
+func (w *worker) checkDestroysNothing(ctx context.Context, j *job, file string) (*transcript.Changes, error) {
+	plan, err := w.inspect(ctx, j, file)
+	if err != nil {
+		return nil, err
+	}
+	return &plan.Changes, refuseDestruction(plan.Changes)
+}
+
+// planAndApply is an apply under --no-destroy. It plans, checks that plan, and applies that very file.
+func (w *worker) planAndApply(ctx context.Context, j *job) error {
 	const what = "apply with --no-destroy"
-	// A client never asks before it applies a file.
-	ask := !r.approved && !j.command.Bool("auto-approve")
-	if err := r.canAsk(j.command, what); ask && err != nil {
+	// A client never asks before it applies a file, so tfcache has to.
+	ask := !w.approval.givenForAll && !j.command.Bool("auto-approve")
+	if err := w.approval.canAsk(j.command, what); ask && err != nil {
 		return err
 	}
-	dir, err := r.Scratch()
+	dir, err := w.State.Scratch()
 	if err != nil {
 		return err
 	}
@@ -77,48 +79,45 @@ func (r *run) applyChecked(ctx context.Context, j *job) error {
 	planFlags, applyFlags := j.command.splitApply()
 	call := j.ownCall(slices.Concat([]string{"plan", "-out=" + file}, j.varFileFlags(false), planFlags)...)
 	call.Env = client.Env(call.Env).With("TF_IN_AUTOMATION", "1") // or it advises applying the file by hand
-	if err := j.phase(ctx, "plan", r.direct, j.out.connect(call, false)); err != nil {
+	if err := w.launch(ctx, j, "plan", j.out.connect(call, false)); err != nil {
 		return err
 	}
-	plan, err := r.inspect(ctx, j, file)
+	planned, err := w.checkDestroysNothing(ctx, j, file)
+	if err == nil && ask {
+		err = w.approval.ask(ctx, j.command, "\nThis plan deletes and replaces nothing. Apply it?", what)
+	}
 	if err != nil {
 		return err
 	}
-	if err := r.guard(plan.Changes); err != nil {
-		return err
-	}
-	if ask {
-		if err := r.confirm(ctx, j.command, "\nThis plan deletes and replaces nothing. Apply it?", what); err != nil {
-			return err
-		}
-	}
-	if r.repeatsVariables(j) {
+	if j.repeatsVariables() {
 		applyFlags = append(applyFlags, j.variableFlags()...)
 	}
-	return r.change(ctx, j, j.ownCall(slices.Concat([]string{"apply"}, applyFlags, []string{file})...), &plan.Changes)
+	return w.changeState(ctx, j, j.ownCall(slices.Concat([]string{"apply"}, applyFlags, []string{file})...), planned)
 }
 
-// change runs a command that writes state, whose plan may be known. Unless its
-// outputs are sure to be as before, the saved plans of its dependents are out of date.
-func (r *run) change(ctx context.Context, j *job, call client.Call, planned *transcript.Changes) error {
+// changeState runs a command that writes state. planned is what it will change, if
+// that is known. Unless the unit's outputs are sure to be as before, it records
+// that they changed, which puts the saved plans of its dependents out of date.
+func (w *worker) changeState(ctx context.Context, j *job, call client.Call, planned *transcript.Changes) error {
 	dir, workspace := j.target.Unit.Dir, j.workspace()
-	var unnoted error
+	var recordErr error
 	if planned == nil || planned.Outputs {
-		unnoted = r.Outputs.BeginChange(dir, workspace, time.Now())
+		recordErr = w.outputs.BeginChange(dir, workspace, time.Now())
 	}
-	err := j.phase(ctx, j.command.Name(), r.direct, j.out.connect(call, false))
+	err := w.launch(ctx, j, j.command.Name(), j.out.connect(call, false))
 	sure := planned != nil
-	if !sure && j.command.applies() && j.out.captured() {
+	if !sure && j.command.applies() && j.out.captured {
 		changes := transcript.ReadChanges(j.out.stdout.String())
 		planned, sure = &changes, j.given.file == "" // the apply of a file prints no plan
 	}
 	if !sure || planned.Outputs {
 		j.outputsChanged = time.Now()
 	}
-	if unnoted = errors.Join(unnoted, r.Outputs.EndChange(dir, workspace, j.outputsChanged)); unnoted != nil {
-		r.unrecorded.Do(func() {
-			r.Log.Warn("cannot record that a unit's outputs may have changed, so a later run may apply a saved plan that rests on the old ones; "+statedir.Remedy,
-				zap.String("unit", j.target.Name), zap.Error(unnoted))
+	recordErr = errors.Join(recordErr, w.outputs.EndChange(dir, workspace, j.outputsChanged))
+	if recordErr != nil {
+		w.unrecorded.Do(func() {
+			w.Log.Warn("cannot record that a unit's outputs may have changed, so a later run may apply a saved plan that rests on the old ones; "+statedir.Remedy,
+				zap.String("unit", j.target.Name), zap.Error(recordErr))
 		})
 	}
 	if err == nil {

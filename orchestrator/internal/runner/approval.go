@@ -5,23 +5,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/process"
+	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 )
 
-// confirmAll asks once before many units are applied or destroyed.
-func (r *run) confirmAll(ctx context.Context) error {
-	if r.alone || !r.command.applies() || !slices.ContainsFunc(r.jobs, func(j *job) bool { return !j.command.Bool("auto-approve") }) {
+// approval asks the user before an apply, where the client will not.
+type approval struct {
+	stdin       io.Reader
+	prompt      *console.Stream
+	env         client.Env
+	givenForAll bool // the user has said yes to all units at once
+}
+
+// askForAll asks once before many units are applied or destroyed.
+func (a *approval) askForAll(ctx context.Context, c command, jobs jobList, destroy bool) error {
+	if jobs.alone() || !c.applies() || !slices.ContainsFunc(jobs, func(j *job) bool { return !j.command.Bool("auto-approve") }) {
 		return nil
 	}
 	var names []string
-	for _, j := range r.jobs {
+	for _, j := range jobs {
 		if state := j.given.State; state == "" || state == plans.Ready {
 			names = append(names, usertext.Printable(j.target.Name))
 		}
@@ -30,39 +40,39 @@ func (r *run) confirmAll(ctx context.Context) error {
 		return nil
 	}
 	verb, manner := "apply", "with -auto-approve, so no plan is shown first"
-	if r.jobs[0].given.file != "" {
+	if jobs[0].given.file != "" {
 		manner = "from their saved plans"
 	}
-	if r.destroy {
+	if destroy {
 		verb = "DESTROY"
 	}
-	err := r.confirm(ctx, r.command,
+	err := a.ask(ctx, c,
 		fmt.Sprintf("This will %s these units, %s:\n  %s", verb, manner, strings.Join(names, "\n  ")),
-		fmt.Sprintf("%s of %d units", r.command.Command, len(r.jobs)))
-	r.approved = err == nil
+		fmt.Sprintf("%s of %d units", c.Command, len(jobs)))
+	a.givenForAll = err == nil
 	return err
 }
 
-func (r *run) canAsk(c command, what string) error {
-	if !console.IsTerminal(r.Stdin) {
+func (a *approval) canAsk(c command, what string) error {
+	if !console.IsTerminal(a.stdin) {
 		return fmt.Errorf("%s needs approval, and there is no terminal to ask on; add -auto-approve", what)
 	}
-	if input, err := strconv.ParseBool(r.Env.Get("TF_INPUT")); c.Off("input") || err == nil && !input {
+	if input, err := strconv.ParseBool(a.env.Get("TF_INPUT")); c.Off("input") || err == nil && !input {
 		return fmt.Errorf("%s needs approval, and input is turned off; add -auto-approve", what)
 	}
 	return nil
 }
 
-func (r *run) confirm(ctx context.Context, c command, text, what string) error {
-	if err := r.canAsk(c, what); err != nil {
+func (a *approval) ask(ctx context.Context, c command, text, what string) error {
+	if err := a.canAsk(c, what); err != nil {
 		return err
 	}
-	r.Console.Err.Print(text)
+	a.prompt.Print(text)
 	// The terminal's echo of the answer ends this line.
-	fmt.Fprint(r.Console.Err.Direct, `Only "yes" goes on. Enter a value: `)
+	fmt.Fprint(a.prompt.Direct, `Only "yes" goes on. Enter a value: `)
 	answer := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(r.Stdin).ReadString('\n')
+		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
 		answer <- strings.TrimSpace(line)
 	}()
 	select {
@@ -72,7 +82,7 @@ func (r *run) confirm(ctx context.Context, c command, text, what string) error {
 		}
 		return nil
 	case <-ctx.Done():
-		fmt.Fprintln(r.Console.Err.Direct)
+		fmt.Fprintln(a.prompt.Direct)
 		return process.ErrInterrupted
 	}
 }

@@ -6,6 +6,27 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
+// call is the user's own command. What tfcache.hcl adds comes before the typed
+// flags, which therefore win.
+func (j *job) call(flags ...string) client.Call {
+	switch {
+	case j.command.is("init"):
+		flags = append(j.initFlags(), flags...)
+	case j.command.applies() && j.given.file != "" && !j.repeatsVariables(): // its plan holds them
+	case j.client.TakesVariables(j.command.Args):
+		flags = append(j.varFileFlags(true), flags...)
+	}
+	return client.Call{Client: j.client, Dir: j.dir, Env: j.env, Args: slices.Insert(slices.Clone(j.args), j.command.FlagsAt, flags...)}
+}
+
+// ownCall is a command that the user did not type, so it gets no TF_CLI_ARGS.
+func (j *job) ownCall(args ...string) client.Call {
+	if j.command.Chdir != "" {
+		args = append([]string{"-chdir=" + j.command.Chdir}, args...)
+	}
+	return client.Call{Client: j.client, Dir: j.dir, Env: j.env.WithoutArgs(), Args: args}
+}
+
 func (j *job) varFileFlags(onlyPresent bool) (flags []string) {
 	for _, file := range j.target.VarFiles {
 		if !onlyPresent || file.Check() == nil {
@@ -16,7 +37,7 @@ func (j *job) varFileFlags(onlyPresent bool) (flags []string) {
 }
 
 // initFlags are what tfcache.hcl adds to an init.
-func (r *run) initFlags(j *job) (flags []string) {
+func (j *job) initFlags() (flags []string) {
 	if !j.command.Off("backend") && !j.command.is("validate", "test") {
 		for _, setting := range j.target.Unit.BackendConfig {
 			flags = append(flags, "-backend-config="+setting.Value)
@@ -30,35 +51,14 @@ func (r *run) initFlags(j *job) (flags []string) {
 	return flags
 }
 
-// variableFlags give a job's variables to one more command than the user's own.
+// variableFlags give a job's variables to a command of tfcache's own.
 func (j *job) variableFlags() []string {
-	_, rest := j.command.Pipes(j.dir) // those can be read only once
+	_, rest := j.command.Pipes(j.dir) // a pipe can be read only once
 	return append(j.varFileFlags(true), rest.Words("var", "var-file")...)
 }
 
 // repeatsVariables says whether the apply of a plan file is given variables. Most
 // are not: the client would refuse a value that a typed flag overrode in the plan.
-func (r *run) repeatsVariables(j *job) bool {
+func (j *job) repeatsVariables() bool {
 	return j.client.Quirks.SavedPlanTakesVariables && (j.target.Unit.UnsavedVariables() || j.env.Get("TF_ENCRYPTION") != "")
-}
-
-// call is the user's own command. What tfcache.hcl adds comes before the typed
-// flags, which therefore win.
-func (r *run) call(j *job, flags ...string) client.Call {
-	switch {
-	case j.command.is("init"):
-		flags = append(r.initFlags(j), flags...)
-	case j.command.applies() && j.given.file != "" && !r.repeatsVariables(j): // its plan holds them
-	case j.client.TakesVariables(j.command.Args):
-		flags = append(j.varFileFlags(true), flags...)
-	}
-	return client.Call{Client: j.client, Dir: j.dir, Env: j.env, Args: slices.Insert(slices.Clone(r.Args), j.command.FlagsAt, flags...)}
-}
-
-// ownCall is a command that the user did not type, and so TF_CLI_ARGS is not for.
-func (j *job) ownCall(args ...string) client.Call {
-	if j.command.Chdir != "" {
-		args = append([]string{"-chdir=" + j.command.Chdir}, args...)
-	}
-	return client.Call{Client: j.client, Dir: j.dir, Env: j.env.WithoutArgs(), Args: args}
 }

@@ -3,24 +3,24 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
 // checkFlags refuses flags that contradict each other.
-func (r *run) checkFlags() error {
-	switch c := r.command; {
-	case r.FailFast && r.IgnoreErrors:
+func checkFlags(o Options, c command) error {
+	switch {
+	case o.FailFast && o.IgnoreErrors:
 		return errors.New("--fail-fast stops at a failure and --queue-ignore-errors carries on; give one of them")
-	case r.NoDestroy && c.destroys():
+	case o.NoDestroy && c.destroys():
 		return errors.New("--no-destroy refuses a destroy")
-	case r.NoDestroy && c.is("apply") && len(c.Positional) > 1:
+	case o.NoDestroy && c.is("apply") && len(c.Positional) > 1:
 		return errors.New("apply takes one plan file, after all its flags")
-	case r.OutDir == "":
+	case o.OutDir == "":
 	case c.is("plan") && c.Has("out"):
 		return errors.New("--out-dir names the plan files itself; drop -out")
 	case c.is("destroy"):
@@ -32,12 +32,12 @@ func (r *run) checkFlags() error {
 }
 
 // checkJobs refuses a run in which units would get in each other's way.
-func (r *run) checkJobs() error {
-	if !r.alone && r.command.needsOneUnit() {
-		return fmt.Errorf("%s needs a single unit, and %d are chosen; pick one, as in %s", r.command.Name(), len(r.jobs), usertext.ShellLine("--filter", r.jobs[0].result.Name))
+func checkJobs(jobs jobList, c command) error {
+	if !jobs.alone() && c.needsOneUnit() {
+		return fmt.Errorf("%s needs a single unit, and %d are chosen; pick one, as in %s", c.Name(), len(jobs), usertext.ShellLine("--filter", jobs[0].result.Name))
 	}
 	data, files := map[string]*estate.Unit{}, map[string]*job{}
-	for _, j := range r.jobs {
+	for _, j := range jobs {
 		if err := j.checkInputs(); err != nil {
 			return fmt.Errorf("%s: %w", j.target.Name, err)
 		}
@@ -45,22 +45,15 @@ func (r *run) checkJobs() error {
 		if err != nil {
 			return err
 		}
-		if piped, _ := j.command.Pipes(root); len(piped) > 0 && len(r.jobs) > 1 {
+		if piped, _ := j.command.Pipes(root); len(piped) > 0 && !jobs.alone() {
 			return fmt.Errorf("%s can be read only once, and every unit but the first would find it empty; give a file, or run one unit", piped[0])
 		}
-		if other := data[physical(dir)]; other != nil && other != j.target.Unit {
-			return fmt.Errorf("%s and %s would share the data folder %s, and one could then plan to destroy the other's resources; make TF_DATA_DIR a path inside each unit, or run one unit", other.Name, j.target.Unit.Name, physical(dir))
+		if other := data[userpath.Physical(dir)]; other != nil && other != j.target.Unit {
+			return fmt.Errorf("%s and %s would share the data folder %s, and one could then plan to destroy the other's resources; make TF_DATA_DIR a path inside each unit, or run one unit", other.Name, j.target.Unit.Name, userpath.Physical(dir))
 		}
-		data[physical(dir)] = j.target.Unit
-		for _, flag := range []string{"state", "state-out", "backup", "out", "generate-config-out", "json-into", ""} {
-			given := j.command.Value(flag)
-			if flag == "" {
-				given = j.command.planFile()
-			}
-			if given == "" || given == "-" {
-				continue
-			}
-			file := physical(estate.PathFrom(root, given))
+		data[userpath.Physical(dir)] = j.target.Unit
+		for _, given := range j.command.namedFiles() {
+			file := userpath.Physical(estate.PathFrom(root, given))
 			if other := files[file]; other != nil && other != j {
 				return fmt.Errorf("%s and %s would share the file %s; give a path inside each unit, or use --out-dir for plans", other.target.Name, j.target.Name, file)
 			}
@@ -70,14 +63,11 @@ func (r *run) checkJobs() error {
 	return nil
 }
 
-// warnOfTwins only warns: the user's own -backend-config may have told them apart.
-func (r *run) warnOfTwins() {
-	if !r.command.is("plan", "apply", "destroy") {
-		return
-	}
-	for _, unit := range estate.UnitsOf(r.Targets) {
-		if unit.SharesStateWith != nil {
-			r.Console.Err.Print(fmt.Sprintf("Warning: the backends of %s and %s name the same state, so each may plan to destroy the other's resources.",
+// warnOfSharedStates only warns, as the user's own -backend-config may tell the states apart.
+func warnOfSharedStates(o Options, c command) {
+	for _, unit := range estate.UnitsOf(o.Targets) {
+		if unit.SharesStateWith != nil && c.is("plan", "apply", "destroy") {
+			o.Console.Err.Print(fmt.Sprintf("Warning: the backends of %s and %s name the same state, so each may plan to destroy the other's resources.",
 				usertext.Printable(unit.SharesStateWith.Name), usertext.Printable(unit.Name)))
 		}
 	}
@@ -98,15 +88,4 @@ func (j *job) checkInputs() error {
 		}
 	}
 	return nil
-}
-
-// physical resolves the links in as much of a path as exists.
-func physical(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if dir := filepath.Dir(path); dir != path {
-		return filepath.Join(physical(dir), filepath.Base(path))
-	}
-	return path
 }

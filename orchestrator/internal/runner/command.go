@@ -30,9 +30,15 @@ func (c command) planFile() string {
 	return ""
 }
 
+// namedFiles returns the files that the command writes, and any plan file that it applies.
+func (c command) namedFiles() []string {
+	files := []string{c.Value("state"), c.Value("state-out"), c.Value("backup"), c.Value("out"), c.Value("generate-config-out"), c.Value("json-into"), c.planFile()}
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" || file == "-" })
+}
+
 func (c command) ignoresOrder() bool { return c.Help || c.is("init", "validate", "fmt") }
 
-// needsOneUnit is true of commands that name one state's resources or lock, or that converse.
+// needsOneUnit is true of commands that name one state's resources or lock, or that ask the user questions.
 func (c command) needsOneUnit() bool {
 	switch c.Command {
 	case "state":

@@ -1,9 +1,7 @@
 package runner
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,8 +11,8 @@ import (
 
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
-	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
 
@@ -28,22 +26,22 @@ const (
 // to it, and others read it once it has ended.
 type job struct {
 	target  *estate.Target
-	command command // with the unit's own TF_CLI_ARGS
+	args    []string // as typed
+	command command  // those, with the unit's own TF_CLI_ARGS
 	// client is nil if the unit has none, and noClient then says why.
 	client   *client.Client
 	noClient error
 	dir      string
 	env      client.Env
-	result   *report.Result
-	out      *output
+	unit     *unitState
+	given    givenPlan
 
-	unit      *unitState
-	stateless bool      // its plan found no state
-	given     savedPlan // the plan that it is to apply, if any
-	// outputsChanged is set if it may have changed them. The history has that too,
-	// unless it cannot be written.
+	result    *report.Result
+	out       *output
+	stateless bool // its plan found no state
+	// outputsChanged is set if it may have changed its outputs. The state folder
+	// has that too, unless it cannot be written to.
 	outputsChanged time.Time
-	done           bool // guarded by run.mu
 }
 
 // unitState is shared by a unit's jobs, which take turns.
@@ -52,18 +50,16 @@ type unitState struct {
 	workspaces []string
 }
 
-// exitError is a client's failure, which it has explained itself.
-type exitError struct {
-	command string
-	code    int
+// givenPlan is the plan file, if any, that a job is to apply or show. It is from
+// --out-dir, or the user named it.
+type givenPlan struct {
+	plans.Record
+	file string
+	// known is set once Changes is filled in, and destroysAll if they leave no resource.
+	known, destroysAll bool
 }
 
-func (e exitError) Error() string { return fmt.Sprintf("%s exited %d", e.command, e.code) }
-
-// refusal is tfcache's own reason for stopping a unit.
-type refusal struct{ reason, remedy string }
-
-func (r refusal) Error() string { return r.reason + "\n" + r.remedy }
+func (j *job) workspace() string { return CurrentWorkspace(j.target.Unit.Dir, j.env) }
 
 // CurrentWorkspace is the workspace that a client would use in dir.
 func CurrentWorkspace(dir string, env client.Env) string {
@@ -75,62 +71,61 @@ func CurrentWorkspace(dir string, env client.Env) string {
 	return cmp.Or(strings.TrimSpace(string(selected)), "default")
 }
 
-func (r *run) makeJobs() error {
-	targets, err := r.workspaceTargets()
+// jobList is a run's jobs. Those of one unit are next to each other.
+type jobList []*job
+
+func newJobs(o Options, typed command, saved *outDir) (jobs jobList, _ error) {
+	targets, err := workspaceTargets(o.Targets, typed, o.Env.Get(workspaceVariable))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	r.alone, r.byName = len(targets) == 1, map[string]*job{}
 	for i, target := range targets {
 		j := &job{
-			target: target, dir: target.Unit.Dir, env: slices.Concat(r.Env, target.Env), unit: &unitState{},
+			target: target, args: o.Args, dir: target.Unit.Dir, env: slices.Concat(o.Env, target.Env), unit: &unitState{},
 			result: &report.Result{Name: target.Name, Workspace: target.Workspace},
 		}
-		if j.client, j.noClient = r.ClientOf(target); j.noClient == nil {
+		j.client, j.noClient = o.ClientOf(target)
+		if j.noClient == nil {
 			j.result.Client = j.client.String()
 		}
 		if i > 0 && targets[i-1].Unit == target.Unit {
-			j.unit = r.jobs[i-1].unit
+			j.unit = jobs[i-1].unit
 		}
-		if r.command.Chdir != "" {
-			j.dir = r.StartDir
+		if typed.Chdir != "" {
+			j.dir = o.StartDir
 		}
-		if !r.command.usesWorkspace() {
+		if !typed.usesWorkspace() {
 			j.result.Name, j.result.Workspace = target.Unit.Name, ""
 		}
-		if target.Workspace != "" && (r.command.usesWorkspace() || r.command.is("init") && tfconfig.Hosted(target.Unit.Backend) && j.env.Get(workspaceVariable) == "") {
+		initNeedsWorkspace := typed.is("init") && tfconfig.Hosted(target.Unit.Backend) && j.env.Get(workspaceVariable) == ""
+		if target.Workspace != "" && (typed.usesWorkspace() || initNeedsWorkspace) {
 			j.env = j.env.With(workspaceVariable, target.Workspace)
 		}
-		if !r.alone {
+		if len(targets) > 1 {
 			j.env = j.env.With("TF_INPUT", "0") // nobody could answer
 		}
-		if j.command.Args, err = client.ParseArgs(r.Args, j.env); err != nil {
-			return fmt.Errorf("%s: %w", target.Name, err)
+		if j.command.Args, err = client.ParseArgs(o.Args, j.env); err != nil {
+			return nil, fmt.Errorf("%s: %w", target.Name, err)
 		}
 		if file := j.command.planFile(); file != "" {
 			j.given.file = estate.PathFrom(target.Unit.Dir, file)
-		} else if r.saved != nil {
-			j.given = savedPlan{Record: r.records[target.Name], file: r.saved.Path(target), known: true}
+		} else if saved.folder != nil {
+			j.given = givenPlan{Record: saved.records[target.Name], file: saved.folder.Path(target), known: true}
 		}
-		r.jobs, r.byName[target.Name] = append(r.jobs, j), j
+		jobs = append(jobs, j)
 	}
-	return nil
+	return jobs, nil
 }
 
 // workspaceTargets leaves one target to a unit where the command does not use
-// a workspace. The user's own TF_WORKSPACE picks among those that a unit lists.
-func (r *run) workspaceTargets() ([]*estate.Target, error) {
-	targets := slices.Clone(r.Targets)
-	if !r.command.usesWorkspace() {
-		return estate.FirstOfEachUnit(targets), nil
+// a workspace. asked, the user's own TF_WORKSPACE, picks among those that a unit lists.
+func workspaceTargets(all []*estate.Target, c command, asked string) ([]*estate.Target, error) {
+	if !c.usesWorkspace() {
+		return estate.FirstOfEachUnit(all), nil
 	}
-	asked := r.Env.Get(workspaceVariable)
-	if asked == "" {
-		return targets, nil
-	}
-	targets = slices.DeleteFunc(targets, func(t *estate.Target) bool { return t.Workspace != "" && t.Workspace != asked })
+	targets := slices.DeleteFunc(slices.Clone(all), func(t *estate.Target) bool { return asked != "" && t.Workspace != "" && t.Workspace != asked })
 	kept := estate.UnitsOf(targets)
-	for i, unit := range estate.UnitsOf(r.Targets) {
+	for i, unit := range estate.UnitsOf(all) {
 		if i == len(kept) || kept[i] != unit {
 			return nil, fmt.Errorf("%s=%s is not among the workspaces of %s; unset it, list it in %s, or leave the unit out with --filter", workspaceVariable, asked, unit.Name, estate.FileName)
 		}
@@ -138,66 +133,42 @@ func (r *run) workspaceTargets() ([]*estate.Target, error) {
 	return targets, nil
 }
 
-type launcher func(context.Context, client.Call) (exit int, err error)
+// alone is true of a single job, which gets the terminal and decides the exit code.
+func (l jobList) alone() bool { return len(l) == 1 }
 
-func (r *run) direct(ctx context.Context, call client.Call) (int, error) {
-	return r.Processes.RunSheltered(ctx, call.Client.Command(call))
+func (l jobList) anyEnded(outcomes ...report.Outcome) bool {
+	return slices.ContainsFunc(l, func(j *job) bool { return slices.Contains(outcomes, j.result.Outcome) })
 }
 
-// phase times a step, and turns its exit code into an error.
-func (j *job) phase(ctx context.Context, name string, launch launcher, call client.Call) error {
-	started := time.Now()
-	exit, err := launch(ctx, call)
-	j.result.Phases = append(j.result.Phases, report.Phase{Name: name, Started: started, Ended: time.Now()})
-	if err == nil && exit != 0 {
-		return exitError{name, exit}
+// exitCode is 1 after any failure, else 2 for any changes, else 0. A lone unit's is the client's own.
+func (l jobList) exitCode() int {
+	switch failed := l.anyEnded(report.Failed, report.Skipped, report.Interrupted, report.HeldBack); {
+	case failed && l.alone():
+		return max(l[0].result.Exit, 1)
+	case failed:
+		return 1
+	case slices.ContainsFunc(l, func(j *job) bool {
+		return j.result.Exit == exitChanges || j.result.Outcome == report.Waiting && j.command.Bool("detailed-exitcode")
+	}):
+		return exitChanges
 	}
-	return err
+	return 0
 }
 
-// perform does a job's work. It sets the outcome only to waiting or held back.
-func (r *run) perform(ctx context.Context, j *job) error {
-	switch {
-	case j.noClient != nil:
-		return j.noClient
-	case j.command.is("init"):
-		return r.initialise(ctx, j)
-	case j.given.file != "" && j.command.applies() && !r.mayApply(j):
-		return nil
-	case !j.command.is("fmt"):
-		j.client = r.Installer.Proven(ctx, j.client) // its quirks say which commands take variables
+// certainInits returns the inits that are sure to run, so that their downloads can start at once.
+func (l jobList) certainInits() (calls []client.Call) {
+	for _, j := range l {
+		switch {
+		case j.noClient != nil:
+		case j.command.is("init"):
+			calls = append(calls, j.call())
+		case j.command.usesWorkspace() || j.command.is("validate", "test"):
+			call := j.ownCall("init")
+			_, data, _ := call.Folders(client.Args{}) // the job itself reports a folder that is gone
+			if _, err := os.Stat(data); err != nil {
+				calls = append(calls, call)
+			}
+		}
 	}
-	if err := r.prepare(ctx, j); err != nil {
-		return err
-	}
-	switch call := r.call(j); {
-	case j.command.is("plan"):
-		return r.plan(ctx, j)
-	case j.command.applies():
-		return r.apply(ctx, j)
-	case j.command.rewritesOutputs():
-		return r.change(ctx, j, call, nil)
-	case j.command.downloads():
-		return j.phase(ctx, j.command.Name(), r.Installer.Run, j.out.connect(call, false))
-	case j.given.file != "": // show, with --out-dir
-		call.Args = append(call.Args, j.given.file)
-		fallthrough
-	default:
-		return j.phase(ctx, j.command.Name(), r.direct, j.out.connect(call, false))
-	}
-}
-
-// ask runs a command that only reads, and returns its output, which goes in no log.
-func (r *run) ask(ctx context.Context, j *job, env client.Env, words []string, operands ...string) ([]byte, error) {
-	if asked, _ := client.ParseArgs(words, nil); j.client.TakesVariables(asked) {
-		words = slices.Concat(words, j.variableFlags())
-	}
-	var stdout, stderr bytes.Buffer
-	call := j.ownCall(append(words, operands...)...)
-	call.Env, call.Stdout, call.Stderr = env.WithoutArgs(), &stdout, &stderr
-	if err := j.phase(ctx, "inspect", r.direct, call); err != nil {
-		// Not wrapped: nobody has yet shown the user what the client said.
-		return nil, fmt.Errorf("%s %s: %s\n%s", j.client.Name(), words[0], err.Error(), strings.TrimSpace(transcript.Plain(stderr.String())))
-	}
-	return stdout.Bytes(), nil
+	return calls
 }

@@ -1,190 +1,108 @@
 package runner
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
-	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
 
-// savedPlan is a plan file that a job is given, from --out-dir or by the user.
-type savedPlan struct {
-	plans.Record
-	file string
-	// known is set once Changes is filled in.
-	known bool
+// outDir is a run's use of --out-dir, where plan saves plans for apply and show.
+type outDir struct {
+	path    string // empty without the flag
+	command command
+	// folder is nil until it is opened or begun, and records are what it then held.
+	folder  *plans.Folder
+	records map[string]plans.Record
 }
 
-// openPlans narrows an apply or a show to the plans in --out-dir.
-func (r *run) openPlans() (err error) {
-	if r.OutDir == "" || !r.command.is("apply", "show") {
-		return nil
+func (d *outDir) savesPlans() bool { return d.path != "" && d.command.is("plan") }
+
+func (d *outDir) appliesPlans() bool { return d.path != "" && d.command.is("apply") }
+
+// open returns the targets to run. For an apply or a show, it reads the folder
+// and keeps those that have a plan there.
+func (d *outDir) open(o Options) (targets []*estate.Target, err error) {
+	if d.path == "" || !d.command.is("apply", "show") {
+		return o.Targets, nil
 	}
-	if r.saved, err = plans.Open(r.OutDir); err != nil {
-		return err
+	if d.folder, err = plans.Open(d.path); err != nil {
+		return nil, err
 	}
-	if err := r.saved.CheckEstate(r.Estate.Root); err != nil {
-		return err
+	if err := d.folder.CheckEstate(o.Estate.Root); err != nil {
+		return nil, err
 	}
-	if r.records = r.saved.Records(); len(r.records) == 0 {
-		r.Console.Err.Print("Nothing to do: the plan in " + r.OutDir + " chose no unit")
-		r.Targets = nil
-		return nil
-	}
-	if r.Narrowed && r.command.is("apply") {
-		return nil // a unit that was asked for and has no plan is an error
-	}
-	if r.Estate.Scope == "." && r.command.is("apply") {
-		gone := maps.Clone(r.records)
-		for _, target := range r.Targets {
+	d.records = d.folder.Records()
+	switch {
+	case len(d.records) == 0:
+		o.Console.Err.Print("Nothing to do: the plan in " + d.path + " chose no unit")
+		return nil, nil
+	case d.appliesPlans() && o.Narrowed:
+		return o.Targets, nil // a unit that was asked for and has no plan is an error
+	case d.appliesPlans() && o.Estate.Scope == ".":
+		gone := maps.Clone(d.records)
+		for _, target := range o.Targets {
 			delete(gone, target.Name)
 		}
 		if len(gone) > 0 {
-			return fmt.Errorf("%s has plans for what is not a unit here: %s; check --dir, or plan again", r.OutDir, strings.Join(slices.Sorted(maps.Keys(gone)), ", "))
+			return nil, fmt.Errorf("%s has plans for what is not a unit here: %s; check --dir, or plan again", d.path, strings.Join(slices.Sorted(maps.Keys(gone)), ", "))
 		}
 	}
-	r.Targets = slices.DeleteFunc(slices.Clone(r.Targets), func(t *estate.Target) bool {
-		record, planned := r.records[t.Name]
-		return !planned || r.command.is("show") && record.SHA256 == ""
+	targets = slices.DeleteFunc(slices.Clone(o.Targets), func(t *estate.Target) bool {
+		record, planned := d.records[t.Name]
+		return !planned || d.command.is("show") && record.SHA256 == ""
 	})
-	if len(r.Targets) == 0 {
-		return fmt.Errorf("%s has no plan for any of these units; check --dir, or plan again", r.OutDir)
+	if len(targets) == 0 {
+		return nil, fmt.Errorf("%s has no plan for any of these units; check --dir, or plan again", d.path)
 	}
-	return nil
+	return targets, nil
 }
 
-// checkPlans finds what is wrong with any plan in --out-dir, before one is applied.
-func (r *run) checkPlans() error {
-	if r.saved.Destroy() && r.NoDestroy {
-		return fmt.Errorf("--no-destroy refuses the plans in %s, which are those of a destroy", r.OutDir)
+// begin readies the folder for the jobs' plans, if the run saves any.
+func (d *outDir) begin(o Options, jobs jobList, destroy bool) (err error) {
+	if !d.savesPlans() {
+		return nil
 	}
-	if r.command.destroys() && !r.saved.Destroy() {
-		return fmt.Errorf(`the plans in %s are not those of a destroy; make them with "plan -destroy"`, r.OutDir)
+	var targets []*estate.Target
+	for _, j := range jobs {
+		targets = append(targets, j.target)
+	}
+	if d.folder, err = plans.Begin(d.path, o.Estate.Root, targets, destroy, o.Retrying); err == nil {
+		d.records = d.folder.Records()
+	}
+	return err
+}
+
+// checkPlans finds what is wrong with any of the jobs' plans, before one is applied.
+func (d *outDir) checkPlans(jobs jobList, noDestroy bool) error {
+	if d.folder.Destroy() && noDestroy {
+		return fmt.Errorf("--no-destroy refuses the plans in %s, which are those of a destroy", d.path)
+	}
+	if d.command.destroys() && !d.folder.Destroy() {
+		return fmt.Errorf(`the plans in %s are not those of a destroy; make them with "plan -destroy"`, d.path)
 	}
 	var problems []string
-	for _, j := range r.jobs {
-		err := r.saved.Check(j.target)
-		if err == nil && j.given.State == plans.Ready {
-			if err = r.guard(j.given.Changes); j.given.Workspace != j.workspace() {
-				err = fmt.Errorf("its plan is for workspace %q, not %q", j.given.Workspace, j.workspace())
-			}
+	for _, j := range jobs {
+		err := d.folder.Check(j.target)
+		switch {
+		case err != nil || j.given.State != plans.Ready:
+		case j.given.Workspace != j.workspace():
+			err = fmt.Errorf("its plan is for workspace %q, not %q", j.given.Workspace, j.workspace())
+		case noDestroy:
+			err = refuseDestruction(j.given.Changes)
 		}
 		if err != nil {
 			problems = append(problems, j.target.Name+": "+strings.ReplaceAll(err.Error(), "\n", "\n    "))
 		}
 	}
 	if len(problems) > 0 {
-		return fmt.Errorf("nothing was applied, since not every plan in %s can be:\n  %s\nPlan again, or leave those units out with --filter", r.OutDir, strings.Join(problems, "\n  "))
+		return fmt.Errorf("nothing was applied, since not every plan in %s can be:\n  %s\nPlan again, or leave those units out with --filter", d.path, strings.Join(problems, "\n  "))
 	}
-	if !slices.ContainsFunc(r.jobs, func(j *job) bool { return j.given.State != plans.Applied }) {
-		return fmt.Errorf("the plans in %s have already been applied; plan again", r.OutDir)
-	}
-	return nil
-}
-
-// findDirection decides whether this run is a destroy, however it was asked for.
-func (r *run) findDirection(ctx context.Context) error {
-	if r.saved != nil && r.command.is("apply") {
-		r.destroy = r.saved.Destroy()
-		return r.checkPlans()
-	}
-	if r.command.planFile() != "" {
-		return r.inspectGiven(ctx)
-	}
-	r.destroy = r.jobs[0].command.destroys()
-	for _, j := range r.jobs {
-		if j.command.destroys() != r.destroy {
-			return fmt.Errorf("TF_CLI_ARGS makes a destroy of only one of %s and %s, which leaves no safe order; run them apart, with --filter", r.jobs[0].target.Name, j.target.Name)
-		}
+	if !slices.ContainsFunc(jobs, func(j *job) bool { return j.given.State != plans.Applied }) {
+		return fmt.Errorf("the plans in %s have already been applied; plan again", d.path)
 	}
 	return nil
-}
-
-// inspectGiven reads the plan files that the user named, where order rests on them.
-func (r *run) inspectGiven(ctx context.Context) error {
-	for _, j := range r.jobs {
-		if info, err := os.Stat(j.given.file); err == nil {
-			j.given.Made = info.ModTime()
-		} else if !r.alone {
-			return fmt.Errorf("nothing was applied, since the plan of %s is missing: %w", j.target.Name, err)
-		} else {
-			return nil // the client says so
-		}
-	}
-	teardown := make([]bool, len(r.jobs))
-	readers, ctx := errgroup.WithContext(ctx)
-	readers.SetLimit(r.Parallelism)
-	for i, j := range r.jobs {
-		if !r.needed[j.target.Unit] && len(j.target.Unit.After) == 0 {
-			continue
-		}
-		readers.Go(func() error {
-			if j.noClient != nil {
-				return fmt.Errorf("%s: %w", j.target.Name, j.noClient)
-			}
-			j.out = r.newOutput(j)
-			defer func() { j.out, j.result.Phases = nil, nil }()
-			if err := r.prepare(ctx, j); err != nil {
-				return fmt.Errorf("%s: %w\n%s", j.target.Name, err, j.out.stderr.String())
-			}
-			plan, err := r.inspect(ctx, j, j.given.file)
-			if err != nil {
-				return fmt.Errorf("%s: %w", j.target.Name, err)
-			}
-			j.given.Changes, j.given.known, teardown[i] = plan.Changes, true, plan.Teardown
-			return nil
-		})
-	}
-	if err := readers.Wait(); err != nil {
-		return err
-	}
-	builds, blocks := false, false
-	for i, j := range r.jobs {
-		builds = builds || j.given.Changes.Any && !teardown[i]
-		blocks = blocks || teardown[i] && r.needed[j.target.Unit]
-	}
-	if builds && blocks {
-		return errors.New("some of these plans destroy a unit that others depend on, and some do not, which leaves no safe order; apply them apart, with --filter")
-	}
-	r.destroy = !builds && slices.Contains(teardown, true)
-	return nil
-}
-
-// mayApply holds back a saved plan that is known to be out of date.
-func (r *run) mayApply(j *job) bool {
-	hold := func(reason string) bool {
-		j.result.Outcome, j.result.Reason = report.HeldBack, reason
-		return false
-	}
-	switch j.given.State {
-	case plans.Applied:
-		j.result.Reason = "already applied"
-		return false
-	case plans.Waiting, plans.Provisional:
-		return hold(fmt.Sprintf("it was %s (%s)", j.given.State, j.given.Reason))
-	}
-	if r.destroy || j.given.Made.IsZero() {
-		return true
-	}
-	for _, unit := range r.order[j.target.Unit] {
-		for _, target := range j.target.Needs(unit) {
-			other := r.byName[target.Name]
-			if other != nil && other.result.Outcome == report.HeldBack {
-				return hold(target.Name + " is held back")
-			}
-			if other != nil && other.outputsChanged.After(j.given.Made) || r.Outputs.Changed(unit.Dir, target.Workspace).After(j.given.Made) {
-				return hold(target.Name + " was changed after this plan was made")
-			}
-		}
-	}
-	return true
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -16,75 +17,96 @@ import (
 )
 
 // output takes what one job's clients print. Among many, a unit's output is
-// kept, logged and shown as its command's display says. A lone unit writes
-// straight to the streams, and is kept only if a flag needs that.
+// captured, logged and shown as its command's display says. A lone unit writes
+// straight to the streams, and is captured only if a flag needs that.
 type output struct {
-	run  *run
-	name string
+	screen   *screen
+	name     string
+	captured bool
 
 	stdout, stderr bytes.Buffer
-	beside         bytes.Buffer // of an init that the user did not ask for
+	unaskedInit    bytes.Buffer
+	// found are the diagnostics in stderr up to the offset scanned, tfcache's own among them.
+	found   []transcript.Diagnostic
+	scanned int
 
 	mu    sync.Mutex
 	log   *os.File
 	lines []*console.Lines
 }
 
-func (r *run) newOutput(j *job) *output {
-	o := &output{run: r, name: j.result.Name}
-	if r.logs == "" {
+func (s *screen) newOutput(j *job) *output {
+	plans, flags := s.command.is("plan"), s.options
+	o := &output{screen: s, name: j.result.Name}
+	o.captured = !s.jobs.alone() || plans && (flags.OutDir != "" || flags.NoDestroy) || flags.CountChanges && (plans || s.command.applies())
+	if s.logs == "" {
 		return o
 	}
 	name := o.name
 	if j.target.Unit.Name == "." {
 		name = "_root" + name[1:]
 	}
-	path := filepath.Join(r.logs, filepath.FromSlash(name)+".log")
+	path := filepath.Join(s.logs, filepath.FromSlash(name)+".log")
 	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	if err == nil {
 		o.log, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	}
 	if err != nil {
-		r.Log.Warn("a unit's log is not kept", zap.Error(err))
+		s.options.Log.Warn("a unit's log is not kept", zap.Error(err))
 	}
 	return o
 }
 
-func (o *output) captured() bool {
-	r := o.run
-	return !r.alone || r.command.is("plan") && (r.OutDir != "" || r.NoDestroy) || r.CountChanges && (r.command.is("plan") || r.command.applies())
-}
-
 // connect gives a call its streams. If it downloads, its progress shares the terminal.
 func (o *output) connect(call client.Call, downloads bool) client.Call {
-	r, c := o.run, o.run.Console
-	if !r.alone {
-		call.Stdout, call.Stderr = o.writer(&o.stdout, c.Out, !r.command.printsData()), o.writer(&o.stderr, c.Err, true)
+	s := o.screen
+	call.Notice = o.notice
+	if !s.jobs.alone() {
+		call.Stdout, call.Stderr = o.writer(&o.stdout, s.out, !s.command.printsData()), o.writer(&o.stderr, s.err, true)
 		return call
 	}
 	if !downloads {
-		r.stopStatus() // the terminal is the client's from here on
+		s.stopStatus() // the terminal is the client's from here on
 	}
-	call.Stdin, call.Stdout, call.Stderr = r.Stdin, c.Out.Direct, c.Err.Direct
-	if o.captured() {
-		call.Stdout, call.Stderr = io.MultiWriter(c.Out, &o.stdout), io.MultiWriter(c.Err, &o.stderr)
-	} else if downloads && c.Live {
-		call.Stdout, call.Stderr = c.Out, c.Err
+	call.Stdin, call.Stdout, call.Stderr = s.options.Stdin, s.out.Direct, s.err.Direct
+	if o.captured {
+		call.Stdout, call.Stderr = io.MultiWriter(s.out, &o.stdout), io.MultiWriter(s.err, &o.stderr)
+	} else if downloads && s.options.Console.Live {
+		call.Stdout, call.Stderr = s.out, s.err
 	}
 	return call
 }
 
-// writer keeps whole lines in kept, and shows them at once if there is a stream
-// and the command's display is to.
-func (o *output) writer(kept *bytes.Buffer, stream *console.Stream, logged bool) io.Writer {
+// connectUnaskedInit is connect for an init that the user did not ask for. Among
+// many units its output is only logged, unless endUnaskedInit is told that it failed.
+func (o *output) connectUnaskedInit(call client.Call) client.Call {
+	call.Stderr = o.screen.err
+	if !o.screen.jobs.alone() {
+		call.Stderr = o.writer(&o.unaskedInit, nil, true)
+	}
+	call.Stdout, call.Notice = call.Stderr, o.notice
+	return call
+}
+
+func (o *output) endUnaskedInit(failed bool) {
+	o.flush()
+	if failed {
+		_, _ = o.unaskedInit.WriteTo(o.writer(&o.stderr, o.screen.err, false))
+	}
+	o.unaskedInit = bytes.Buffer{}
+}
+
+// writer appends whole lines to buffer. It also prints them at once, if there is
+// a stream and the command's display is streamed.
+func (o *output) writer(buffer *bytes.Buffer, stream *console.Stream, logged bool) io.Writer {
 	lines := &console.Lines{Emit: func(text string) {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		kept.WriteString(text)
+		buffer.WriteString(text)
 		if logged && o.log != nil {
 			_, _ = o.log.WriteString(transcript.Plain(text)) // a full disk must not stop an apply
 		}
-		if stream != nil && o.run.command.display() == streamed {
+		if stream != nil && o.screen.command.display() == streamed {
 			stream.Print(console.Mark(o.name, text))
 		}
 	}}
@@ -98,36 +120,29 @@ func (o *output) flush() {
 	}
 }
 
-// aside takes the output of an init that the user did not ask for. Among many
-// units it is only logged, unless endAside is told that the init failed.
-func (o *output) aside() io.Writer {
-	if o.run.alone {
-		return o.run.Console.Err
+// notice adds tfcache's own account of a failure, after all that the client has printed.
+func (o *output) notice(text string) {
+	o.endUnaskedInit(true)
+	title, _, _ := strings.Cut(text, "\n")
+	text = "tfcache: " + text
+	if o.screen.jobs.alone() {
+		o.screen.err.Print(text)
+		return
 	}
-	return o.writer(&o.beside, nil, true)
+	o.found = append(o.stderrDiagnostics(), transcript.Diagnostic{Title: title, Text: strings.TrimSpace(text)})
+	_, _ = io.WriteString(o.writer(&o.stderr, o.screen.err, true), text+"\n")
+	o.scanned = o.stderr.Len()
 }
 
-func (o *output) endAside(failed bool) {
-	if o.flush(); failed {
-		_, _ = o.beside.WriteTo(o.writer(&o.stderr, o.run.Console.Err, false))
-	}
-	o.beside = bytes.Buffer{}
-}
-
-// complain adds tfcache's own words to the unit's errors.
-func (o *output) complain(text string) {
-	if o.flush(); o.run.alone {
-		o.run.Console.Err.Print(text)
-	} else {
-		_, _ = io.WriteString(o.writer(&o.stderr, o.run.Console.Err, true), text+"\n")
-	}
+func (o *output) stderrDiagnostics() []transcript.Diagnostic {
+	o.flush()
+	return slices.Concat(o.found, transcript.ReadDiagnostics(o.stderr.String()[o.scanned:]))
 }
 
 // diagnostics gives a unit that failed at least one error, so that a crash is shown too.
 func (o *output) diagnostics(failed bool) []transcript.Diagnostic {
-	o.flush()
-	found := transcript.ReadDiagnostics(o.stderr.String())
-	if !o.run.command.printsData() {
+	found := o.stderrDiagnostics()
+	if !o.screen.command.printsData() {
 		found = append(found, transcript.ReadDiagnostics(o.stdout.String())...)
 	}
 	if text := strings.TrimSpace(transcript.Plain(o.stderr.String())); failed && len(transcript.Errors(found)) == 0 && text != "" {
@@ -138,7 +153,8 @@ func (o *output) diagnostics(failed bool) []transcript.Diagnostic {
 }
 
 func (o *output) close() {
-	if o.flush(); o.log != nil {
+	o.flush()
+	if o.log != nil {
 		_ = o.log.Close()
 	}
 }

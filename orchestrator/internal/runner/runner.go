@@ -1,25 +1,24 @@
 // Package runner runs one client command on an estate's chosen units: it checks
 // that doing so is safe, orders the work, and judges how each unit came out.
+//
+// A run makes a [job] for each target, and settles their [order]. A [worker] does
+// each job, asks [dependencies] whether a plan is up to date, and keeps plans in
+// the [outDir]. The [screen] shows it all. Only [Options.Launch] starts a client.
 package runner
 
 import (
 	"context"
-	"errors"
 	"io"
-	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
-	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
 
@@ -49,17 +48,20 @@ type Options struct {
 	FailFast, IgnoreErrors bool
 	OutDir                 string
 	NoDestroy              bool
-	// CountChanges asks for a lone unit's changes, at the price of its terminal.
+	// CountChanges asks for a lone unit's changes. Its client then writes to a
+	// pipe, and no longer sees the terminal.
 	CountChanges bool
 
 	// ClientOf returns a target's client. An error fails that target alone.
 	ClientOf  func(*estate.Target) (*client.Client, error)
-	Processes *process.Group
 	Installer Installer
-	History   *history.History
-	Outputs   history.Outputs
-	// Scratch makes a private folder, outside the cache, which its caller removes.
-	Scratch func() (string, error)
+	// Launch runs a client to its end, for any command that installs nothing.
+	Launch func(context.Context, client.Call) (exit int, err error)
+	// Interrupted reports whether a signal has come, which the context may not yet show.
+	Interrupted func() bool
+	// State is the user's state folder, and History the estate's part of it.
+	State   statedir.Notes
+	History *history.History
 	// Traffic is what the cache has done so far; Downloading describes what it is doing.
 	Traffic     func() report.Traffic
 	Downloading func() string
@@ -69,28 +71,15 @@ type Options struct {
 	Log     *zap.Logger
 }
 
+// run holds the parts of one run.
 type run struct {
 	Options
 	command command // as typed, with no unit's own TF_CLI_ARGS
-	jobs    []*job
-	byName  map[string]*job
-	// alone is set for one job, which gets the terminal and decides the exit code.
-	alone    bool
-	destroy  bool
-	approved bool         // the user has said yes to all units at once
-	order    estate.Order // as it is run: reversed for a destroy
-	needed   map[*estate.Unit]bool
-	saved    *plans.Folder
-	records  map[string]plans.Record // in saved, when the run began
-	logs     string
-
-	stopStatus func()
-	unrecorded sync.Once // warns that a change of outputs is not on record
-
-	mu     sync.Mutex
-	active []*job
-	ended  int
-	shown  int // how many jobs' whole output is out
+	outDir  *outDir
+	jobs    jobList
+	order   *order
+	screen  *screen
+	worker  *worker
 }
 
 // Run returns an error if it refuses to start, or cannot keep what it made.
@@ -109,100 +98,78 @@ func Run(ctx context.Context, options Options) (report.Run, error) {
 		summary.Ended = summary.Started
 		return summary, nil
 	}
-	if !r.alone {
+	if !r.jobs.alone() {
 		summary.Started = time.Now() // not the time that the user took to answer
-		r.remember()                 // a killed run has failed too
+		r.saveHistory(false)         // so that --failed takes up a run that is killed
 		if logs, err := r.History.NewLogs(summary.Started); err == nil {
-			r.logs = logs
+			r.screen.logs = logs
 		} else {
 			r.Log.Warn("the units' logs are not kept", zap.Error(err))
 		}
 	}
 	// A new client's proof comes before a job's init, and the downloads need not wait for it.
-	if first := r.jobs[0].client; !r.alone || first != nil && !first.Known {
-		r.prefetch(ctx)
+	if first := r.jobs[0].client; !r.jobs.alone() || first != nil && !first.Known {
+		r.Installer.Prefetch(ctx, r.jobs.certainInits())
 	}
 
-	r.stopStatus = r.Console.Animate(r.status)
-	forget := context.AfterFunc(ctx, r.announceInterrupt)
+	stop := r.screen.start(ctx)
 	r.schedule(ctx)
-	forget()
-	r.stopStatus()
+	stop()
 
-	r.remember()
-	if r.savesPlans() {
-		err = r.saved.Save()
+	r.saveHistory(!r.jobs.alone())
+	if r.outDir.savesPlans() {
+		err = r.outDir.folder.Save()
 	}
 	for _, j := range r.jobs {
 		summary.Results = append(summary.Results, j.result)
 	}
-	summary.Ended, summary.Exit, summary.Traffic, summary.Logs, summary.Retry = time.Now(), r.exitCode(), r.Traffic(), r.logs, r.retry()
-	r.conclude(summary)
+	summary.Ended, summary.Exit, summary.Traffic = time.Now(), r.jobs.exitCode(), r.Traffic()
+	summary.Logs, summary.Retry = r.screen.logs, r.nextStep()
+	r.screen.conclude(summary)
 	return summary, err
 }
 
 // setUp does everything that can refuse the run, before any unit is touched.
-func (r *run) setUp(ctx context.Context) error {
-	if err := r.checkFlags(); err != nil {
+func (r *run) setUp(ctx context.Context) (err error) {
+	if err := checkFlags(r.Options, r.command); err != nil {
 		return err
 	}
-	if err := r.openPlans(); err != nil {
+	r.outDir = &outDir{path: r.OutDir, command: r.command}
+	if r.Targets, err = r.outDir.open(r.Options); err != nil {
 		return err
 	}
 	if len(r.Targets) == 0 {
 		// A plan still empties --out-dir, or the next apply would take up an earlier run's plans.
-		r.destroy = r.command.destroys()
-		return r.beginPlans()
+		return r.outDir.begin(r.Options, nil, r.command.destroys())
 	}
-	if err := r.makeJobs(); err != nil {
+	if r.jobs, err = newJobs(r.Options, r.command, r.outDir); err != nil {
 		return err
 	}
-	if err := r.checkJobs(); err != nil {
+	if err := checkJobs(r.jobs, r.command); err != nil {
 		return err
 	}
-	if err := r.arrange(ctx); err != nil {
+	if r.order, err = newOrder(r.Options, r.command); err != nil {
 		return err
 	}
-	if err := r.beginPlans(); err != nil {
+	r.screen = &screen{options: r.Options, out: r.Console.Out, err: r.Console.Err, command: r.command, jobs: r.jobs, ended: map[*job]bool{}}
+	r.worker = newWorker(r.Options, r.jobs, r.order, r.outDir)
+	destroy, err := r.isDestroy(ctx)
+	if err != nil {
 		return err
 	}
-	r.warnOfTwins()
-	return r.confirmAll(ctx)
+	if destroy {
+		r.order.reverse()
+	}
+	if err := r.outDir.begin(r.Options, r.jobs, destroy); err != nil {
+		return err
+	}
+	warnOfSharedStates(r.Options, r.command)
+	return r.worker.approval.askForAll(ctx, r.command, r.jobs, destroy)
 }
 
-// work runs a job, and reports whether its dependents may run.
-func (r *run) work(ctx context.Context, j *job) bool {
-	r.begin(j)
-	result := j.result
-	result.Outcome, result.Started = report.Succeeded, time.Now()
-	err := r.perform(ctx, j)
-	result.Ended = time.Now()
-
-	exit, byClient := errors.AsType[exitError](err)
-	switch {
-	case err == nil:
-		if result.Outcome == report.Succeeded && len(result.Phases) > 0 {
-			r.History.SetDuration(r.command.Name(), j.target.Name, result.Took())
-		}
-	case ctx.Err() != nil || r.Processes.Interrupted():
-		result.Outcome, result.Exit = report.Interrupted, max(exit.code, 1)
-	case byClient:
-		result.Outcome, result.Exit, result.Reason = report.Failed, exit.code, exit.Error()
-	default:
-		result.Outcome, result.Exit, result.Reason = report.Failed, 1, "tfcache could not run it"
-		if refused, ok := errors.AsType[refusal](err); ok {
-			result.Reason = refused.reason
-		}
-		j.out.complain("tfcache: " + redact.Text(err.Error()))
-	}
-	result.Diagnostics = j.out.diagnostics(result.Outcome == report.Failed)
-	r.finish(j)
-	return result.Outcome != report.Failed && result.Outcome != report.Interrupted
-}
-
-// remember saves the history. Without it a run is less well ordered, and
-// --failed goes by an earlier one.
-func (r *run) remember() {
+// saveHistory records which jobs have not succeeded. Without it the next run is
+// less well ordered, and --failed goes by an earlier one.
+func (r *run) saveHistory(warnOnFailure bool) {
 	var unfinished []string
 	for _, j := range r.jobs {
 		if j.result.Outcome != report.Succeeded {
@@ -210,29 +177,34 @@ func (r *run) remember() {
 		}
 	}
 	err := r.History.Save(unfinished)
-	if err != nil && r.ended > 0 && !r.alone {
+	if err != nil && warnOnFailure {
 		r.Log.Warn("this run cannot be recorded, so --failed may not know of it; "+statedir.Remedy, zap.Error(err))
 	} else if err != nil {
 		r.Log.Debug("the run is not remembered", zap.Error(err))
 	}
 }
 
-func (r *run) anyEnded(outcomes ...report.Outcome) bool {
-	return slices.ContainsFunc(r.jobs, func(j *job) bool { return slices.Contains(outcomes, j.result.Outcome) })
-}
-
-// exitCode puts 1 over 2 over 0. A lone unit's is the client's own.
-func (r *run) exitCode() int {
-	if r.anyEnded(report.Failed, report.Skipped, report.Interrupted, report.HeldBack) {
-		if r.alone {
-			return max(r.jobs[0].result.Exit, 1)
+// nextStep tells the user how to take up what this run left undone.
+func (r *run) nextStep() string {
+	failed := r.jobs.anyEnded(report.Failed, report.Skipped, report.Interrupted)
+	heldBack := r.jobs.anyEnded(report.HeldBack)
+	retry := redact.ShellLine(r.CommandLine...)
+	if !r.Retrying {
+		retry += " --failed"
+	}
+	switch {
+	case r.outDir.appliesPlans() && (failed || heldBack):
+		retry += " -- plan"
+		if r.order.destroy {
+			retry += " -destroy"
 		}
-		return 1
+		return "Plan the rest again, with the same variables, and then apply:\n  " + retry
+	case heldBack:
+		return "Plan the units that were held back again."
+	case failed && !r.jobs.alone():
+		return "Retry:\n  " + retry + " -- " + redact.ShellLine(r.Args...)
+	case r.jobs.anyEnded(report.Waiting):
+		return "Apply what the waiting units need, and then plan again."
 	}
-	if slices.ContainsFunc(r.jobs, func(j *job) bool {
-		return j.result.Exit == exitChanges || j.result.Outcome == report.Waiting && j.command.Bool("detailed-exitcode")
-	}) {
-		return exitChanges
-	}
-	return 0
+	return ""
 }

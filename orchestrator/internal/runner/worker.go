@@ -1,0 +1,149 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
+	"github.com/tfcache/tfcache/orchestrator/internal/history"
+	"github.com/tfcache/tfcache/orchestrator/internal/plans"
+	"github.com/tfcache/tfcache/orchestrator/internal/report"
+)
+
+// worker does the steps of any number of jobs at once. prepare.go, plan.go and
+// apply.go each have those of one kind.
+type worker struct {
+	Options
+	dependencies // and with them the run's order and outDir
+	alone        bool
+	approval     approval
+	unrecorded   sync.Once // warns that a change of outputs is not on record
+}
+
+func newWorker(o Options, jobs jobList, order *order, saved *outDir) *worker {
+	deps := dependencies{order: order, jobs: map[string]*job{}, outDir: saved, outputs: history.OpenOutputs(o.State)}
+	for _, j := range jobs {
+		deps.jobs[j.target.Name] = j
+	}
+	return &worker{Options: o, dependencies: deps, alone: jobs.alone(), approval: approval{stdin: o.Stdin, prompt: o.Console.Err, env: o.Env}}
+}
+
+// exitError is a client's failure, which it has explained itself.
+type exitError struct {
+	command string
+	code    int
+}
+
+func (e exitError) Error() string { return fmt.Sprintf("%s exited %d", e.command, e.code) }
+
+// refusal is tfcache's own reason for stopping a unit. Reports show the reason alone.
+type refusal struct{ reason, details string }
+
+func (r refusal) Error() string { return r.reason + "\n" + r.details }
+
+// do runs a job and fills in its result. It reports whether the job's dependents may run.
+func (w *worker) do(ctx context.Context, j *job) bool {
+	result := j.result
+	result.Outcome, result.Started = report.Succeeded, time.Now()
+	err := w.perform(ctx, j)
+	result.Ended = time.Now()
+
+	exit, byClient := errors.AsType[exitError](err)
+	switch {
+	case err == nil:
+		if result.Outcome == report.Succeeded && len(result.Phases) > 0 {
+			w.History.SetDuration(j.command.Name(), j.target.Name, result.Took())
+		}
+	case ctx.Err() != nil || w.Interrupted():
+		result.Outcome, result.Exit = report.Interrupted, max(exit.code, 1)
+	case byClient:
+		result.Outcome, result.Exit, result.Reason = report.Failed, exit.code, exit.Error()
+	default:
+		result.Outcome, result.Exit, result.Reason = report.Failed, 1, "tfcache could not run it"
+		if refused, ok := errors.AsType[refusal](err); ok {
+			result.Reason = refused.reason
+		}
+		j.out.notice(redact.Text(err.Error()))
+	}
+	result.Diagnostics = j.out.diagnostics(result.Outcome == report.Failed)
+	return err == nil
+}
+
+// perform takes a job's steps. It sets the outcome only to waiting or held back.
+func (w *worker) perform(ctx context.Context, j *job) error {
+	if j.noClient != nil {
+		return j.noClient
+	}
+	if j.command.is("init") {
+		return w.initialise(ctx, j)
+	}
+	if j.given.file != "" && j.command.applies() {
+		if j.given.State == plans.Applied {
+			j.result.Reason = "already applied"
+			return nil
+		}
+		if reason := w.whyStale(j); reason != "" {
+			j.result.Outcome, j.result.Reason = report.HeldBack, reason
+			return nil
+		}
+	}
+	if !j.command.is("fmt") {
+		j.client = w.Installer.Proven(ctx, j.client) // its quirks say which commands take variables
+	}
+	if err := w.prepare(ctx, j); err != nil {
+		return err
+	}
+	call := j.call()
+	switch {
+	case j.command.is("plan"):
+		return w.plan(ctx, j)
+	case j.command.applies():
+		return w.apply(ctx, j)
+	case j.command.rewritesOutputs():
+		return w.changeState(ctx, j, call, nil)
+	case j.command.downloads():
+		return j.phase(j.command.Name(), func() (int, error) { return w.Installer.Run(ctx, j.out.connect(call, false)) })
+	case j.given.file != "": // show, with --out-dir
+		call.Args = append(call.Args, j.given.file)
+	}
+	return w.launch(ctx, j, j.command.Name(), j.out.connect(call, false))
+}
+
+// phase times a step, and turns its exit code into an error.
+func (j *job) phase(name string, step func() (exit int, err error)) error {
+	started := time.Now()
+	exit, err := step()
+	j.result.Phases = append(j.result.Phases, report.Phase{Name: name, Started: started, Ended: time.Now()})
+	if err == nil && exit != 0 {
+		return exitError{name, exit}
+	}
+	return err
+}
+
+func (w *worker) launch(ctx context.Context, j *job, phase string, call client.Call) error {
+	return j.phase(phase, func() (int, error) { return w.Launch(ctx, call) })
+}
+
+// query runs a command that only reads, and returns its output, which goes in no log.
+func (w *worker) query(ctx context.Context, j *job, env client.Env, words []string, operands ...string) ([]byte, error) {
+	asked, _ := client.ParseArgs(words, nil) // only -chdir and the environment can make that fail
+	if j.client.TakesVariables(asked) {
+		words = slices.Concat(words, j.variableFlags())
+	}
+	var stdout, stderr bytes.Buffer
+	call := j.ownCall(append(words, operands...)...)
+	call.Env, call.Stdout, call.Stderr = env.WithoutArgs(), &stdout, &stderr
+	if err := w.launch(ctx, j, "inspect", call); err != nil {
+		// This must not pass for an exitError: the user has not seen what the client said.
+		return nil, fmt.Errorf("%s %s: %s\n%s", j.client.Name(), words[0], err.Error(), strings.TrimSpace(transcript.Plain(stderr.String())))
+	}
+	return stdout.Bytes(), nil
+}
