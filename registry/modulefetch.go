@@ -48,6 +48,8 @@ type Revision struct {
 	GitRemote string
 	// HasSource is set if the source was written. An older server sends none.
 	HasSource bool
+	// FromServer is set if a tfcache server made the archive, so no git ran here.
+	FromServer bool
 }
 
 // fetchedModule is a package in the work folder.
@@ -74,7 +76,7 @@ func (l Location) Fetch(ctx context.Context, options FetchOptions, archive io.Wr
 		}
 	}
 	if err == nil && !got.Unchanged {
-		got.HasSource, err = got.write(archive, options.WithSource)
+		err = got.write(archive, options.WithSource)
 	}
 	if errors.Is(err, modulearchive.ErrTooLarge) {
 		err = fmt.Errorf("it is %w: the limits are 100,000 files and 16 GiB", ErrTooLarge)
@@ -85,14 +87,21 @@ func (l Location) Fetch(ctx context.Context, options FetchOptions, archive io.Wr
 	return got.Revision, nil
 }
 
-func (m fetchedModule) write(archive io.Writer, withSource bool) (hasSource bool, err error) {
+// write packs the module, and completes its Revision.
+func (m *fetchedModule) write(archive io.Writer, withSource bool) error {
 	switch {
 	case m.serverArchive != "":
-		return modulearchive.CopyChecked(archive, m.serverArchive)
+		source, err := modulearchive.CopyChecked(archive, m.serverArchive)
+		m.FromServer, m.HasSource = true, source != nil
+		if source != nil && source.Repository != nil {
+			m.GitRemote = source.Repository.URL
+		}
+		return err
 	case withSource:
-		return true, modulearchive.PackWithSource(archive, m.files, m.source)
+		m.HasSource = true
+		return modulearchive.PackWithSource(archive, m.files, m.source)
 	}
-	return false, m.files.Pack(archive)
+	return m.files.Pack(archive)
 }
 
 // get puts the package in a new folder below the work folder.

@@ -141,3 +141,17 @@ func TestARunnerGetsModulesFromItsServer(t *testing.T) {
 	printed, main := w.fresh(call("m", "acme/locked/null"))
 	wantText(t, printed+main, "going to the origin", `"v1"`)
 }
+
+func TestWhatAServerFetchedDoesNotDefeatAnotherUsersInsteadOf(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	w.git.Commit("fork", map[string]string{"main.tf": output("fork")}, "v1")
+	w.Registry.PublishModuleAt("acme/net/null", "2.0.0", netRepo+"?ref=v1")
+	w.Write(w.Home+"/.gitconfig", fmt.Sprintf("[url \"https://%s/fork.git\"]\ninsteadOf = https://%[1]s/net.git\n", githost.Name))
+	server := "--server=" + w.Serve().URL
+	w.fresh(call("m", "acme/net/null"), server)
+	printed, main := w.fresh(call("m", "acme/net/null"), server)
+	wantText(t, printed+main, "Downloaded nothing", output("v1"))
+	_, main = w.fresh(call("m", "acme/net/null"))
+	wantText(t, main, output("fork"))
+}

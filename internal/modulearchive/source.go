@@ -46,7 +46,9 @@ func (s Source) Archive() string { return filepath.Join(s.Dir, "archive") }
 // Snapshot is the path of the repository's objects and refs.
 func (s Source) Snapshot() string { return filepath.Join(s.Dir, "git") }
 
-func (s Source) description() string { return filepath.Join(s.Dir, "source.json") }
+const descriptionName = "source.json"
+
+func (s Source) description() string { return filepath.Join(s.Dir, descriptionName) }
 
 // Decompressors are the kinds of archive that clients unpack into a folder.
 func Decompressors() map[string]getter.Decompressor {
@@ -118,24 +120,32 @@ func Split(archive *io.SectionReader) (files, source *io.SectionReader) {
 	return io.NewSectionReader(archive, 0, int64(start)), io.NewSectionReader(archive, int64(start), end-int64(start))
 }
 
-// CopyChecked writes the archive at path to w if it passes [Check].
-func CopyChecked(w io.Writer, path string) (hasSource bool, err error) {
+// CopyChecked writes the archive at path to w if it passes [Check]. It returns the
+// description of its source, or nil if it has none.
+func CopyChecked(w io.Writer, path string) (source *Source, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	defer file.Close()
 	size, err := file.Seek(0, io.SeekEnd)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	archive := io.NewSectionReader(file, 0, size)
-	if err := Check(archive); err != nil {
-		return false, err
+	err = Check(archive)
+	if _, part := Split(archive); err == nil && part != nil {
+		err = Walk(part, func(name string, _ *tar.Header, content io.Reader) error {
+			if name != descriptionName {
+				return nil
+			}
+			return json.NewDecoder(io.LimitReader(content, 1<<20)).Decode(&source)
+		})
 	}
-	_, source := Split(archive)
-	_, err = io.Copy(w, archive)
-	return source != nil, err
+	if err == nil {
+		_, err = io.Copy(w, archive)
+	}
+	return source, err
 }
 
 // UnpackSource writes the second part of an archive into dir, an empty folder.

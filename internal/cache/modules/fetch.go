@@ -35,7 +35,9 @@ type request struct {
 	user  *gitclone.User
 	// remote is the git repository, if the address names it.
 	remote string
-	locate func(context.Context) (registry.Location, error)
+	// hasServer is set if the user asks a tfcache server, whose git has no rules of theirs.
+	hasServer bool
+	locate    func(context.Context) (registry.Location, error)
 }
 
 // OpenAt opens the package at a source address, fetching it if need be. An address
@@ -84,6 +86,9 @@ func (c *Cache) keyFor(ctx context.Context, from store.Reader, r request) (strin
 	remote := r.remote
 	if remote == "" && r.user.MayRewrite() {
 		for _, m := range loadAll(ctx, from, path.Dir(r.key), anyModule) {
+			if m.FromServer && r.hasServer {
+				return r.key, nil
+			}
 			remote = cmp.Or(remote, m.Remote)
 		}
 	}
@@ -232,14 +237,16 @@ func (c *Cache) download(ctx context.Context, r request, known Module) (m Module
 
 	m = r.name
 	m.ID, m.Checked = location.ID(), c.store.Now().UTC()
-	m.Revision, m.Pinned, m.HasSource = revision.ID, revision.Pinned, revision.HasSource
+	m.Revision, m.Pinned, m.HasSource, m.FromServer = revision.ID, revision.Pinned, revision.HasSource, revision.FromServer
 	if m.Version != "" {
 		m.Subdir, m.Pinned = location.Subdir, true
 	}
 	if r.remote == "" {
 		m.Remote = revision.GitRemote
 	}
-	m.Rewrite, err = r.user.Rewrite(ctx, cmp.Or(r.remote, m.Remote))
+	if !m.FromServer {
+		m.Rewrite, err = r.user.Rewrite(ctx, cmp.Or(r.remote, m.Remote))
+	}
 	if err != nil {
 		return Module{}, false, err
 	}

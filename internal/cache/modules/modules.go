@@ -163,6 +163,8 @@ type Module struct {
 	// HasSource is set if the archive holds a [modulearchive.Source]. Without one,
 	// its files may bear the marks of the git settings of whoever fetched it.
 	HasSource bool `json:"has_source,omitempty"`
+	// FromServer is set if a tfcache server sent the archive.
+	FromServer bool `json:"from_server,omitempty"`
 	// Revision is a commit, or an archive's ETag or date.
 	Revision string `json:"revision,omitempty"`
 	// Pinned is set if the address names this content for good.

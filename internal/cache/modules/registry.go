@@ -56,7 +56,8 @@ func (r Registry) Open(ctx context.Context, module tfaddr.ModulePackage, version
 	return source.Follow(ctx, c.sources, r.source, module.Host, registry.ModulesService, func(route source.Route) (*Archive, error) {
 		archive, err := c.open(ctx, request{
 			key: layout.ModuleVersion(route.Via, module, version), name: Module{Address: module.String(), Version: version.String(), Via: route.Via}, user: user,
-			locate: func(ctx context.Context) (registry.Location, error) { return locate(ctx, route, module, version) },
+			hasServer: isServer(r.source),
+			locate:    func(ctx context.Context) (registry.Location, error) { return locate(ctx, route, module, version) },
 		})
 		if m, ok := c.standInFor(ctx, route.Via, module, version, err); ok {
 			if archive := c.openArchive(ctx, m, false); archive != nil {
@@ -65,6 +66,14 @@ func (r Registry) Open(ctx context.Context, module tfaddr.ModulePackage, version
 		}
 		return archive, err
 	})
+}
+
+func isServer(from source.Source) bool {
+	switch from.(type) {
+	case *registry.Server, *registry.Fallback:
+		return true
+	}
+	return false
 }
 
 // Place is where a client should get one version of a module.
