@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -154,4 +156,25 @@ func TestWhatAServerFetchedDoesNotDefeatAnotherUsersInsteadOf(t *testing.T) {
 	wantText(t, printed+main, "Downloaded nothing", output("v1"))
 	_, main = w.fresh(call("m", "acme/net/null"))
 	wantText(t, main, output("fork"))
+}
+
+func TestOnceFromAServerThatSendsNoSource(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	target, err := url.Parse(w.Serve().URL)
+	testbed.Must(t, err)
+	var downloads atomic.Int32
+	w.Registry.Handle("older.example.test", &httputil.ReverseProxy{Transport: w.Registry.Transport(), Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(target)
+		r.Out.URL.RawQuery = strings.ReplaceAll(r.Out.URL.RawQuery, "source=1", "")
+		if strings.HasSuffix(r.Out.URL.Path, ".tar.gz") {
+			downloads.Add(1)
+		}
+	}})
+	for range 2 {
+		w.fresh(call("m", "acme/net/null//subnet"), "--server=https://older.example.test")
+	}
+	if downloads.Load() != 1 || w.Exists("fresh/.terraform/modules/m/.git") {
+		t.Errorf("%d downloads; want one, of plain files", downloads.Load())
+	}
 }

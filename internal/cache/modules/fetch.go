@@ -109,6 +109,10 @@ func (c *Cache) worthRefetching(m Module) bool {
 	if m.HasSource || m.imported() || c.sources.Offline {
 		return false
 	}
+	// An older server has no source to send, but may be replaced some day.
+	if m.FromServer && c.store.Now().Sub(m.Checked) < 24*time.Hour {
+		return false
+	}
 	last, tried := c.refetched.Load(m.Key())
 	return !tried || !c.sources.Fresh(last.(time.Time))
 }
