@@ -143,8 +143,7 @@ func TestAModulesScriptFindsTheModulesOwnCommit(t *testing.T) {
 	commit := w.git.Commit("net", map[string]string{"stamp.sh": "#!/bin/sh\ngit -C \"$(dirname \"$0\")\" rev-parse HEAD\n"}, "v2")
 	w.Registry.PublishModuleAt("acme/net/null", "2.0.0", netRepo+"?ref="+commit)
 	w.OK("sh", "-c", "git init --quiet && git -c user.name=a -c user.email=a@example.test commit --quiet --allow-empty --message=estate")
-	computed := "locals { at = \"2.0.0\" }\nmodule \"m\" {\n  source = \"acme/net/null\"\n  version = local.at\n}\n"
-	for _, block := range []string{call("m", netRepo+"?ref=v2"), call("m", "acme/net/null"), computed} {
+	for _, block := range []string{call("m", netRepo+"?ref=v2"), call("m", "acme/net/null"), computedCall} {
 		w.fresh(block)
 		w.fresh(block, "--offline")
 		wantText(t, w.OK("sh", "fresh/.terraform/modules/m/stamp.sh").Stdout, commit)
@@ -221,6 +220,32 @@ func TestWhatInsteadOfLeadsToIsOnlyForThoseWithThatRule(t *testing.T) {
 		wantText(t, w.Read("fresh/.terraform/modules/registered/main.tf"), output(c.want))
 	}
 	wantText(t, w.OK("tfcache", "verify").Stderr, "4 modules", "nothing is damaged")
+}
+
+// computedCall is a call of acme/net/null 2.0.0 that only the client can work out.
+const computedCall = "locals { at = \"2.0.0\" }\nmodule \"m\" {\n  source = \"acme/net/null\"\n  version = local.at\n}\n"
+
+func TestWorksOfflineWithWhatWasFetchedUnderAnInsteadOf(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	w.Registry.PublishModuleAt("acme/net/null", "2.0.0", netRepo+"?ref=v1")
+	estate := w.unit("estate", call("m", netRepo+"?ref=main"))
+	estate.OK("tfcache", "export", "../first.tar")
+
+	w.Registry.Handle("alias.example.test", w.git)
+	w.gitSettings("[url \"https://alias.example.test/\"]\ninsteadOf = " + hostURL + "\n")
+	w.git.Commit("net", map[string]string{"main.tf": output("moved")})
+	estate.OK("tfcache", "export", "../second.tar")
+	w.fresh(call("m", "acme/net/null"))
+	w.fresh(computedCall, "--offline")
+
+	// The later bundle moves the branch, although its exporter had other rules.
+	w.Shell = w.With("TFCACHE_CACHE_DIR=" + w.Path("far"))
+	w.gitSettings("")
+	w.OK("tfcache", "import", "first.tar")
+	w.OK("tfcache", "import", "second.tar")
+	_, main := w.fresh(call("m", netRepo+"?ref=main"), "--offline")
+	wantText(t, main, "moved")
 }
 
 func TestLockWarmAndExportUseTheGitSettingsOfTheUnitsFolder(t *testing.T) {

@@ -69,12 +69,14 @@ func (in *Import) Commit(ctx context.Context) error {
 			return err
 		}
 	}
+	var records []modules.Module
 	for _, module := range in.modules {
+		records = append(records, module.record)
 		if err := in.cache.Modules.Import(ctx, module.record, func() (staging.File, error) { return in.take(module.file) }); err != nil {
 			return err
 		}
 	}
-	return nil
+	return in.cache.Modules.ReplaceEarlierImports(ctx, records)
 }
 
 func (in *Import) commitPackage(ctx context.Context, checked checkedArchive) (err error) {

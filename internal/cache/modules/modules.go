@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -142,6 +143,32 @@ func (c *Cache) Import(ctx context.Context, imported Module, take func() (stagin
 		}
 	}
 	return cmp.Or(ctx.Err(), c.store.UploadNow(ctx, m.ArchiveKey(), m.Key()))
+}
+
+// ReplaceEarlierImports is called with all of a bundle's modules, once they are
+// imported. An earlier bundle's record for the same address may lie under another
+// key, as its exporter had other git rules. It is pointed at the new archive.
+func (c *Cache) ReplaceEarlierImports(ctx context.Context, bundled []Module) error {
+	inBundle := map[string]bool{}
+	for _, m := range bundled {
+		inBundle[m.Key()] = true
+	}
+	for _, key := range slices.Sorted(maps.Keys(inBundle)) {
+		m, err := load(ctx, c.store.Reader, key, Module.imported)
+		if err != nil {
+			continue // what was cached for good has stayed
+		}
+		outdated := func(old Module) bool {
+			return old.imported() && !inBundle[old.Key()] && (!old.Pinned || !old.HasSource && m.HasSource)
+		}
+		for _, old := range loadAll(ctx, c.store.Reader, path.Dir(key), outdated) {
+			m.Rewrite = old.Rewrite
+			if err := cmp.Or(store.Save(ctx, c.store, m.Key(), m), c.store.UploadNow(ctx, m.Key())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Module is the record of a cached module package.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/apparentlymart/go-versions/versions"
@@ -91,6 +92,10 @@ func (r Registry) Place(ctx context.Context, module tfaddr.ModulePackage, versio
 		m, err := load(ctx, c.store.Reader, layout.ModuleVersion(route.Via, module, version), anyModule)
 		if err == nil {
 			return Place{Subdir: m.Subdir}, nil
+		}
+		// The sub-folder is the same whatever git rules the package was fetched under.
+		if others := loadAll(ctx, c.store.Reader, path.Dir(layout.ModuleVersion(route.Via, module, version)), anyModule); len(others) > 0 {
+			return Place{Subdir: others[0].Subdir}, nil
 		}
 		var location registry.Location
 		if c.sources.Offline {
