@@ -171,6 +171,35 @@ func TestSubmodulesAreClonedOnceAndFollowEachUsersSettings(t *testing.T) {
 	}
 }
 
+func TestAModuleWhoseSubmoduleOneUserTurnsOffIsWholeForTheNext(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	w.Registry.PublishModuleAt("acme/net/null", "2.0.0", repo("top")+"?ref="+w.addSubmodule("top", "inner", "../net.git", w.first))
+	const inner = "fresh/.terraform/modules/m/inner/main.tf"
+	w.gitSettings("[submodule \"the/top\"]\nupdate = none\n")
+	if w.fresh(call("m", "acme/net/null")); w.Exists(inner) {
+		t.Error("the submodule that is turned off was installed")
+	}
+	w.gitSettings("")
+	w.fresh(call("m", "acme/net/null"))
+	w.fresh(call("m", "acme/net/null"), "--offline")
+	wantText(t, w.Read(inner), output("v1"))
+}
+
+func TestAClientThatMustCloneFromTheOriginGetsItsLoginOrTheCachedFiles(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	commit := w.addSubmodule("top", "inner", "../net.git", w.first)
+	w.needLogin()
+	w.Registry.PublishModuleAt("acme/net/null", "2.0.0", "git::https://me:"+password+"@"+githost.Name+"/top.git")
+	w.fresh(computedCall)
+	wantText(t, w.OK("git", "-C", "fresh/.terraform/modules/m", "rev-parse", "HEAD").Stdout, commit)
+
+	w.Registry.Handle(githost.Name, http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) { out.WriteHeader(http.StatusBadGateway) }))
+	printed, _ := w.fresh(computedCall)
+	wantText(t, printed+w.Read("fresh/.terraform/modules/m/inner/main.tf"), "plain files", output("v1"))
+}
+
 func TestLFSFilesAreDownloadedOnceAndOnlyForUsersOfLFS(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tofu(t))

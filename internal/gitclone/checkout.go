@@ -3,6 +3,7 @@ package gitclone
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -35,7 +36,7 @@ func (u *User) offline() Git {
 
 // replay runs the client's commands, with a snapshot in place of the remote.
 func (u *User) replay(ctx context.Context, from *Snapshot, repo modulearchive.Repository, rule RefRule, dir string) error {
-	c := checkout{repo: repo, remoteName: cmp.Or(u.settings.get("clone.defaultremotename"), "origin"), partial: u.nobody}
+	c := checkout{repo: repo, remoteName: cmp.Or(u.settings.get("clone.defaultremotename"), "origin")}
 	git := u.offline()
 	var flags []string
 	if repo.Depth > 0 {
@@ -54,9 +55,6 @@ func (u *User) replay(ctx context.Context, from *Snapshot, repo modulearchive.Re
 type checkout struct {
 	repo       modulearchive.Repository
 	remoteName string
-	// partial leaves a submodule empty if the snapshot lacks it, as it does when
-	// the settings of the user who fetched it turn that submodule off.
-	partial bool
 }
 
 // clone makes a clone of a snapshot, with no files yet, that has url for its remote.
@@ -117,9 +115,6 @@ func (c checkout) updateSubmodules(ctx context.Context, git Git, gitDir, snapsho
 	for _, sub := range submodules {
 		url, from, spare := settings.get("submodule."+sub.name+".url"), submoduleSnapshot(snapshot, sub.name), filepath.Join(gitDir, "spare")
 		if url == "" || !exists(from) {
-			if c.partial {
-				git = git.WithSetting("submodule." + sub.name + ".update=none")
-			}
 			continue
 		}
 		if err := os.MkdirAll(filepath.Dir(sub.gitDir), 0o777); err != nil {
@@ -188,9 +183,9 @@ func NeutralCheckout(ctx context.Context, snapshotFiles string, repo modulearchi
 	if err != nil {
 		return modulearchive.Files{}, err
 	}
-	nobody := &User{Git: Neutral(workDir), nobody: true}
+	nobody := &User{Git: Neutral(workDir)}
 	if err := nobody.replay(ctx, snapshot, repo, ResolveRef, dir); err != nil {
-		return modulearchive.Files{}, err
+		return modulearchive.Files{}, fmt.Errorf("the clone is not complete, as when a git setting turns a submodule off: %w", err)
 	}
 	modes, err := nobody.Git.in(dir).indexModes(ctx, "--recurse-submodules")
 	return modulearchive.Files{Dir: dir, Modes: modes}, err

@@ -80,8 +80,7 @@ func (c *conversation) ask(ctx context.Context, git Git, timeout time.Duration, 
 		return git.output(timed, args...)
 	}
 	if !c.needsLogin {
-		anonymous := git.WithSetting("credential.helper=").WithEnv("GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "GIT_ALLOW_PROTOCOL=https:http")
-		out, err := anonymous.output(timed, args...)
+		out, err := git.anonymous().output(timed, args...)
 		c.needsLogin = said(err, promptNeeded) || said(err, sshNeeded)
 		if !c.needsLogin {
 			return out, err
@@ -93,6 +92,20 @@ func (c *conversation) ask(ctx context.Context, git Git, timeout time.Duration, 
 	}
 	defer endTurn()
 	return git.output(ctx, args...)
+}
+
+// anonymous returns a git that asks nobody for a login, and so cannot use SSH.
+func (g Git) anonymous() Git {
+	return g.WithSetting("credential.helper=").WithEnv("GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "GIT_ALLOW_PROTOCOL=https:http")
+}
+
+// IsDown reports whether a remote gives no answer within fifteen seconds. It
+// spends no login on finding out, so a remote that needs SSH never counts as down.
+func (u *User) IsDown(ctx context.Context, remote string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	err := u.inPlace(func(git Git) error { return git.anonymous().run(ctx, "ls-remote", "--", remote, "HEAD") })
+	return err != nil && !said(err, sshNeeded) && !said(err, notThere) && !said(err, loginRejected)
 }
 
 // takeTurn waits until no other git of this process can prompt.

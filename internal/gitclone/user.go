@@ -32,8 +32,7 @@ type User struct {
 	settings settings
 	// place is set if the settings depend on the folder. It is a folder that the
 	// unit's modules are in or below.
-	place  string
-	nobody bool
+	place string
 }
 
 // ReadUser reads the settings that a clone below place would have, or with no

@@ -69,6 +69,13 @@ func (r Registry) Open(ctx context.Context, module tfaddr.ModulePackage, version
 	})
 }
 
+// Locate asks the registry where one version of a module is, and stores nothing.
+func (r Registry) Locate(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (registry.Location, error) {
+	return source.Follow(ctx, r.cache.sources, r.source, module.Host, registry.ModulesService, func(route source.Route) (registry.Location, error) {
+		return locate(ctx, route, module, version)
+	})
+}
+
 func isServer(from source.Source) bool {
 	switch from.(type) {
 	case *registry.Server, *registry.Fallback:

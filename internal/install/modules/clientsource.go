@@ -14,9 +14,11 @@ import (
 
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/registry"
 )
 
 // ClientSource has the registries' modules that a unit's client installs by
@@ -45,6 +47,9 @@ func (s ClientSource) Archive(ctx context.Context, module tfaddr.ModulePackage, 
 func (s ClientSource) Address(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (string, error) {
 	archive, err := s.Archive(ctx, module, version)
 	if err != nil {
+		if origin, ok := s.origin(ctx, module, version); ok && !mustFail(err) {
+			return origin.Address(), nil
+		}
 		return "", err
 	}
 	defer archive.Close()
@@ -52,15 +57,27 @@ func (s ClientSource) Address(ctx context.Context, module tfaddr.ModulePackage, 
 	if err != nil || from == nil || from.Repository == nil || from.Subdir != "" {
 		return "", err
 	}
-	repo := *from.Repository
-	switch {
-	case !needsItsRemote(archive.Reader()):
-		local := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(from.snapshot.Dir), "/")}
-		repo.URL = local.String()
-	case s.installer.Cache.Offline():
-		return "", nil
+	if !needsItsRemote(archive.Reader()) {
+		query := url.Values{"ref": {from.Repository.Ref}, "depth": {strconv.Itoa(from.Repository.Depth)}}
+		local := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(from.snapshot.Dir), "/"), RawQuery: query.Encode()}
+		return "git::" + local.String(), nil
 	}
-	return "git::" + repo.URL + "?" + url.Values{"ref": {repo.Ref}, "depth": {strconv.Itoa(repo.Depth)}}.Encode(), nil
+	user, _ := s.unit.Git() // opening the archive has read it
+	if origin, ok := s.origin(ctx, module, version); ok && !user.IsDown(ctx, origin.GitRemote()) {
+		return origin.Address(), nil
+	}
+	s.installer.Log.Warn("the client cannot clone a module from its origin, and gets plain files with no .git", zap.Stringer("module", archive))
+	return "", nil
+}
+
+// origin returns the module's whole repository as its registry names it, with any login.
+func (s ClientSource) origin(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (registry.Location, bool) {
+	if s.installer.Cache.Offline() {
+		return registry.Location{}, false
+	}
+	location, err := s.unit.Registries.Modules.Locate(ctx, module, version)
+	location.Subdir = ""
+	return location, err == nil && location.GitRemote() != ""
 }
 
 // needsItsRemote reports whether a git module has submodules or LFS files, which
