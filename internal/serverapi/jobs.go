@@ -11,6 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
@@ -90,7 +93,8 @@ func (c Client) Run(ctx context.Context, request JobRequest, progress func(Job))
 	if err != nil {
 		return Job{}, err
 	}
-	for pause, failedPolls := firstPause, 0; ; pause = min(2*pause, longestPause) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: longestPause}
+	for failedPolls := 0; ; {
 		if progress != nil {
 			progress(job)
 		}
@@ -98,7 +102,7 @@ func (c Client) Run(ctx context.Context, request JobRequest, progress func(Job))
 			return job, nil
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		case <-ctx.Done():
 			return job, context.Cause(ctx)
 		}
@@ -118,7 +122,7 @@ func (c Client) Run(ctx context.Context, request JobRequest, progress func(Job))
 		}
 		job = next
 		if job.State == Running && failedPolls >= maxFailedPolls {
-			return job, fmt.Errorf("%s keeps forgetting the job; give its replicas one bucket with --storage", c.Server.Host)
+			return job, remedy.Add(fmt.Errorf("%s keeps forgetting the job", c.Server.Host), "give its replicas one bucket with --storage")
 		}
 	}
 }
@@ -154,7 +158,7 @@ func (c Client) callJob(ctx context.Context, method string, address *url.URL, bo
 	case reason != "":
 		return Job{}, fmt.Errorf("%s refused the job: %s", address.Host, reason)
 	case unreadable != nil || reply.ID == "":
-		return Job{}, fmt.Errorf("%s answered %d and no job; check that --server names a tfcache server", address, status)
+		return Job{}, remedy.Add(fmt.Errorf("%s answered %d and no job", address, status), "check that --server names a tfcache server")
 	}
 	return reply.Job, nil
 }
