@@ -40,7 +40,7 @@ type Config struct {
 	paths    clientPaths
 	workDir  string
 	files    []*file
-	warnings []string
+	mistakes []error
 
 	settings      settings
 	installation  *installation // nil where the client uses its implied mirrors
@@ -67,7 +67,7 @@ func Load(options Options) (*Config, error) {
 	}
 	if dir := c.PluginCacheDir(); dir != "" {
 		if _, err := os.Stat(c.resolve(dir)); err != nil {
-			c.warnings = append(c.warnings, fmt.Sprintf("the plugin cache folder %s cannot be opened (%v); make it, or remove the setting", dir, errors.Unwrap(err)))
+			c.warn(fmt.Errorf("the plugin cache folder %s cannot be opened (%w)", dir, errors.Unwrap(err)), "make it, or remove the setting")
 		}
 	}
 	c.tokens = newTokens(c.paths, c.settings)
@@ -92,7 +92,7 @@ func (c *Config) readMain() error {
 	err := c.read(c.resolve(path), true)
 	if errors.Is(err, fs.ErrNotExist) {
 		if named {
-			c.warnings = append(c.warnings, fmt.Sprintf("the environment names the CLI config %s, which does not exist; correct or unset TF_CLI_CONFIG_FILE", path))
+			c.warn(fmt.Errorf("the environment names the CLI config %s, which does not exist", path), "correct or unset TF_CLI_CONFIG_FILE")
 		}
 		return nil
 	}
@@ -127,7 +127,7 @@ func (c *Config) read(path string, main bool) error {
 	}
 	f.main = main
 	if bytes.Contains(f.text, []byte("\r")) && !bytes.Contains(f.text, []byte("\n")) {
-		c.warnings = append(c.warnings, fmt.Sprintf("the lines of the CLI config %s end in CR alone, so a comment hides the rest of it from the client; save it with LF or CRLF", path))
+		c.warn(fmt.Errorf("the lines of the CLI config %s end in CR alone, so a comment hides the rest of it from the client", path), "save it with LF or CRLF")
 	}
 	if f.installation != nil {
 		if c.installation != nil {
@@ -163,8 +163,20 @@ func (c *Config) Files() (paths []string) {
 	return paths
 }
 
-// Warnings lists mistakes that do not stop the client. Each gives its remedy.
-func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
+func (c *Config) warn(mistake error, fix string) {
+	c.mistakes = append(c.mistakes, remedy.Add(mistake, fix))
+}
+
+// Mistakes lists what is wrong but does not stop the client. Each gives its remedy.
+func (c *Config) Mistakes() []error { return slices.Clone(c.mistakes) }
+
+// Warnings is [Config.Mistakes] as text.
+func (c *Config) Warnings() (warnings []string) {
+	for _, mistake := range c.mistakes {
+		warnings = append(warnings, mistake.Error())
+	}
+	return warnings
+}
 
 // Hosts returns the user's host blocks: for each host, its services' URLs as
 // written. A relative one is relative to the host's root.

@@ -93,7 +93,7 @@ func parseFile(path string, text []byte, terraform bool) (f *file, err error) {
 		switch name := nameOf(item); name {
 		case "provider_installation":
 			if f.installation != nil {
-				return nil, errorAt(item, "this is a second provider_installation block; merge them into one")
+				return nil, remedy.Add(errorAt(item, "this is a second provider_installation block"), "merge them into one")
 			}
 			if f.installation, err = decodeInstallation(item, terraform); err != nil {
 				return nil, err
@@ -225,18 +225,19 @@ func syntaxError(text []byte, err error) error {
 	} else if !ok {
 		return remedy.Add(errors.New("it is not valid HCL"), "check its quotes, commas and braces")
 	}
-	cause := "this is not valid HCL; check the quotes, commas and braces"
+	place := fmt.Sprintf("line %d, column %d", at.Pos.Line, at.Pos.Column)
+	cause, fix := "this is not valid HCL", "check the quotes, commas and braces"
 	switch at.Err.Error() {
 	case "literal not terminated":
-		cause = "a string has no closing quote"
+		return fmt.Errorf("%s: a string has no closing quote", place)
 	case "illegal char escape":
-		cause = "a backslash starts no escape; double it, or write the path with /"
+		cause, fix = "a backslash starts no escape", "double it, or write the path with /"
 	case "illegal char":
-		cause = "this character cannot stand outside a string; use straight double quotes and plain spaces"
+		cause, fix = "this character cannot stand outside a string", "use straight double quotes and plain spaces"
 	case "illegal UTF-8 encoding":
-		cause = "this is not UTF-8; save the file as UTF-8"
+		cause, fix = "this is not UTF-8", "save the file as UTF-8"
 	}
-	return fmt.Errorf("line %d, column %d: %s", at.Pos.Line, at.Pos.Column, cause)
+	return remedy.Add(fmt.Errorf("%s: %s", place, cause), fix)
 }
 
 func isJSON(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) }

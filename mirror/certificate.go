@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/certs"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
@@ -32,7 +33,7 @@ func (s *server) keepLocalCertificate() error {
 	folder := s.cache.Local("tls")
 	certificate, err := certs.Keep(folder, names, s.now())
 	if err != nil {
-		return fmt.Errorf("cannot keep a local certificate in %s: %w; give --tls-cert and --tls-key, or --no-tls", folder.Dir, err)
+		return remedy.Add(fmt.Errorf("cannot keep a local certificate in %s: %w", folder.Dir, err), "give --tls-cert and --tls-key, or --no-tls")
 	}
 	file := certs.PublicFile(folder.Dir)
 	if s.options.ExportCert != "" {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/mirror/internal/rules"
 	"github.com/tfcache/tfcache/registry"
@@ -33,7 +34,7 @@ func readJobRequest(w *protocol.Response, r *http.Request) (items []serverapi.It
 	}
 	raw, err := io.ReadAll(http.MaxBytesReader(w.ResponseWriter, r.Body, maxJobRequestSize))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, protocol.WithStatus(http.StatusRequestEntityTooLarge, errors.New("the request is over 1 MiB; split it"))
+		return nil, protocol.WithStatus(http.StatusRequestEntityTooLarge, remedy.Add(errors.New("the request is over 1 MiB"), "split it"))
 	}
 	var request serverapi.JobRequest
 	if err == nil {
@@ -45,7 +46,7 @@ func readJobRequest(w *protocol.Response, r *http.Request) (items []serverapi.It
 	if count := len(request.Providers) * len(request.Platforms); len(request.Platforms) == 0 {
 		return nil, protocol.Malformed(errors.New(`the request needs "platforms", like ["linux_amd64"]`))
 	} else if count > maxJobItems {
-		return nil, protocol.WithStatus(http.StatusRequestEntityTooLarge, fmt.Errorf("the request is for %d packages, and the limit is %d; split it", count, maxJobItems))
+		return nil, protocol.WithStatus(http.StatusRequestEntityTooLarge, remedy.Add(fmt.Errorf("the request is for %d packages, and the limit is %d", count, maxJobItems), "split it"))
 	}
 	items = []serverapi.Item{}
 	for _, want := range request.Providers {

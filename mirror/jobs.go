@@ -21,6 +21,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -66,7 +67,7 @@ func (j *jobs) post(w *protocol.Response, r *http.Request) error {
 	saved := make(chan struct{})
 	if started := j.start(job, saved); !started {
 		w.Header().Set("Retry-After", "30")
-		return protocol.WithStatus(http.StatusTooManyRequests, fmt.Errorf("%d jobs are running; try again when one has ended", maxRunningJobs))
+		return protocol.WithStatus(http.StatusTooManyRequests, remedy.Add(fmt.Errorf("%d jobs are running", maxRunningJobs), "try again when one has ended"))
 	}
 	<-saved // the first poll may reach another replica
 	w.Header().Set("Location", "warm/"+job.ID)

@@ -18,6 +18,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/mirror/internal/rules"
@@ -61,11 +62,11 @@ func (s *server) readPolicy(ctx context.Context, given Policy, old *policy) (*po
 	case !p.gate.Open():
 	case len(p.originTokens) > 0:
 		host := p.hosts[slices.IndexFunc(p.hosts, func(h svchost.Hostname) bool { return p.originTokens[h] != "" })]
-		return nil, fmt.Errorf("the server has credentials for %s, which any caller could then use; give --token-file or --oidc-issuer, or take the credentials away", host.ForDisplay())
+		return nil, remedy.Add(fmt.Errorf("the server has credentials for %s, which any caller could then use", host.ForDisplay()), "give --token-file or --oidc-issuer, or take the credentials away")
 	case !old.gate.Open() && !given.AllowAnonymous:
-		return nil, errors.New("the new settings would let in anybody, where callers now need a token; restart the server or give --allow-anonymous if that is meant")
+		return nil, remedy.Add(errors.New("the new settings would let in anybody, where callers now need a token"), "restart the server or give --allow-anonymous if that is meant")
 	case !s.address.IP.IsLoopback() && !given.AllowAnonymous:
-		return nil, fmt.Errorf("--listen %s lets in anybody who can reach it; give --token-file or --oidc-issuer, or --allow-anonymous if that is meant", s.options.Listen)
+		return nil, remedy.Add(fmt.Errorf("--listen %s lets in anybody who can reach it", s.options.Listen), "give --token-file or --oidc-issuer, or --allow-anonymous if that is meant")
 	}
 	return p, nil
 }
@@ -77,7 +78,7 @@ func parseHosts(texts []string) (hosts []svchost.Hostname, err error) {
 	for _, text := range texts {
 		host, err := hostname.Parse(svchost.ForDisplay(strings.TrimSpace(text)))
 		if err != nil {
-			return nil, fmt.Errorf("--allow-host %q is not a host name; write it like registry.example.com, with no https:// and no *", text)
+			return nil, remedy.Add(fmt.Errorf("--allow-host %q is not a host name", text), "write it like registry.example.com, with no https:// and no *")
 		}
 		if !slices.Contains(hosts, host) {
 			hosts = append(hosts, host)
@@ -94,7 +95,7 @@ func (p *policy) readGate(old *policy, transport http.RoundTripper) (err error) 
 		}
 		// Later, emptying the file is the way to revoke the last token.
 		if starting := old.client == nil; starting && p.gate.Tokens.Len() == 0 && given.OIDCIssuer == "" {
-			return fmt.Errorf("the token file %s has no token, so nobody could get in; write one a line", given.TokenFile)
+			return remedy.Add(fmt.Errorf("the token file %s has no token, so nobody could get in", given.TokenFile), "write one a line")
 		}
 	}
 	if given.OIDCIssuer == "" {
@@ -118,7 +119,7 @@ func (p *policy) readGate(old *policy, transport http.RoundTripper) (err error) 
 func (p *policy) readOrigins(ctx context.Context) error {
 	file := cmp.Or(p.given.OriginConfig, os.DevNull)
 	if _, err := os.Stat(file); err != nil && p.given.OriginConfig != "" {
-		return fmt.Errorf("cannot read %s: %w; check --origin-config", file, errors.Unwrap(err))
+		return remedy.Add(fmt.Errorf("cannot read %s: %w", file, errors.Unwrap(err)), "check --origin-config")
 	}
 	config, err := cliconfig.Load(cliconfig.Options{Env: append(os.Environ(), "TF_CLI_CONFIG_FILE="+file)})
 	if err != nil {
@@ -147,9 +148,9 @@ func (p *policy) readCertificate(noTLS bool) error {
 	case certFile == "" && keyFile == "":
 		return nil
 	case noTLS:
-		return errors.New("--no-tls cannot go with --tls-cert and --tls-key; drop one or the other")
+		return remedy.Add(errors.New("--no-tls cannot go with --tls-cert and --tls-key"), "drop one or the other")
 	case certFile == "" || keyFile == "":
-		return errors.New("--tls-cert and --tls-key go together; give both, or neither for a local certificate")
+		return remedy.Add(errors.New("--tls-cert and --tls-key go together"), "give both, or neither for a local certificate")
 	}
 	certPEM, err := usertext.ReadFile(certFile)
 	if err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/ready"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 )
 
@@ -58,7 +59,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	}
 	s.started = s.now()
 	if s.address, err = net.ResolveTCPAddr("tcp", options.Listen); err != nil {
-		return fmt.Errorf("--listen: %w; write it like 127.0.0.1:8443", err)
+		return remedy.Add(fmt.Errorf("--listen: %w", err), "write it like 127.0.0.1:8443")
 	}
 	first, err := s.readPolicy(ctx, options.Policy, &policy{})
 	if err != nil {
@@ -66,7 +67,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	}
 	listener, err := net.ListenTCP("tcp", s.address)
 	if err != nil {
-		return fmt.Errorf("cannot listen on %s: %w; choose another address with --listen", options.Listen, cmp.Or(errors.Unwrap(err), err))
+		return remedy.Add(fmt.Errorf("cannot listen on %s: %w", options.Listen, cmp.Or(errors.Unwrap(err), err)), "choose another address with --listen")
 	}
 	defer listener.Close()
 	// Only now is it certain that no server on this port owns the file.

@@ -23,8 +23,8 @@ func (o Options) newPicker(memos atomicfile.Folder) *pick.Picker {
 // clientFor returns the client for a call that is for no unit of an estate.
 func (w *workbench) clientFor(ctx context.Context, call client.Call) (*client.Client, error) {
 	choice, err := w.picker.For(ctx, call)
-	if choice.Warning != "" {
-		w.Log.Warn(choice.Warning)
+	if choice.Warning != nil {
+		w.Log.Warn(choice.Warning.Error())
 	}
 	return choice.Client, err
 }
@@ -60,13 +60,13 @@ func (w *workbench) pickClients(ctx context.Context, targets []*estate.Target, a
 	}
 	_ = group.Wait() // picked has the errors
 
-	clients, warned := unitClients{}, map[string]bool{"": true}
+	clients, warned := unitClients{}, map[string]bool{}
 	units := map[string][]*estate.Unit{} // by the client's name and version
 	for i, target := range targets {
 		clients[target] = picked[i]
-		if warning := picked[i].Warning; !warned[warning] {
-			warned[warning] = true
-			w.Log.Warn(warning)
+		if warning := picked[i].Warning; warning != nil && !warned[warning.Error()] {
+			warned[warning.Error()] = true
+			w.Log.Warn(warning.Error())
 		}
 		if picked[i].err != nil {
 			continue

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
@@ -69,5 +70,5 @@ func (f GraphFormat) draw(graph report.Graph) ([]byte, error) {
 	case GraphMermaid:
 		return graph.Mermaid(), nil
 	}
-	return nil, fmt.Errorf("there is no graph format %q; use text, json, dot or mermaid", f)
+	return nil, remedy.Add(fmt.Errorf("there is no graph format %q", f), "use text, json, dot or mermaid")
 }

@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
@@ -152,7 +153,7 @@ func (o Options) withDefaults() (Options, error) {
 	if o.CacheDir == "" {
 		dir, err := os.UserCacheDir()
 		if err != nil {
-			return o, fmt.Errorf("cannot place the cache: %w; give a cache folder", err)
+			return o, remedy.Add(fmt.Errorf("cannot place the cache: %w", err), "give a cache folder")
 		}
 		o.CacheDir, o.derived.DefaultCache = filepath.Join(dir, "tfcache"), true
 	}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -34,7 +35,7 @@ func (o Options) choose(ctx context.Context, e *estate.Estate, namedFiles ...str
 		if e.LeftOut() > 0 {
 			return nil, fmt.Errorf(`there is no unit in %s; "tfcache graph" says why its folders were left out`, dir)
 		}
-		return nil, fmt.Errorf("there is no unit in %s: no folder there has configuration; check --dir", dir)
+		return nil, remedy.Add(fmt.Errorf("there is no unit in %s: no folder there has configuration", dir), "check --dir")
 	}
 	targets, err := e.Filter(o.Filters)
 	if err != nil || o.ChangedSince == "" {

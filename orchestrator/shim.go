@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 	"github.com/tfcache/tfcache/storage"
@@ -45,7 +46,7 @@ func runAsShim(ctx context.Context, me *shim.Shim, args []string, log *zap.Logge
 		return 1, err
 	}
 	if options.ClientPath, err = exec.LookPath(me.Client); err != nil {
-		return 1, fmt.Errorf("cannot find the real %s behind tfcache's: %w; check PATH, or give --tf-path", me.Client, errors.Unwrap(err))
+		return 1, remedy.Add(fmt.Errorf("cannot find the real %s behind tfcache's: %w", me.Client, errors.Unwrap(err)), "check PATH, or give --tf-path")
 	}
 	env, bucketEnv := shim.SplitBucketEnv(os.Environ())
 	options.Env, options.Log = env, log

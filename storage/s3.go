@@ -14,6 +14,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/encrypt"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 var (
@@ -140,13 +142,13 @@ func (s *S3) failure(doing, key string, err error) error {
 	case reply.Code == minio.NoSuchKey:
 		err = fs.ErrNotExist
 	case reply.Code == minio.NoSuchBucket:
-		err = fmt.Errorf("the bucket %q does not exist at %s; create it, or check its name", s.bucket, s.client.EndpointURL().Host)
+		err = remedy.Add(fmt.Errorf("the bucket %q does not exist at %s", s.bucket, s.client.EndpointURL().Host), "create it, or check its name")
 	case reply.StatusCode == http.StatusForbidden || reply.StatusCode == http.StatusUnauthorized:
-		err = fmt.Errorf("%s: %w; check the access key, its secret, and that it may list, read, write and delete here", reply.Code, trimmed{err})
+		err = remedy.Add(fmt.Errorf("%s: %w", reply.Code, trimmed{err}), "check the access key, its secret, and that it may list, read, write and delete here")
 	case errors.As(err, &untrusted):
-		err = fmt.Errorf("%w; give the certificate of the authority that signed it as the S3 CA file", untrusted)
+		err = remedy.Add(untrusted, "give the certificate of the authority that signed it as the S3 CA file")
 	case errors.Is(err, http.ErrSchemeMismatch):
-		err = fmt.Errorf("%s speaks plain HTTP; begin the endpoint with http://", s.client.EndpointURL().Host)
+		err = remedy.Add(fmt.Errorf("%s speaks plain HTTP", s.client.EndpointURL().Host), "begin the endpoint with http://")
 	case errors.Is(err, context.Canceled):
 	case reply.StatusCode == 0, reply.StatusCode == http.StatusTooManyRequests, reply.StatusCode == http.StatusRequestTimeout,
 		reply.StatusCode >= 500 && reply.StatusCode != http.StatusNotImplemented:

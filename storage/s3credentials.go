@@ -15,6 +15,8 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // findCredentials fails unless some source has keys. It leaves the search to
@@ -30,7 +32,7 @@ func findCredentials(ctx context.Context, options S3Options, trust *tls.Config) 
 		return credentials.NewStaticV4(env.Credentials.AccessKeyID, env.Credentials.SecretAccessKey, env.Credentials.SessionToken), nil
 	}
 	if (os.Getenv("AWS_ACCESS_KEY_ID") == "") != (os.Getenv("AWS_SECRET_ACCESS_KEY") == "") {
-		return nil, errors.New("the environment has only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; set both")
+		return nil, remedy.Add(errors.New("the environment has only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"), "set both")
 	}
 
 	client := awshttp.NewBuildableClient().WithTimeout(10 * time.Second).
@@ -48,7 +50,7 @@ func findCredentials(ctx context.Context, options S3Options, trust *tls.Config) 
 	if profile := os.Getenv("AWS_PROFILE"); profile != "" {
 		return nil, fmt.Errorf("no AWS credentials in the profile %q: %w", profile, err)
 	}
-	return nil, fmt.Errorf("no AWS credentials (%w); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", err)
+	return nil, remedy.Add(fmt.Errorf("no AWS credentials (%w)", err), "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
 }
 
 // awsKeys gives minio-go the keys of a source that keeps and renews them itself.

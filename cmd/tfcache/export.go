@@ -12,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/orchestrator"
 )
 
@@ -53,7 +54,7 @@ of the client's "providers mirror".`,
 			return bundle.SelectAll(ctx, c, warm.Platforms)
 		}
 		if all && len(warm.Targets)+len(g.Filters)+len(g.ChangedSince) > 0 {
-			return errors.New("--all takes the whole cache; leave it out to choose what to export")
+			return remedy.Add(errors.New("--all takes the whole cache"), "leave it out to choose what to export")
 		} else if !all {
 			warmed, err := orchestrator.Warm(cmd.Context(), g.Options, warm)
 			if err != nil {
@@ -114,7 +115,7 @@ func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bund
 		chosen.Modules = nil
 	}
 	if len(chosen.Packages)+len(chosen.Modules) == 0 {
-		return errors.New("there is nothing to export; check --dir and --platform, or name a provider like hashicorp/aws")
+		return remedy.Add(errors.New("there is nothing to export"), "check --dir and --platform, or name a provider like hashicorp/aws")
 	}
 	if asMirror {
 		if err := bundle.ExportMirror(ctx, c, chosen, target); err != nil {

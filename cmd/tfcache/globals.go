@@ -13,6 +13,7 @@ import (
 
 	"github.com/tfcache/tfcache/cmd/tfcache/internal/settings"
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/orchestrator"
 )
 
@@ -46,7 +47,7 @@ func (g *globals) complete() (err error) {
 		return err
 	}
 	if g.Parallelism < 0 {
-		return fmt.Errorf("--parallelism %d is below zero; give 1 or more", g.Parallelism)
+		return remedy.Add(fmt.Errorf("--parallelism %d is below zero", g.Parallelism), "give 1 or more")
 	}
 	if g.Server, err = parseServer(g.serverText); err != nil {
 		return err
@@ -71,7 +72,7 @@ func cacheFolder(given string) (string, error) {
 	}
 	dir, err := base()
 	if err != nil {
-		return "", fmt.Errorf("cannot place the cache: %w; give --cache-dir", err)
+		return "", remedy.Add(fmt.Errorf("cannot place the cache: %w", err), "give --cache-dir")
 	}
 	return filepath.Join(dir, below), nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/orchestrator"
 )
 
@@ -23,7 +24,7 @@ downloading each package once for the whole estate. It needs no init.`,
   tfcache lock --platform linux_amd64,darwin_arm64 --check`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(args) > 0 && len(platforms) == 0 {
-				return fmt.Errorf("lock takes no argument like %q; choose units with --dir or --filter, and platforms with --platform", args[0])
+				return remedy.Add(fmt.Errorf("lock takes no argument like %q", args[0]), "choose units with --dir or --filter, and platforms with --platform")
 			}
 			// "--platform a b" names two.
 			if lock.Platforms, err = append(platforms, args...).parse(); err != nil {

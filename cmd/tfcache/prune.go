@@ -13,6 +13,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -49,7 +50,7 @@ file it is the folder's bound, and is not applied to a bucket.`,
 	cmd.RunE = func(cmd *cobra.Command, addresses []string) error {
 		if len(addresses) > 0 {
 			if typed(flags, "max-size") || typed(flags, "older-than") {
-				return errors.New("an address is removed whatever its size or age; leave out --max-size and --older-than, or the address")
+				return remedy.Add(errors.New("an address is removed whatever its size or age"), "leave out --max-size and --older-than, or the address")
 			}
 			return pruneNamed(cmd, g, addresses, options, *asJSON)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tfcache/tfcache/cmd/tfcache/internal/settings"
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 func newRoot() *cobra.Command {
@@ -40,7 +41,7 @@ file that --config names. A flag beats the environment, which beats the file.`,
 			name, _, _ := strings.Cut(unknown.GetSpecifiedShortnames(), "=")
 			err = fmt.Errorf("unknown flag: -%s", name)
 		}
-		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
+		return remedy.Add(err, fmt.Sprintf("see %q", cmd.CommandPath()+" --help"))
 	})
 	addGroup(root, "Run a client:", newRun(g), newExec(g), newGraph(g), newLock(g))
 	addGroup(root, "Share a cache:", newServe(g), newConfig(g), newWait(g))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/ready"
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 func newWait(g *globals) *cobra.Command {
@@ -35,7 +36,7 @@ wait for --ready-file and --server, whichever are set. Exit 1 after --timeout.`,
 				server, file = nil, args[0]
 			}
 			if server == nil && file == "" {
-				return errors.New("nothing to wait for; give a server's URL or a file")
+				return remedy.Add(errors.New("nothing to wait for"), "give a server's URL or a file")
 			}
 			ctx := cmd.Context()
 			if timeout > 0 {
@@ -50,7 +51,7 @@ wait for --ready-file and --server, whichever are set. Exit 1 after --timeout.`,
 				err = ready.Server(ctx, server)
 			}
 			if err != nil {
-				return fmt.Errorf("not ready after %s: %w; check the server's log, or raise --timeout", timeout, err)
+				return remedy.Add(fmt.Errorf("not ready after %s: %w", timeout, err), "check the server's log, or raise --timeout")
 			}
 			return nil
 		},

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -54,7 +55,7 @@ func newPacker(w io.Writer) (*packer, error) {
 func (p *packer) add(name string, content io.Reader, size int64) error {
 	p.count++
 	if p.count > maxEntries {
-		return fmt.Errorf("a bundle holds at most %d files; export less at a time", maxEntries)
+		return remedy.Add(fmt.Errorf("a bundle holds at most %d files", maxEntries), "export less at a time")
 	}
 	if err := p.tar.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o644, ModTime: time.Unix(0, 0)}); err != nil {
 		return err
@@ -121,10 +122,10 @@ type contents struct {
 }
 
 // errNotBundle is for a file that does not begin as a bundle does.
-var errNotBundle = errors.New(`it is not a tfcache bundle; make one with "tfcache export", and unpack it first if it was compressed`)
+var errNotBundle = remedy.Add(errors.New("it is not a tfcache bundle"), `make one with "tfcache export", and unpack it first if it was compressed`)
 
 func damaged(format string, args ...any) error {
-	return fmt.Errorf("it is damaged: %w; copy or export it again", fmt.Errorf(format, args...))
+	return remedy.Add(fmt.Errorf("it is damaged: %w", fmt.Errorf(format, args...)), "copy or export it again")
 }
 
 // unpack reads a bundle once, to its end. stage keeps each file under a name of its own.
@@ -213,7 +214,7 @@ func checkFormat(e entry) error {
 		return errNotBundle
 	}
 	if h.Format > format {
-		return fmt.Errorf("it has format %d, and this tfcache reads up to format %d; upgrade tfcache", h.Format, format)
+		return remedy.Add(fmt.Errorf("it has format %d, and this tfcache reads up to format %d", h.Format, format), "upgrade tfcache")
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -74,7 +75,7 @@ func Select(ctx context.Context, c *cache.Cache, builds []Build) (Selection, err
 		}
 	}
 	if at := slices.IndexFunc(builds, func(b Build) bool { return !found[b] }); at >= 0 {
-		return Selection{}, fmt.Errorf("the archive of %s left the cache before it was exported; raise --max-size, or export again", builds[at].Package)
+		return Selection{}, remedy.Add(fmt.Errorf("the archive of %s left the cache before it was exported", builds[at].Package), "raise --max-size, or export again")
 	}
 	return chosen, nil
 }
@@ -133,7 +134,7 @@ func mayReplace(path string) error {
 	case err != nil:
 		return nil // writing says what is wrong, if anything is
 	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s is not a file; name the bundle, like bundle.tar, or write a folder with --format mirror", path)
+		return remedy.Add(fmt.Errorf("%s is not a file", path), "name the bundle, like bundle.tar, or write a folder with --format mirror")
 	case info.Size() == 0:
 		return nil
 	}
@@ -143,7 +144,7 @@ func mayReplace(path string) error {
 	}
 	defer file.Close()
 	if first, err := tar.NewReader(file).Next(); err != nil || first.Name != headerName {
-		return fmt.Errorf("%s exists and is not a bundle; name the bundle to write first, like bundle.tar, or remove the file", path)
+		return remedy.Add(fmt.Errorf("%s exists and is not a bundle", path), "name the bundle to write first, like bundle.tar, or remove the file")
 	}
 	return nil
 }

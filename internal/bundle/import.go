@@ -12,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -52,7 +53,7 @@ func Import(ctx context.Context, c *cache.Cache, path string, want *registry.Dig
 		return Imported{}, fmt.Errorf("nothing was imported from %s: %w", path, err)
 	}
 	if err := in.pending.Commit(ctx); err != nil {
-		return Imported{}, fmt.Errorf("%s is sound, but only part of it was imported: %w; import it again", path, err)
+		return Imported{}, remedy.Add(fmt.Errorf("%s is sound, but only part of it was imported: %w", path, err), "import it again")
 	}
 	return in.Imported, nil
 }
@@ -112,7 +113,7 @@ func (in *importer) readLayout(ctx context.Context, root string) error {
 	}
 	in.Skipped = skipped
 	if len(packages) == 0 {
-		return errors.New("it holds no provider package; name the folder that has HOST/NAMESPACE/TYPE below it")
+		return remedy.Add(errors.New("it holds no provider package"), "name the folder that has HOST/NAMESPACE/TYPE below it")
 	}
 	for _, f := range packages {
 		archive, err := in.stageFound(ctx, f)
@@ -135,7 +136,7 @@ func (in *importer) stageFound(ctx context.Context, f found) (staging.File, erro
 		return in.pending.Stage(zipped)
 	}
 	if info, err := os.Stat(f.path); err != nil || !info.Mode().IsRegular() {
-		return staging.File{}, errors.New("the mirror names this archive, and there is no such file; restore it, or take it out of the JSON file beside it")
+		return staging.File{}, remedy.Add(errors.New("the mirror names this archive, and there is no such file"), "restore it, or take it out of the JSON file beside it")
 	}
 	file, err := os.Open(f.path)
 	if err != nil {

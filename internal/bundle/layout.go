@@ -12,6 +12,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -51,7 +52,7 @@ func readIndex[T versionIndex | archiveIndex](path string, index *T) error {
 		return err
 	}
 	if err := json.Unmarshal(text, index); err != nil {
-		return fmt.Errorf("%s is not a mirror's index: %w; mend or remove it", path, err)
+		return remedy.Add(fmt.Errorf("%s is not a mirror's index: %w", path, err), "mend or remove it")
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -43,7 +44,7 @@ func SelectModules(ctx context.Context, c *cache.Cache, builds []ModuleBuild) (c
 	}
 	for _, build := range builds {
 		if !found[build] {
-			return nil, fmt.Errorf("module %s changed or left the cache before it was exported; export again", build.Address)
+			return nil, remedy.Add(fmt.Errorf("module %s changed or left the cache before it was exported", build.Address), "export again")
 		}
 	}
 	return chosen, nil

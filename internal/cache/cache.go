@@ -27,6 +27,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/cache/throttle"
 	"github.com/tfcache/tfcache/internal/cache/trees"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -74,7 +75,7 @@ type Tree = trees.Tree
 // A cache that holds something opens even if it cannot be written to.
 func Open(ctx context.Context, options Options) (*Cache, error) {
 	if options.Dir == "" {
-		return nil, errors.New("no cache folder is set; name one with --cache-dir")
+		return nil, remedy.Add(errors.New("no cache folder is set"), "name one with --cache-dir")
 	}
 	dir, err := filepath.Abs(options.Dir)
 	if err != nil {

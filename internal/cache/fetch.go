@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"go.uber.org/zap"
 	"golang.org/x/mod/sumdb/dirhash"
@@ -127,7 +126,7 @@ func (p *Providers) check(ctx context.Context, evidence registry.Evidence, name 
 	tree, err := hasher.Hash(ctx, archive, file.Digest)
 	switch {
 	case ctx.Err() != nil, errors.Is(err, registry.ErrTooLarge):
-		return checkedArchive{}, fmt.Errorf("checking %s: %w", evidence.Package, errors.Join(err, ctx.Err()))
+		return checkedArchive{}, packageError{"checking", evidence.Package, errors.Join(err, ctx.Err())}
 	case err != nil:
 		return checkedArchive{}, refuse("%s", err)
 	case len(evidence.MirrorHashes) > 0 && !slices.Contains(evidence.MirrorHashes, tree.Hash) && !zipHashIn(evidence.MirrorHashes, file.Path):
@@ -178,12 +177,25 @@ func (p *Providers) dropEvidence(ctx context.Context, id layout.Archive) {
 	p.Forget(id.Package.Provider)
 }
 
-// namingPackage makes sure that an error says which package it is about. A source's may already.
+// packageError is a failure of one step of getting a package.
+type packageError struct {
+	doing string
+	pkg   registry.Package
+	cause error
+}
+
+func (e packageError) Error() string { return fmt.Sprintf("%s %s: %v", e.doing, e.pkg, e.cause) }
+
+func (e packageError) Unwrap() error { return e.cause }
+
+// namingPackage adds the package to an error, unless that is of a kind that names it.
 func namingPackage(doing string, pkg registry.Package, err error) error {
-	if err == nil || strings.Contains(err.Error(), pkg.String()) {
+	_, named := errors.AsType[packageError](err)
+	_, refused := errors.AsType[*registry.VerifyError](err)
+	if err == nil || named || refused || errors.Is(err, registry.ErrNotFound) || errors.Is(err, source.ErrNotCached) {
 		return err
 	}
-	return fmt.Errorf("%s %s: %w", doing, pkg, err)
+	return packageError{doing, pkg, err}
 }
 
 // ErrRepublished is the error of [Providers.FetchAgain] for a source that has changed.

@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/cache/trees"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -71,7 +72,7 @@ func (v *View) openArchive(ctx context.Context, evidence registry.Evidence) (ope
 				return archive, nil
 			}
 		}
-		return openedArchive{}, fmt.Errorf("%s keeps being removed from the cache folder %s; stop whatever is clearing it", evidence.Package, v.store.Disk.Path(""))
+		return openedArchive{}, remedy.Add(fmt.Errorf("%s keeps being removed from the cache folder %s", evidence.Package, v.store.Disk.Path("")), "stop whatever is clearing it")
 	})
 }
 

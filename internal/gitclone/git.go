@@ -26,6 +26,7 @@ import (
 	"unicode"
 
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // Git is a way to run git.
@@ -142,7 +143,7 @@ func (g Git) stream(ctx context.Context, stdout io.Writer, args ...string) error
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return nil
 	case errors.Is(err, exec.ErrNotFound):
-		return fmt.Errorf("git is needed for this module; install it: %w", err)
+		return fmt.Errorf("%w: %w", remedy.Add(errors.New("git is needed for this module"), "install it"), err)
 	default:
 		// A remote's own words are among them, and must not drive the terminal.
 		blank := func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }

@@ -10,6 +10,8 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"golang.org/x/net/idna"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // Parse is [svchost.ForComparison].
@@ -36,7 +38,7 @@ func checked[T svchost.Hostname | tfaddr.Provider | tfaddr.Module](parsed T, hos
 	}
 	name, _, _ := strings.Cut(string(host), ":")
 	if _, err := idna.Lookup.ToUnicode(name); err != nil {
-		return none, errors.New("the host name has a character that is not allowed; check the text's encoding")
+		return none, remedy.Add(errors.New("the host name has a character that is not allowed"), "check the text's encoding")
 	}
 	return parsed, nil
 }

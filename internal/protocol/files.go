@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -97,7 +98,7 @@ func (h *Handlers) evidenceFor(ctx context.Context, provider Provider, pkg regis
 	}
 	evidence, err := provider.View.Evidence(ctx, pkg, choice)
 	if err == nil && named && evidence.Digest != digest {
-		err = fmt.Errorf("build %s of %s %w: its origin now has other bytes; run init again", digest, pkg, registry.ErrNotFound)
+		err = remedy.Add(fmt.Errorf("build %s of %s %w: its origin now has other bytes", digest, pkg, registry.ErrNotFound), "run init again")
 	}
 	return evidence, err
 }

@@ -13,6 +13,8 @@ import (
 
 	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // ReadFile returns one of tfcache's own kinds of file, decoded by [Decode].
@@ -24,7 +26,7 @@ func ReadFile(path string) ([]byte, error) {
 	}
 	text, err := Decode(raw)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; save it as UTF-8", path, err)
+		return nil, remedy.Add(fmt.Errorf("%s: %w", path, err), "save it as UTF-8")
 	}
 	return text, nil
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/gitclone"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -76,7 +77,7 @@ func (c *Cache) open(ctx context.Context, r request) (*Archive, error) {
 			return archive, nil
 		}
 	}
-	return nil, fmt.Errorf("module %s keeps being removed from the cache folder %s; stop whatever is clearing it", r.name, c.store.Disk.Path(""))
+	return nil, remedy.Add(fmt.Errorf("module %s keeps being removed from the cache folder %s", r.name, c.store.Disk.Path("")), "stop whatever is clearing it")
 }
 
 // keyFor returns the key of the record that the request's user is to get, since git's

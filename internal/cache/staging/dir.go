@@ -18,6 +18,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/flight"
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 const (
@@ -170,11 +171,11 @@ func (d *Dir) Explain(err error) error {
 	case err == nil, errors.Is(err, flight.ErrStopped):
 		return err
 	case DiskFull(err):
-		return fmt.Errorf(`the disk that holds the cache folder %s is full; free some room, run "tfcache prune", or choose another --cache-dir: %w`, d.cacheDir, err)
+		return fmt.Errorf("%w: %w", remedy.Add(fmt.Errorf("the disk that holds the cache folder %s is full", d.cacheDir), `free some room, run "tfcache prune", or choose another --cache-dir`), err)
 	case Unwritable(err):
-		return fmt.Errorf("the cache folder %s is not writable; fix its permissions, or choose another --cache-dir: %w", d.cacheDir, err)
+		return fmt.Errorf("%w: %w", remedy.Add(fmt.Errorf("the cache folder %s is not writable", d.cacheDir), "fix its permissions, or choose another --cache-dir"), err)
 	default:
-		return fmt.Errorf("cannot write to the cache folder %s; check it, or choose another --cache-dir: %w", d.cacheDir, err)
+		return fmt.Errorf("%w: %w", remedy.Add(fmt.Errorf("cannot write to the cache folder %s", d.cacheDir), "check it, or choose another --cache-dir"), err)
 	}
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/throttle"
 	"github.com/tfcache/tfcache/internal/flight"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -158,7 +159,7 @@ func (s *Store) CheckFormat(ctx context.Context) (marked bool, err error) {
 func knownFormat(raw []byte, place, flag string) (bool, error) {
 	found, _ := strconv.Atoi(strings.TrimSpace(string(raw)))
 	if found > format {
-		return false, fmt.Errorf("%s has format v%d, and this tfcache reads only v%d; upgrade tfcache, or choose another %s", place, found, format, flag)
+		return false, remedy.Add(fmt.Errorf("%s has format v%d, and this tfcache reads only v%d", place, found, format), fmt.Sprintf("upgrade tfcache, or choose another %s", flag))
 	}
 	return found == format, nil
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -180,7 +181,7 @@ func (l Limits) readDirectory(archive io.ReaderAt, size int64) ([]*zipEntry, err
 		entry := &zipEntry{File: file, isDir: file.FileInfo().IsDir()}
 		entry.name, err = safeName(file.Name, entry.isDir)
 		if err != nil {
-			return nil, fmt.Errorf("the archive's entry %q %w; tell the provider's publisher", file.Name, err)
+			return nil, remedy.Add(fmt.Errorf("the archive's entry %q %w", file.Name, err), "tell the provider's publisher")
 		}
 		entries[i] = entry
 		if !entry.isDir {
@@ -197,7 +198,7 @@ func (l Limits) readDirectory(archive io.ReaderAt, size int64) ([]*zipEntry, err
 		}
 		for ; folder != "."; folder = path.Dir(folder) {
 			if files[fileName(folder)] != nil {
-				return nil, fmt.Errorf("the archive has %q as both a file and a folder; tell the provider's publisher", folder)
+				return nil, remedy.Add(fmt.Errorf("the archive has %q as both a file and a folder", folder), "tell the provider's publisher")
 			}
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
@@ -176,7 +177,7 @@ func openBlob(ctx context.Context, c *cache.Cache, key string, digest registry.D
 }
 
 func notStored(ctx context.Context, what string, err error) error {
-	return cmp.Or(ctx.Err(), store.Failure(err), fmt.Errorf(`%s is damaged or %w; run "tfcache verify --repair", or warm it again`, what, cache.ErrNotCached))
+	return cmp.Or(ctx.Err(), store.Failure(err), remedy.Add(fmt.Errorf("%s is damaged or %w", what, cache.ErrNotCached), `run "tfcache verify --repair", or warm it again`))
 }
 
 // Preferred keeps one archive for each package and digest: the origin's, else an

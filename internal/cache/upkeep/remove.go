@@ -19,6 +19,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -213,13 +214,13 @@ func ParseName(text string) (Name, error) {
 	location, err := registry.NewClient(registry.Options{}).Location(address)
 	switch _, badVersion := goversion.NewVersion(n.version); {
 	case hasVersion && n.version == "":
-		return Name{}, errors.New("an address ends in @; add a version, or leave the @ out to mean every version")
+		return Name{}, remedy.Add(errors.New("an address ends in @"), "add a version, or leave the @ out to mean every version")
 	case err == nil && location.Fetchable():
 		n.source, n.shown = &location, strings.TrimSuffix(location.String()+"@"+n.version, "@")
 	case len(n.providers)+len(n.registryModules) == 0:
-		return Name{}, fmt.Errorf(`%q is not the address of a provider or of a cached kind of module; write it as "tfcache ls" does`, redact.Address(address))
+		return Name{}, remedy.Add(fmt.Errorf("%q is not the address of a provider or of a cached kind of module", redact.Address(address)), `write it as "tfcache ls" does`)
 	case hasVersion && badVersion != nil:
-		return Name{}, fmt.Errorf("%q is not a version; name one exactly, like %s@1.2.3", n.version, address)
+		return Name{}, remedy.Add(fmt.Errorf("%q is not a version", n.version), fmt.Sprintf("name one exactly, like %s@1.2.3", address))
 	}
 	return n, nil
 }

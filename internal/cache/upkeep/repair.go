@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/source"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -127,9 +128,9 @@ func (r repairer) fetchIfMissing(ctx context.Context, id layout.Archive, kind la
 	case search == nil, errors.Is(search, storage.ErrUnavailable): // the bucket may have a good copy
 		return search
 	case id.Via == layout.ViaImport, id.Via == layout.ViaRedirectedImport:
-		return fmt.Errorf("%w; import it again", ErrBeyondRepair)
+		return remedy.Add(ErrBeyondRepair, "import it again")
 	case r.Offline():
-		return errors.New("it must be fetched again; repair it without --offline")
+		return remedy.Add(errors.New("it must be fetched again"), "repair it without --offline")
 	}
 	route, err := r.route(ctx, id.Via, id.Package.Provider, registry.ProvidersService)
 	if errors.Is(err, errNoRoute) {
@@ -200,7 +201,7 @@ func (r repairer) repairModule(ctx context.Context, d Damage) error {
 	case errors.Is(err, storage.ErrUnavailable): // the bucket may have a good copy
 		return err
 	case r.Offline():
-		return errors.New("it must be fetched again; repair it without --offline, or import it again")
+		return remedy.Add(errors.New("it must be fetched again"), "repair it without --offline, or import it again")
 	}
 	var lost error
 	for _, old := range d.Modules {

@@ -3,6 +3,7 @@
 package warm
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
@@ -106,8 +108,8 @@ func (l *List) AddLockFile(path string, resolver install.Resolver) error {
 	lock, err := lockfile.Parse(path, raw)
 	if err != nil && filepath.Base(path) != lockfile.Name {
 		// The usual remedy would have the user delete some other kind of file.
-		cause, _, _ := strings.Cut(err.Error(), "; ")
-		return fmt.Errorf("%s; give a lock file, or a folder of units", cause)
+		cause, _ := remedy.Split(err)
+		return remedy.Add(errors.New(cause), "give a lock file, or a folder of units")
 	}
 	l.AddLock(lock, resolver)
 	return err
@@ -123,7 +125,7 @@ func (l *List) AddLock(lock lockfile.File, resolver install.Resolver) {
 // AddUnit adds what an init would install.
 func (l *List) AddUnit(unit *survey.Survey) error {
 	if len(unit.Doubts) > 0 && len(unit.Lock) == 0 {
-		return fmt.Errorf("cannot tell what it needs: %s; mend that, or give it a lock file", strings.TrimSuffix(unit.Doubts[0].String(), "."))
+		return remedy.Add(fmt.Errorf("cannot tell what it needs: %s", strings.TrimSuffix(unit.Doubts[0].String(), ".")), "mend that, or give it a lock file")
 	}
 	if len(unit.Doubts) > 0 {
 		l.Log.Warn(fmt.Sprintf("%s: going by its lock file, as its configuration is not fully understood: %s", unit.Name, unit.Doubts[0]))

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/mattn/go-shellwords"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 const argsVariable = "TF_CLI_ARGS"
@@ -67,7 +69,7 @@ func ParseArgs(args, env []string) (Args, error) {
 	for _, name := range []string{argsVariable, argsVariable + "_" + suffix} {
 		extra, err := shellwords.Parse(Env(env).Get(name))
 		if err != nil {
-			return Args{}, fmt.Errorf("%s cannot be split into arguments: %w; check its quotes", name, err)
+			return Args{}, remedy.Add(fmt.Errorf("%s cannot be split into arguments: %w", name, err), "check its quotes")
 		}
 		rest = slices.Concat(extra, rest)
 	}

@@ -21,6 +21,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -45,7 +46,7 @@ type Client struct {
 }
 
 // ErrNotInstalled says that there is no client to choose from.
-var ErrNotInstalled = errors.New("neither tofu nor terraform is on PATH; install one, or give its path with --tf-path")
+var ErrNotInstalled = remedy.Add(errors.New("neither tofu nor terraform is on PATH"), "install one, or give its path with --tf-path")
 
 // Find locates the client at path, or with none given tofu, else terraform, on
 // PATH, and identifies it in the current folder. Package pick finds a unit's client.
@@ -76,7 +77,7 @@ func Identify(ctx context.Context, path string, where Call, memos atomicfile.Fol
 	}
 	c, ok := parseBanner(path, banner)
 	if !ok {
-		return nil, fmt.Errorf("%s is neither OpenTofu nor Terraform: asked for its version, it printed %.80q; give the client with --tf-path", path, banner)
+		return nil, remedy.Add(fmt.Errorf("%s is neither OpenTofu nor Terraform: asked for its version, it printed %.80q", path, banner), "give the client with --tf-path")
 	}
 	if IsWrapper(path) {
 		c.Wrapper, c.Dir, c.Env = true, where.Dir, where.Env
@@ -93,7 +94,7 @@ func Locate(given string) (string, error) {
 	if given != "" {
 		path, err := exec.LookPath(given)
 		if err != nil {
-			return "", fmt.Errorf("cannot run the client %q: %w; check --tf-path", given, errors.Unwrap(err))
+			return "", remedy.Add(fmt.Errorf("cannot run the client %q: %w", given, errors.Unwrap(err)), "check --tf-path")
 		}
 		return filepath.Abs(path)
 	}
@@ -126,7 +127,8 @@ func askVersion(ctx context.Context, path string, where Call) ([]byte, error) {
 	command.Stderr = &stderr
 	banner, err := command.Output()
 	if err != nil && !bannerPattern.Match(banner) {
-		return nil, fmt.Errorf("cannot ask %s for its version: %w; check --tf-path\n%s", path, err, bytes.TrimSpace(stderr.Bytes()))
+		err = remedy.Add(fmt.Errorf("cannot ask %s for its version: %w", path, err), "check --tf-path")
+		return nil, fmt.Errorf("%w\n%s", err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return banner, nil
 }

@@ -1,6 +1,7 @@
 package lockfile
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -28,7 +30,7 @@ var (
 func Parse(name string, raw []byte) (File, error) {
 	file, err := parse(name, raw)
 	if err != nil {
-		return nil, fmt.Errorf("%s; mend the lock file, or delete it and run init", strings.TrimSuffix(err.Error(), "."))
+		return nil, remedy.Add(errors.New(strings.TrimSuffix(err.Error(), ".")), "mend the lock file, or delete it and run init")
 	}
 	return file, nil
 }

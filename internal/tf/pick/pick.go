@@ -8,6 +8,7 @@ package pick
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/flight"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -52,7 +54,7 @@ func New(options Options) *Picker {
 type Choice struct {
 	Client *client.Client
 	// Warning is set if the client is not the one that the unit asks for.
-	Warning string
+	Warning error
 }
 
 // For returns the client for a call, of which it reads the folder, the
@@ -91,10 +93,10 @@ func (p *Picker) For(ctx context.Context, call client.Call) (Choice, error) {
 	// commands here touch neither its lock file nor its state.
 	missing := fmt.Sprintf("%s is for %s, which is not on PATH", wanted.file, wanted.product)
 	if u.args.Help || slices.Contains([]string{"init", "fmt", "version"}, u.args.Command) {
-		choice.Warning = fmt.Sprintf("%s, so %s runs", missing, choice.Client)
+		choice.Warning = fmt.Errorf("%s, so %s runs", missing, choice.Client)
 		return choice, nil
 	}
-	return Choice{}, fmt.Errorf("%s; install it, give its path with --tf-path, or run init to move the unit to %s", missing, productOf(choice.Client))
+	return Choice{}, remedy.Add(errors.New(missing), fmt.Sprintf("install it, give its path with --tf-path, or run init to move the unit to %s", productOf(choice.Client)))
 }
 
 // Check finds the mistakes that would fail every unit alike, and starts no

@@ -95,7 +95,7 @@ func TestAUnitsFilesChooseItsClient(t *testing.T) {
 				testbed.Must(t, os.Remove(filepath.Join(m.dir, "u/main.tf")))
 			}
 			choice, err := pick.New(pick.Options{}).For(t.Context(), m.call("u", "plan", "MISE_ENV=prod", "PATH=/elsewhere"))
-			if err != nil || choice.Client.Name() != test.want || choice.Warning != "" {
+			if err != nil || choice.Client.Name() != test.want || choice.Warning != nil {
 				t.Errorf("got %+v, %v; want %s", choice, err, test.want)
 			}
 			given, err := pick.New(pick.Options{Path: "tofu"}).For(t.Context(), m.call("u", "plan"))
@@ -163,7 +163,7 @@ func TestAUnitIsToldWhenItCannotHaveItsClient(t *testing.T) {
 		{"broken", "plan", "", "mise.toml names: line 2"},
 	} {
 		choice, err := pick.New(pick.Options{}).For(t.Context(), m.call(test.unit, test.command))
-		if (err != nil) != (test.failure != "") || !strings.Contains(fmt.Sprint(err), test.failure) || !strings.Contains(choice.Warning, test.warning) {
+		if (err != nil) != (test.failure != "") || !strings.Contains(fmt.Sprint(err), test.failure) || !strings.Contains(fmt.Sprint(choice.Warning), test.warning) {
 			t.Errorf("%s in %s: %+v, %v", test.command, test.unit, choice, err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
@@ -64,8 +65,8 @@ func (p *Picker) withPinnedVersion(ctx context.Context, u unit, first *client.Cl
 			}
 		}
 	}
-	return Choice{first, fmt.Sprintf("%s asks for %s %s, and %s is %s; put that version, or the shims of a version manager that reads this file, on PATH",
-		pins[at].file, product, pins[at].version, first.Path, first.Version)}
+	warning := fmt.Errorf("%s asks for %s %s, and %s is %s", pins[at].file, product, pins[at].version, first.Path, first.Version)
+	return Choice{first, remedy.Add(warning, "put that version, or the shims of a version manager that reads this file, on PATH")}
 }
 
 // identify asks a program what it is. A wrapper is asked as the unit would start

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -73,7 +74,7 @@ func nearestProduct(folders [][]pin) (evidence, error) {
 		for _, pin := range pins {
 			switch {
 			case pin.err != nil:
-				return evidence{}, fmt.Errorf("cannot tell which client %s names: %w; correct it, or give --tf-path", pin.file, pin.err)
+				return evidence{}, remedy.Add(fmt.Errorf("cannot tell which client %s names: %w", pin.file, pin.err), "correct it, or give --tf-path")
 			case pin.product != "" && first.product == "":
 				first = evidence{pin.product, pin.file}
 			case pin.product != "" && pin.product != first.product:

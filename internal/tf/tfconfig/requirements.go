@@ -10,6 +10,7 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/userpath"
@@ -164,11 +165,11 @@ func (w *walker) followAll(module *Module, path []string, kept bool) error {
 
 func (w *walker) follow(from string, call Call, path []string, callerKept bool) error {
 	if len(path) > MaxDepth {
-		return fmt.Errorf("%s: modules are nested more than %d deep; look for one that calls itself", call.Position, MaxDepth)
+		return remedy.Add(fmt.Errorf("%s: modules are nested more than %d deep", call.Position, MaxDepth), "look for one that calls itself")
 	}
 	w.calls++
 	if w.calls > MaxCalls {
-		return fmt.Errorf("%s has more than %d module calls; split it into several units", w.root, MaxCalls)
+		return remedy.Add(fmt.Errorf("%s has more than %d module calls", w.root, MaxCalls), "split it into several units")
 	}
 	dir, kept := w.locate(from, call, strings.Join(path, "."), callerKept)
 	if dir == "" {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
@@ -25,11 +26,11 @@ type Tokens struct {
 // with "#" are skipped. A comment after a token is its holder's name.
 func ReadTokens(path string) (*Tokens, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxTokenFileSize {
-		return nil, fmt.Errorf("the token file %s is over 16 MiB; check that --token-file names the right file", path)
+		return nil, remedy.Add(fmt.Errorf("the token file %s is over 16 MiB", path), "check that --token-file names the right file")
 	}
 	text, err := usertext.ReadFile(path)
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("cannot read the token file %s: %w; check --token-file", path, failed.Err)
+		return nil, remedy.Add(fmt.Errorf("cannot read the token file %s: %w", path, failed.Err), "check --token-file")
 	}
 	if err != nil {
 		return nil, err
@@ -50,10 +51,10 @@ func parseTokens(name, text string) (*Tokens, error) {
 		// Taking the first word of "Bearer abc" or "ci abc" would make a guessable token.
 		comment, commented := strings.CutPrefix(rest, "#")
 		if rest != "" && !commented {
-			return nil, fmt.Errorf("%s:%d: the line has more than one word; write the token alone, or TOKEN # name", name, i+1)
+			return nil, remedy.Add(fmt.Errorf("%s:%d: the line has more than one word", name, i+1), "write the token alone, or TOKEN # name")
 		}
 		if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }) {
-			return nil, fmt.Errorf("%s:%d: a token is printable ASCII, with no quotes; check for an invisible character", name, i+1)
+			return nil, remedy.Add(fmt.Errorf("%s:%d: a token is printable ASCII, with no quotes", name, i+1), "check for an invisible character")
 		}
 		tokens.callers[sha256.Sum256([]byte(token))] = Caller(cmp.Or(strings.TrimSpace(comment), fmt.Sprintf("token on line %d", i+1)))
 	}

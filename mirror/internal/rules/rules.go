@@ -13,6 +13,8 @@ import (
 	"github.com/apparentlymart/go-versions/versions"
 	"github.com/apparentlymart/go-versions/versions/constraints"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // Set is a server's rules. A version is offered if no deny rule matches it and,
@@ -39,7 +41,7 @@ func Parse(allow, deny []string) (set Set, err error) {
 		for _, text := range texts {
 			r, problem := parseRule(strings.TrimSpace(text))
 			if problem != nil {
-				err = errors.Join(err, fmt.Errorf(`%s %q: %w; write it like "hashicorp/aws >= 5.0" or "registry.opentofu.org/acme/*"`, flag, text, problem))
+				err = errors.Join(err, remedy.Add(fmt.Errorf("%s %q: %w", flag, text, problem), `write it like "hashicorp/aws >= 5.0" or "registry.opentofu.org/acme/*"`))
 			}
 			parsed = append(parsed, r)
 		}

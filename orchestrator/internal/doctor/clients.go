@@ -22,7 +22,7 @@ func (e *examination) loadEstate(ctx context.Context) (*estate.Estate, error) {
 // unit, it looks at that of the folder itself.
 func (e *examination) checkClients(ctx context.Context) {
 	if err := e.picker.Check(ctx); err != nil {
-		e.explain(Problem, err.Error(), installRemedy)
+		e.explain(Problem, err, installRemedy)
 		return
 	}
 	targets := []*estate.Target{{Unit: &estate.Unit{Name: ".", Dir: e.Dir}}}
@@ -32,19 +32,19 @@ func (e *examination) checkClients(ctx context.Context) {
 	}
 	var clients []*client.Client
 	var units [][]string // of each of those
-	said := map[string]bool{"": true}
+	said := map[string]bool{}
 	for _, target := range targets {
 		name := usertext.Printable(target.Unit.Name)
 		choice, err := e.picker.For(ctx, client.Call{Dir: target.Unit.Dir, Args: []string{"plan"}, Env: slices.Concat(e.Env, target.Env)})
 		if err != nil {
 			if !said[err.Error()] {
 				said[err.Error()] = true
-				e.explain(Problem, name+": "+err.Error(), installRemedy)
+				e.explain(Problem, fmt.Errorf("%s: %w", name, err), installRemedy)
 			}
 			continue
 		}
-		if !said[choice.Warning] {
-			said[choice.Warning] = true
+		if choice.Warning != nil && !said[choice.Warning.Error()] {
+			said[choice.Warning.Error()] = true
 			e.explain(Warning, choice.Warning, installRemedy)
 		}
 		at := slices.IndexFunc(clients, func(c *client.Client) bool {

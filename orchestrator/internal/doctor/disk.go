@@ -52,7 +52,7 @@ func (e *examination) checkCache(ctx context.Context) {
 	}
 	opened, err := cache.Open(ctx, cache.Options{Dir: e.CacheDir, Offline: true})
 	if err != nil {
-		e.explain(Problem, err.Error(), elsewhere)
+		e.explain(Problem, err, elsewhere)
 		return
 	}
 	defer opened.Close()
@@ -91,7 +91,7 @@ func (e *examination) judgeSpace(free quantity.Size) {
 func (e *examination) checkLinks(ctx context.Context) {
 	found, err := e.loadEstate(ctx)
 	if err != nil {
-		e.explain(Problem, err.Error(), `correct that; "tfcache graph" shows how the estate is read`)
+		e.explain(Problem, err, `correct that; "tfcache graph" shows how the estate is read`)
 		return
 	}
 	var units, broken []string

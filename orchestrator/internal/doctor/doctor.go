@@ -3,6 +3,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/install/link"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/pick"
@@ -86,14 +88,11 @@ func (e *examination) add(level Level, detail, remedy string) {
 	e.findings = append(e.findings, Finding{e.check, level, detail, remedy})
 }
 
-// explain files a message that ends in its own remedy, after a semicolon, as
-// tfcache's errors do. otherwise is the remedy for one that does not.
-func (e *examination) explain(level Level, message, otherwise string) {
-	message, _, _ = strings.Cut(message, "\n")
-	if at := strings.LastIndex(message, "; "); at > 0 {
-		message, otherwise = message[:at], message[at+2:]
-	}
-	e.add(level, message, otherwise)
+// explain adds a finding for an error. otherwise is the remedy for one that has none.
+func (e *examination) explain(level Level, err error, otherwise string) {
+	problem, fix := remedy.Split(err)
+	firstLine, _, _ := strings.Cut(problem, "\n")
+	e.add(level, firstLine, cmp.Or(fix, otherwise))
 }
 
 // describeClient reports on one of the clients that the units use.
@@ -111,7 +110,7 @@ func (e *examination) describeClient(ctx context.Context, found *client.Client, 
 func (e *examination) checkConfig(context.Context) {
 	config, err := cliconfig.Load(cliconfig.Options{Terraform: e.client != nil && !e.client.OpenTofu, Env: e.Env, WorkDir: e.Dir})
 	if err != nil {
-		e.explain(Problem, err.Error(), "correct the file, or its permissions")
+		e.explain(Problem, err, "correct the file, or its permissions")
 		return
 	}
 	e.config = config
@@ -120,7 +119,7 @@ func (e *examination) checkConfig(context.Context) {
 	} else {
 		e.ok("none; the client's defaults apply")
 	}
-	for _, warning := range config.Warnings() {
+	for _, warning := range config.Mistakes() {
 		e.explain(Warning, warning, "correct the setting")
 	}
 	if dir := config.PluginCacheDir(); dir != "" {

@@ -38,7 +38,7 @@ func (e *examination) checkBucket(ctx context.Context) {
 		_, err = bucket.Stat(ctx, "format")
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		e.explain(Problem, err.Error(), "check --storage, --s3-endpoint and the credentials")
+		e.explain(Problem, err, "check --storage, --s3-endpoint and the credentials")
 		return
 	}
 	e.ok("%s answers", bucket)

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 )
 
@@ -38,7 +39,7 @@ func (e *Estate) ChangedFiles(ctx context.Context, ref string, env []string) (fi
 	dir = e.resolve(filepath.FromSlash(top))
 	base, err := git("rev-parse", "--verify", "--quiet", "--end-of-options", ref+"^{commit}")
 	if err != nil {
-		return nil, fmt.Errorf("--changed-since: git knows no commit %q; in a shallow clone, fetch it first", ref)
+		return nil, remedy.Add(fmt.Errorf("--changed-since: git knows no commit %q", ref), "in a shallow clone, fetch it first")
 	}
 	// A shallow clone may lack the fork. The commit itself then chooses more units, not fewer.
 	if fork, err := git("merge-base", base, "HEAD"); err == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclparse"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
@@ -21,7 +22,7 @@ func (e *Estate) matchBlocks(blocks []*unitBlock) (blockMatches, error) {
 	for _, block := range blocks {
 		folders := e.matching(block.pattern)
 		if len(folders) == 0 {
-			return nil, fmt.Errorf("%s: unit %q matches no folder with configuration; patterns start from %s", block.at, block.pattern, e.Root)
+			return nil, remedy.Add(fmt.Errorf("%s: unit %q matches no folder with configuration", block.at, block.pattern), fmt.Sprintf("patterns start from %s", e.Root))
 		}
 		for _, folder := range folders {
 			found[folder] = append(found[folder], block)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
 )
@@ -157,9 +158,9 @@ func physicalFolder(given string) (string, error) {
 	}
 	switch info, statErr := os.Stat(dir); {
 	case errors.Is(err, fs.ErrNotExist):
-		return "", fmt.Errorf("there is no folder %s; check --dir", given)
+		return "", remedy.Add(fmt.Errorf("there is no folder %s", given), "check --dir")
 	case err == nil && (statErr != nil || !info.IsDir()):
-		return "", fmt.Errorf("%s is not a folder; check --dir", given)
+		return "", remedy.Add(fmt.Errorf("%s is not a folder", given), "check --dir")
 	}
 	return dir, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
@@ -56,7 +57,7 @@ func parseDescription(text []byte) (d description, err error) {
 		Blocks:     []hcl.BlockHeaderSchema{{Type: "unit", LabelNames: []string{"pattern"}}},
 	})
 	if problems.HasErrors() {
-		return d, fmt.Errorf("%w This file takes exclude and unit blocks; settings go in flags or --config", firstProblem(problems))
+		return d, remedy.Add(fmt.Errorf("%w This file takes exclude and unit blocks", firstProblem(problems)), "settings go in flags or --config")
 	}
 	if d.excludes, err = patternList(top.Attributes["exclude"], nil); err != nil {
 		return d, err

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // Filter returns the targets in scope that filters choose. Filters unite, and
@@ -42,7 +44,7 @@ func (e *Estate) evaluateFilter(expression string, into map[*Target]bool) error 
 	expression, dependencies := strings.CutSuffix(expression, "...")
 	expression, withoutItself := strings.CutPrefix(expression, "^")
 	if withoutItself && !dependents && !dependencies {
-		return errors.New(`"^" goes with "...", as in "...^app"; to leave a unit out, write "!app"`)
+		return remedy.Add(errors.New(`"^" goes with "...", as in "...^app"`), `to leave a unit out, write "!app"`)
 	}
 	targets, err := e.namedTargets(expression)
 	if err != nil {
@@ -95,7 +97,7 @@ func (e *Estate) namedUnits(text string) ([]*Unit, error) {
 	}
 	units, err := e.matchingUnits(pattern)
 	if err != nil && e.Scope != "." && len(e.matching(path.Join(escape(e.Scope), pattern))) > 0 {
-		err = fmt.Errorf("%q matches no unit; to start from %s, write %q", pattern, e.Scope, "./"+pattern)
+		err = remedy.Add(fmt.Errorf("%q matches no unit", pattern), fmt.Sprintf("to start from %s, write %q", e.Scope, "./"+pattern))
 	}
 	return units, err
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // cleanPattern checks a glob and removes its "." and ".." steps.
@@ -75,9 +77,9 @@ func (e *Estate) matchingUnits(pattern string) (units []*Unit, err error) {
 	case len(folders) > 0:
 		return nil, fmt.Errorf("%q matches no unit: %s is left out (%s)", pattern, folders[0].Name, folders[0].Why)
 	case len(e.matching(path.Join(pattern, "**"))) > 0:
-		return nil, fmt.Errorf("%q matches no unit; for those below it, write %q", pattern, path.Join(pattern, "**"))
+		return nil, remedy.Add(fmt.Errorf("%q matches no unit", pattern), fmt.Sprintf("for those below it, write %q", path.Join(pattern, "**")))
 	}
-	return nil, fmt.Errorf("%q matches no unit; patterns start from %s", pattern, e.Root)
+	return nil, remedy.Add(fmt.Errorf("%q matches no unit", pattern), fmt.Sprintf("patterns start from %s", e.Root))
 }
 
 // exists reports whether a clean pattern matches any file or folder.

@@ -13,6 +13,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // describer applies unit blocks to units. Lists add up, and for one variable
@@ -121,7 +123,7 @@ func (d describer) addInputs(target *Target, block *unitBlock, scope *hcl.EvalCo
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		switch text := env[name].AsString(); {
 		case strings.EqualFold(name, "TF_WORKSPACE"):
-			return fmt.Errorf("%s: env cannot set TF_WORKSPACE; write workspaces = [%q]", place(key.Range), text)
+			return remedy.Add(fmt.Errorf("%s: env cannot set TF_WORKSPACE", place(key.Range)), fmt.Sprintf("write workspaces = [%q]", text))
 		case name == "" || strings.Contains(name, "=") || strings.Contains(name+text, "\x00"):
 			return fmt.Errorf("%s: env: %q cannot be set in an environment", place(key.Range), name)
 		default:
@@ -149,7 +151,7 @@ func (d describer) addPatterns(unit *Unit, block *unitBlock, scope *hcl.EvalCont
 	patterns, err := patternList(block.keys["watch"], scope)
 	for _, pattern := range patterns {
 		if !d.watched[pattern.text] && !d.exists(pattern.text) {
-			return fmt.Errorf("%s: watch: %q matches nothing; patterns start from %s", pattern.at, pattern.text, d.Root)
+			return remedy.Add(fmt.Errorf("%s: watch: %q matches nothing", pattern.at, pattern.text), fmt.Sprintf("patterns start from %s", d.Root))
 		}
 		d.watched[pattern.text], unit.watch = true, append(unit.watch, pattern.text)
 	}
@@ -180,7 +182,7 @@ func (i Input) Check() error {
 		return nil
 	}
 	if _, err := os.Stat(i.Value); err != nil {
-		return fmt.Errorf("%s: %w; paths start from the folder of %s", i.Source, err, FileName)
+		return remedy.Add(fmt.Errorf("%s: %w", i.Source, err), fmt.Sprintf("paths start from the folder of %s", FileName))
 	}
 	return nil
 }

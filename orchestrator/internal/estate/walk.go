@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
@@ -35,7 +36,7 @@ func (e *Estate) walk(described description) error {
 	}
 	for _, exclude := range described.excludes {
 		if !w.used[exclude.text] && !e.exists(exclude.text) {
-			return fmt.Errorf("%s: exclude: %q matches nothing; patterns start from %s", exclude.at, exclude.text, e.Root)
+			return remedy.Add(fmt.Errorf("%s: exclude: %q matches nothing", exclude.at, exclude.text), fmt.Sprintf("patterns start from %s", e.Root))
 		}
 	}
 	slices.SortFunc(e.Folders, func(a, b *Folder) int { return strings.Compare(a.Name, b.Name) })
@@ -51,7 +52,7 @@ func (w walker) visit(folder Folder) error {
 	counts := folder.skippedBy == "" && folder.excludedBy == "" && w.InScope(folder.Name)
 	entries, err := os.ReadDir(folder.Dir)
 	if err != nil && counts {
-		return fmt.Errorf("cannot look for units: %w; make it readable, or exclude %q in %s", err, folder.Name, FileName)
+		return remedy.Add(fmt.Errorf("cannot look for units: %w", err), fmt.Sprintf("make it readable, or exclude %q in %s", folder.Name, FileName))
 	}
 	has := func(name string) bool {
 		return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == name })
@@ -60,7 +61,7 @@ func (w walker) visit(folder Folder) error {
 		return nil // the client's downloads, in a TF_DATA_DIR that is not hidden
 	}
 	if counts && folder.Name != "." && has(FileName) {
-		return fmt.Errorf("%s/%s describes an estate of its own; give that folder as --dir, or exclude it in a %s here", folder.Name, FileName, FileName)
+		return remedy.Add(fmt.Errorf("%s/%s describes an estate of its own", folder.Name, FileName), fmt.Sprintf("give that folder as --dir, or exclude it in a %s here", FileName))
 	}
 	if counts && !w.options.Only && (has("terragrunt.hcl") || has("terragrunt.hcl.json") || has("terragrunt.stack.hcl")) {
 		w.Terragrunt = append(w.Terragrunt, folder.Name)

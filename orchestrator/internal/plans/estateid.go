@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // estateID identifies the estate that plans were made for. Units' names would
@@ -39,7 +41,7 @@ func (f *Folder) CheckEstate(root string) error {
 		planned, asked = then.Root, now.Root
 	}
 	if planned != asked {
-		return fmt.Errorf("the plans in %s are for the estate at %q, not %q; check --dir, or plan again", f.dir, planned, asked)
+		return remedy.Add(fmt.Errorf("the plans in %s are for the estate at %q, not %q", f.dir, planned, asked), "check --dir, or plan again")
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
@@ -78,7 +79,7 @@ func Open(dir string) (*Folder, error) {
 	f := &Folder{dir: dir}
 	raw, err := os.ReadFile(filepath.Join(dir, indexName))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s holds no saved plans; run plan with this --out-dir first", dir)
+		return nil, remedy.Add(fmt.Errorf("%s holds no saved plans", dir), "run plan with this --out-dir first")
 	}
 	if err == nil {
 		err = json.Unmarshal(raw, &f.index)
@@ -87,10 +88,10 @@ func Open(dir string) (*Folder, error) {
 		err = errors.New("it is not in the format that this tfcache writes")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w; plan again", filepath.Join(dir, indexName), err)
+		return nil, remedy.Add(fmt.Errorf("cannot read %s: %w", filepath.Join(dir, indexName), err), "plan again")
 	}
 	if err := f.readJournal(); err != nil {
-		return nil, fmt.Errorf("cannot tell which plans were applied: %w; plan again", err)
+		return nil, remedy.Add(fmt.Errorf("cannot tell which plans were applied: %w", err), "plan again")
 	}
 	return f, nil
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/process"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
@@ -55,10 +56,10 @@ func (a *approval) askForAll(ctx context.Context, c command, jobs jobList, destr
 
 func (a *approval) canAsk(c command, what string) error {
 	if !console.IsTerminal(a.stdin) {
-		return fmt.Errorf("%s needs approval, and there is no terminal to ask on; add -auto-approve", what)
+		return remedy.Add(fmt.Errorf("%s needs approval, and there is no terminal to ask on", what), "add -auto-approve")
 	}
 	if input, err := strconv.ParseBool(a.env.Get("TF_INPUT")); c.Off("input") || err == nil && !input {
-		return fmt.Errorf("%s needs approval, and input is turned off; add -auto-approve", what)
+		return remedy.Add(fmt.Errorf("%s needs approval, and input is turned off", what), "add -auto-approve")
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -15,18 +16,18 @@ import (
 func checkFlags(o Options, c command) error {
 	switch {
 	case o.FailFast && o.IgnoreErrors:
-		return errors.New("--fail-fast stops at a failure and --queue-ignore-errors carries on; give one of them")
+		return remedy.Add(errors.New("--fail-fast stops at a failure and --queue-ignore-errors carries on"), "give one of them")
 	case o.NoDestroy && c.destroys():
 		return errors.New("--no-destroy refuses a destroy")
 	case o.NoDestroy && c.is("apply") && len(c.Positional) > 1:
 		return errors.New("apply takes one plan file, after all its flags")
 	case o.OutDir == "":
 	case c.is("plan") && c.Has("out"):
-		return errors.New("--out-dir names the plan files itself; drop -out")
+		return remedy.Add(errors.New("--out-dir names the plan files itself"), "drop -out")
 	case c.is("destroy"):
-		return errors.New(`destroy cannot use the plans in --out-dir; run "plan -destroy" and then "apply" with it`)
+		return remedy.Add(errors.New("destroy cannot use the plans in --out-dir"), `run "plan -destroy" and then "apply" with it`)
 	case c.is("apply", "show") && len(c.Positional) > 0:
-		return fmt.Errorf("--out-dir names the plan files itself; drop %q", c.Positional[0])
+		return remedy.Add(errors.New("--out-dir names the plan files itself"), fmt.Sprintf("drop %q", c.Positional[0]))
 	}
 	return nil
 }
@@ -46,16 +47,16 @@ func checkJobs(jobs jobList, c command) error {
 			return err
 		}
 		if piped, _ := j.command.Pipes(root); len(piped) > 0 && !jobs.alone() {
-			return fmt.Errorf("%s can be read only once, and every unit but the first would find it empty; give a file, or run one unit", piped[0])
+			return remedy.Add(fmt.Errorf("%s can be read only once, and every unit but the first would find it empty", piped[0]), "give a file, or run one unit")
 		}
 		if other := data[userpath.Physical(dir)]; other != nil && other != j.target.Unit {
-			return fmt.Errorf("%s and %s would share the data folder %s, and one could then plan to destroy the other's resources; make TF_DATA_DIR a path inside each unit, or run one unit", other.Name, j.target.Unit.Name, userpath.Physical(dir))
+			return remedy.Add(fmt.Errorf("%s and %s would share the data folder %s, and one could then plan to destroy the other's resources", other.Name, j.target.Unit.Name, userpath.Physical(dir)), "make TF_DATA_DIR a path inside each unit, or run one unit")
 		}
 		data[userpath.Physical(dir)] = j.target.Unit
 		for _, given := range j.command.namedFiles() {
 			file := userpath.Physical(estate.PathFrom(root, given))
 			if other := files[file]; other != nil && other != j {
-				return fmt.Errorf("%s and %s would share the file %s; give a path inside each unit, or use --out-dir for plans", other.target.Name, j.target.Name, file)
+				return remedy.Add(fmt.Errorf("%s and %s would share the file %s", other.target.Name, j.target.Name, file), "give a path inside each unit, or use --out-dir for plans")
 			}
 			files[file] = j
 		}

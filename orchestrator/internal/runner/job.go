@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
@@ -127,7 +128,7 @@ func workspaceTargets(all []*estate.Target, c command, asked string) ([]*estate.
 	kept := estate.UnitsOf(targets)
 	for i, unit := range estate.UnitsOf(all) {
 		if i == len(kept) || kept[i] != unit {
-			return nil, fmt.Errorf("%s=%s is not among the workspaces of %s; unset it, list it in %s, or leave the unit out with --filter", workspaceVariable, asked, unit.Name, estate.FileName)
+			return nil, remedy.Add(fmt.Errorf("%s=%s is not among the workspaces of %s", workspaceVariable, asked, unit.Name), fmt.Sprintf("unset it, list it in %s, or leave the unit out with --filter", estate.FileName))
 		}
 	}
 	return targets, nil

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
@@ -58,7 +59,7 @@ func (r *run) isDestroy(ctx context.Context) (bool, error) {
 	first := r.jobs[0]
 	for _, j := range r.jobs {
 		if j.command.destroys() != first.command.destroys() {
-			return false, fmt.Errorf("TF_CLI_ARGS makes a destroy of only one of %s and %s, which leaves no safe order; run them apart, with --filter", first.target.Name, j.target.Name)
+			return false, remedy.Add(fmt.Errorf("TF_CLI_ARGS makes a destroy of only one of %s and %s, which leaves no safe order", first.target.Name, j.target.Name), "run them apart, with --filter")
 		}
 	}
 	return first.command.destroys(), nil
@@ -105,7 +106,7 @@ func (r *run) readGivenPlans(ctx context.Context) error {
 func (o *order) plansDestroy(jobs jobList) (bool, error) {
 	builds := slices.ContainsFunc(jobs, func(j *job) bool { return j.given.Changes.Any && !j.given.destroysAll })
 	if builds && slices.ContainsFunc(jobs, func(j *job) bool { return j.given.destroysAll && o.hasDependents[j.target.Unit] }) {
-		return false, errors.New("some of these plans destroy a unit that others depend on, and some do not, which leaves no safe order; apply them apart, with --filter")
+		return false, remedy.Add(errors.New("some of these plans destroy a unit that others depend on, and some do not, which leaves no safe order"), "apply them apart, with --filter")
 	}
 	return !builds && slices.ContainsFunc(jobs, func(j *job) bool { return j.given.destroysAll }), nil
 }

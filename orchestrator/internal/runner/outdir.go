@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 )
@@ -48,7 +49,7 @@ func (d *outDir) open(o Options) (targets []*estate.Target, err error) {
 			delete(gone, target.Name)
 		}
 		if len(gone) > 0 {
-			return nil, fmt.Errorf("%s has plans for what is not a unit here: %s; check --dir, or plan again", d.path, strings.Join(slices.Sorted(maps.Keys(gone)), ", "))
+			return nil, remedy.Add(fmt.Errorf("%s has plans for what is not a unit here: %s", d.path, strings.Join(slices.Sorted(maps.Keys(gone)), ", ")), "check --dir, or plan again")
 		}
 	}
 	targets = slices.DeleteFunc(slices.Clone(o.Targets), func(t *estate.Target) bool {
@@ -56,7 +57,7 @@ func (d *outDir) open(o Options) (targets []*estate.Target, err error) {
 		return !planned || d.command.is("show") && record.SHA256 == ""
 	})
 	if len(targets) == 0 {
-		return nil, fmt.Errorf("%s has no plan for any of these units; check --dir, or plan again", d.path)
+		return nil, remedy.Add(fmt.Errorf("%s has no plan for any of these units", d.path), "check --dir, or plan again")
 	}
 	return targets, nil
 }
@@ -82,7 +83,7 @@ func (d *outDir) checkPlans(jobs jobList, noDestroy bool) error {
 		return fmt.Errorf("--no-destroy refuses the plans in %s, which are those of a destroy", d.path)
 	}
 	if d.command.destroys() && !d.folder.Destroy() {
-		return fmt.Errorf(`the plans in %s are not those of a destroy; make them with "plan -destroy"`, d.path)
+		return remedy.Add(fmt.Errorf("the plans in %s are not those of a destroy", d.path), `make them with "plan -destroy"`)
 	}
 	var problems []string
 	for _, j := range jobs {
@@ -102,7 +103,7 @@ func (d *outDir) checkPlans(jobs jobList, noDestroy bool) error {
 		return fmt.Errorf("nothing was applied, since not every plan in %s can be:\n  %s\nPlan again, or leave those units out with --filter", d.path, strings.Join(problems, "\n  "))
 	}
 	if !slices.ContainsFunc(jobs, func(j *job) bool { return j.given.State != plans.Applied }) {
-		return fmt.Errorf("the plans in %s have already been applied; plan again", d.path)
+		return remedy.Add(fmt.Errorf("the plans in %s have already been applied", d.path), "plan again")
 	}
 	return nil
 }

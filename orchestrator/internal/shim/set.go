@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
@@ -27,7 +28,7 @@ type Set struct {
 // NewSet prepares to make shims in dir, each of which is handed the settings.
 func NewSet(dir string, settings json.RawMessage) (*Set, error) {
 	if strings.ContainsRune(dir, os.PathListSeparator) {
-		return nil, fmt.Errorf("%s cannot go on PATH, as it holds a %q; choose another --cache-dir", dir, os.PathListSeparator)
+		return nil, remedy.Add(fmt.Errorf("%s cannot go on PATH, as it holds a %q", dir, os.PathListSeparator), "choose another --cache-dir")
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -105,9 +106,9 @@ func lookPath(program, path, dir string) (string, error) {
 		}
 	}
 	if errors.Is(err, os.ErrPermission) {
-		return "", fmt.Errorf("cannot run %q: %w; make it executable", program, err)
+		return "", remedy.Add(fmt.Errorf("cannot run %q: %w", program, err), "make it executable")
 	}
-	return "", fmt.Errorf("cannot run %q: there is no such program; check its name and PATH", program)
+	return "", remedy.Add(fmt.Errorf("cannot run %q: there is no such program", program), "check its name and PATH")
 }
 
 // redirector puts a shim in front of a client that is named by its path, and so

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
@@ -61,7 +62,7 @@ func Recognise(arg0 string, env client.Env) (*Shim, error) {
 			err = json.Unmarshal(raw, &m)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("reading the shims in %s: %w; run tfcache exec again", dir, err)
+			return nil, remedy.Add(fmt.Errorf("reading the shims in %s: %w", dir, err), "run tfcache exec again")
 		}
 		if target, ok := m.Clients[name]; ok {
 			return &Shim{target, m.Journal, m.Settings}, nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
@@ -47,11 +48,11 @@ func fetch(ctx context.Context, address string) (name string, text []byte, err e
 		}
 	}
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileSize {
-		return "", nil, fmt.Errorf("the config file %s is over 1 MiB; check that --config names the right file", name)
+		return "", nil, remedy.Add(fmt.Errorf("the config file %s is over 1 MiB", name), "check that --config names the right file")
 	}
 	text, err = usertext.ReadFile(path)
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		err = fmt.Errorf("cannot read the config file %s: %w; check --config", name, failed.Err)
+		err = remedy.Add(fmt.Errorf("cannot read the config file %s: %w", name, failed.Err), "check --config")
 	}
 	return name, text, err
 }
@@ -61,7 +62,7 @@ func fetch(ctx context.Context, address string) (name string, text []byte, err e
 func download(ctx context.Context, address, target string) (string, error) {
 	// The library's errors for such an address quote pieces of it, password and all.
 	if _, err := url.Parse(urlInAddress.FindString(address)); err != nil || spaceInQuery.MatchString(address) {
-		return "", errors.New("it is not a valid URL; percent-encode the special characters in its password and query")
+		return "", remedy.Add(errors.New("it is not a valid URL"), "percent-encode the special characters in its password and query")
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()

@@ -12,6 +12,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/tfcache/tfcache/internal/remedy"
 )
 
 // parse reads "key = value" lines into settings by flag name. Letter case, and
@@ -37,7 +39,7 @@ func parse(name string, text []byte, known []string) (map[string]setting, error)
 		case !slices.Contains(known, flag):
 			err = errors.New("there is no such setting; " + suggest(flag, known))
 		case twice:
-			err = fmt.Errorf("it is also set at %s; keep one", earlier.place)
+			err = remedy.Add(fmt.Errorf("it is also set at %s", earlier.place), "keep one")
 		}
 		if err != nil {
 			problems = errors.Join(problems, fmt.Errorf("%s: %w", s.place, err))
