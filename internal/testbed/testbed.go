@@ -27,6 +27,7 @@ type Bed struct {
 // tfcache, tofu (the newer one), terraform and terragrunt.
 func New(t testing.TB) *Bed {
 	t.Helper()
+	skipIfShort(t, "the clients") // before the registry is filled, which takes time
 	root := TempDir(t)
 	b := &Bed{Home: filepath.Join(root, "home"), CacheDir: filepath.Join(root, "cache"), Registry: Registry(t)}
 	b.Shell = Shell{t: t, Dir: filepath.Join(root, "work")}
