@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -65,8 +66,12 @@ replaces what it wrote before.`,
 	return cmd
 }
 
+func (g *globals) cliConfig(ctx context.Context) (*cliconfig.Config, error) {
+	return orchestrator.CLIConfig(ctx, orchestrator.Options{ClientPath: g.ClientPath})
+}
+
 func writeConfig(cmd *cobra.Command, g *globals, server cliconfig.Server) error {
-	config, err := orchestrator.CLIConfig(cmd.Context(), orchestrator.Options{ClientPath: g.ClientPath})
+	config, err := g.cliConfig(cmd.Context())
 	if err != nil {
 		return err
 	}

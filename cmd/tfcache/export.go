@@ -50,22 +50,21 @@ of the client's "providers mirror".`,
 		if warm.Platforms, err = platforms.parse(); err != nil {
 			return err
 		}
-		choose := func(ctx context.Context, c *cache.Cache) (bundle.Selection, error) {
-			return bundle.SelectAll(ctx, c, warm.Platforms)
-		}
+		var warmed orchestrator.Warmed
 		if all && len(warm.Targets)+len(g.Filters)+len(g.ChangedSince) > 0 {
 			return remedy.Add(errors.New("--all takes the whole cache"), "leave it out to choose what to export")
 		} else if !all {
-			warmed, err := orchestrator.Warm(cmd.Context(), g.Options, warm)
-			if err != nil {
+			if warmed, err = orchestrator.Warm(cmd.Context(), g.Options, warm); err != nil {
 				return fmt.Errorf("nothing was exported: %w", err)
 			}
-			choose = func(ctx context.Context, c *cache.Cache) (bundle.Selection, error) {
-				return selectWarmed(ctx, c, warmed)
-			}
 		}
-		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
-			chosen, err := choose(ctx, c)
+		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) (err error) {
+			var chosen bundle.Selection
+			if all {
+				chosen, err = bundle.SelectAll(ctx, c, warm.Platforms)
+			} else {
+				chosen, err = selectWarmed(ctx, c, warmed)
+			}
 			if err != nil {
 				return err
 			}
@@ -78,7 +77,8 @@ of the client's "providers mirror".`,
 	return cmd
 }
 
-// withoutRedirected leaves out what a mirror's folder would offer to everyone as the registry's.
+// withoutRedirected leaves out the packages that came through a host block, since
+// a mirror's folder would offer them to everyone as the public registry's.
 func withoutRedirected(cmd *cobra.Command, entries []upkeep.Archive) (kept []upkeep.Archive) {
 	for _, entry := range entries {
 		if entry.Redirected() {

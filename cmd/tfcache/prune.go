@@ -110,20 +110,20 @@ func printRemoved(cmd *cobra.Command, removed []upkeep.PrunedArchive, asJSON boo
 	}
 	var lines []line
 	var rows [][]string
-	for _, stock := range removed {
-		l, names := line{[]packageName{}, stock.Module, stock.Digest, stock.Size, stock.LastUse.UTC()}, []string{}
-		for _, pkg := range stock.Packages {
+	for _, archive := range removed {
+		l, names := line{[]packageName{}, archive.Module, archive.Digest, archive.Size, archive.LastUse.UTC()}, []string{}
+		for _, pkg := range archive.Packages {
 			l.Packages, names = append(l.Packages, nameOf(pkg)), append(names, pkg.String())
 		}
-		for _, module := range stock.Modules {
+		for _, module := range archive.Modules {
 			l.Packages, names = append(l.Packages, nameOfModule(module)), append(names, "module "+module.String())
 		}
-		if stock.Module && len(names) == 0 {
-			names = append(names, fmt.Sprintf("module archive %.12s", stock.Digest))
+		if archive.Module && len(names) == 0 {
+			names = append(names, fmt.Sprintf("module archive %.12s", archive.Digest))
 		} else if len(names) == 0 {
-			names = append(names, fmt.Sprintf("unpacked files %.12s", stock.Digest))
+			names = append(names, fmt.Sprintf("unpacked files %.12s", archive.Digest))
 		}
-		lines, rows = append(lines, l), append(rows, []string{strings.Join(names, ", "), quantity.Size(stock.Size).String(), daysAgo(stock.LastUse)})
+		lines, rows = append(lines, l), append(rows, []string{strings.Join(names, ", "), quantity.Size(archive.Size).String(), daysAgo(archive.LastUse)})
 	}
 	if asJSON {
 		return printJSON(cmd.OutOrStdout(), lines)
@@ -133,16 +133,16 @@ func printRemoved(cmd *cobra.Command, removed []upkeep.PrunedArchive, asJSON boo
 
 // pruneSummary puts lead before what was spared.
 func pruneSummary(pruned upkeep.Pruned, options upkeep.PruneOptions, lead string) string {
-	amount := func(stocks []upkeep.PrunedArchive) string {
+	amount := func(archives []upkeep.PrunedArchive) string {
 		var size int64
 		var modules int
-		for _, stock := range stocks {
-			size += stock.Size
-			if stock.Module {
+		for _, archive := range archives {
+			size += archive.Size
+			if archive.Module {
 				modules++
 			}
 		}
-		return fmt.Sprintf("%s (%s)", amountOf(len(stocks)-modules, modules), quantity.Size(size))
+		return fmt.Sprintf("%s (%s)", amountOf(len(archives)-modules, modules), quantity.Size(size))
 	}
 	verb := "Removed"
 	if options.DryRun {

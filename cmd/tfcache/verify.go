@@ -5,18 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
-	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"github.com/spf13/cobra"
 
+	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
-	"github.com/tfcache/tfcache/internal/cache/source"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/upstream"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -43,30 +40,14 @@ removed. Exit 0 if all was repaired.`,
 			}
 			var failures []error
 			if *repair {
-				failures = upkeep.Repair(ctx, c, audit.Damage, userSources(ctx, g))
+				config := func() (*cliconfig.Config, error) { return g.cliConfig(ctx) }
+				options := upstream.Options{Client: registry.Options{UserAgent: g.UserAgent, Log: g.Log}, Server: g.Server}
+				failures = upkeep.Repair(ctx, c, audit.Damage, upstream.ForRepair(config, options))
 			}
 			return reportAudit(cmd, audit, failures, *asJSON)
 		})
 	}
 	return cmd
-}
-
-// userSources reads the CLI config only once a repair needs it.
-func userSources(ctx context.Context, g *globals) upkeep.Sources {
-	load := sync.OnceValues(func() (upstream.Sources, error) {
-		config, err := orchestrator.CLIConfig(ctx, orchestrator.Options{ClientPath: g.ClientPath})
-		if err != nil {
-			return upstream.Sources{}, err
-		}
-		return upstream.New(config, upstream.Options{Client: registry.Options{UserAgent: g.UserAgent, Log: g.Log}, Server: g.Server}), nil
-	})
-	return func(provider tfaddr.Provider) ([]source.Source, error) {
-		sources, err := load()
-		if err != nil {
-			return nil, err
-		}
-		return sources.All(provider), nil
-	}
 }
 
 // reportAudit takes the result of each repair, or nil if none was tried.

@@ -4,6 +4,7 @@ package upstream
 
 import (
 	"net/url"
+	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
@@ -29,8 +30,6 @@ type Sources struct {
 	// Direct is where the providers of a direct rule come from: the origins, or
 	// the server. Origins is always the origins.
 	Direct, Origins source.Source
-
-	config *cliconfig.Config
 }
 
 // New makes no request.
@@ -38,7 +37,7 @@ func New(config *cliconfig.Config, options Options) Sources {
 	options.Client.Token = config.Token
 	client := registry.NewClient(options.Client)
 	origins := client.Origin(registry.OriginOptions{Hosts: config.Hosts()})
-	s := Sources{Client: client, Direct: origins, Origins: origins, config: config}
+	s := Sources{Client: client, Direct: origins, Origins: origins}
 	switch {
 	case options.Server == nil:
 	case options.ServerOnly:
@@ -63,14 +62,25 @@ func warnOfUnusedHostBlocks(config *cliconfig.Config, otherwise source.Source, l
 	}
 }
 
-// All lists the sources that a cached provider may have come from. The direct
-// one is among them even if the config's rules now lead elsewhere.
-func (s Sources) All(provider tfaddr.Provider) []source.Source {
-	all := []source.Source{s.Direct}
-	for _, method := range s.config.Methods(provider) {
-		if method.Kind == cliconfig.NetworkMirror {
-			all = append(all, s.Client.Mirror(method.URL))
+// ForRepair returns a function that lists the sources from which a cached provider
+// may have come. The direct one is among them even if the config's rules now lead
+// elsewhere. The config is loaded only once a repair needs it.
+func ForRepair(load func() (*cliconfig.Config, error), options Options) func(tfaddr.Provider) ([]source.Source, error) {
+	config := sync.OnceValues(load)
+	var once sync.Once
+	var s Sources
+	return func(provider tfaddr.Provider) ([]source.Source, error) {
+		loaded, err := config()
+		if err != nil {
+			return nil, err
 		}
+		once.Do(func() { s = New(loaded, options) })
+		all := []source.Source{s.Direct}
+		for _, method := range loaded.Methods(provider) {
+			if method.Kind == cliconfig.NetworkMirror {
+				all = append(all, s.Client.Mirror(method.URL))
+			}
+		}
+		return all, nil
 	}
-	return all
 }
