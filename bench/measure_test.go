@@ -12,7 +12,6 @@ import (
 
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
-	"github.com/tfcache/tfcache/internal/testbed/tools"
 )
 
 const (
@@ -30,16 +29,8 @@ var awsUnit = testbed.Requires("hashicorp/aws ~> 6.0", "hashicorp/null ~> 3.2", 
 // awsBed publishes the real AWS provider, and the test provider as two small ones.
 func awsBed(b *testing.B) *testbed.Bed {
 	bed := testbed.New(b)
-	built := testbed.Tool(b, tools.AWSProvider)
-	stripped := tools.AWSProvider.Dir(testbed.Checkout(b)) + "/stripped" // as its makers publish it
-	if !bed.Exists(stripped) {
-		bed.OK("strip", "-o", stripped+".part", built)
-		testbed.Must(b, os.Rename(stripped+".part", stripped))
-	}
-	aws, err := testbed.LoadProgram(stripped)
-	testbed.Must(b, err)
 	for _, provider := range []standin.Provider{
-		{Address: "hashicorp/aws", Version: awsVersion, Program: aws},
+		{Address: "hashicorp/aws", Version: awsVersion, Program: testbed.AWSProvider(b)},
 		{Address: "hashicorp/null", Version: "3.3.0", Program: testbed.Widget(b)},
 		{Address: "hashicorp/random", Version: "3.9.0", Program: testbed.Widget(b)},
 	} {

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"compress/flate"
 	"encoding/gob"
 	"errors"
 	"io"
@@ -98,3 +99,22 @@ func LoadProgram(path string) (*standin.Program, error) {
 	}
 	return program, err
 }
+
+// LargeWidget is the real provider, padded with zeros to the size from which a
+// package gets the fast plan.
+func LargeWidget(t testing.TB) *standin.Program {
+	t.Helper()
+	program, err := largeWidgetProgram()
+	Must(t, err)
+	return program
+}
+
+var largeWidgetProgram = sync.OnceValues(func() (*standin.Program, error) {
+	const size = 100 << 20
+	widget, err := widgetProgram()
+	if err != nil {
+		return nil, err
+	}
+	padding := bytes.NewReader(make([]byte, size-widget.Size))
+	return standin.NewProgram(io.MultiReader(flate.NewReader(bytes.NewReader(widget.Deflated)), padding))
+})

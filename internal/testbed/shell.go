@@ -32,6 +32,12 @@ func (s Shell) In(dir string) Shell {
 	return s
 }
 
+// For is the shell for a subtest, which its failures then end.
+func (s Shell) For(t testing.TB) Shell {
+	s.t = t
+	return s
+}
+
 // With is the shell with more "NAME=value" entries.
 func (s Shell) With(env ...string) Shell {
 	s.Env = slices.Concat(s.Env, env)

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"maps"
 	"os"
 	"sync/atomic"
 	"time"
@@ -15,55 +14,49 @@ import (
 // longestHold ends a wait that a failed test never releases.
 const longestHold = 2 * time.Minute
 
+// thingSchema has one more attribute, extra, if WIDGET_EXTRA is set or the
+// provider's folder has a file called widget-extra.
 func thingSchema() *proto.Schema {
-	return &proto.Schema{Block: &proto.SchemaBlock{Attributes: []*proto.SchemaAttribute{
-		{Name: "hold", Type: tftypes.String, Optional: true},
-		{Name: "id", Type: tftypes.String, Computed: true},
-		{Name: "name", Type: tftypes.String, Required: true},
-		{Name: "size", Type: tftypes.Number, Optional: true},
-	}}}
-}
-
-// thing is a resource's attributes, and empty for one that does not exist.
-type thing map[string]tftypes.Value
-
-func decode(raw *proto.DynamicValue) (thing, error) {
-	value, err := raw.Unmarshal(thingSchema().ValueType())
-	if err != nil {
-		return nil, err
+	schema := schemaOf(
+		&proto.SchemaAttribute{Name: "hold", Type: tftypes.String, Optional: true},
+		&proto.SchemaAttribute{Name: "id", Type: tftypes.String, Computed: true},
+		&proto.SchemaAttribute{Name: "name", Type: tftypes.String, Required: true},
+		&proto.SchemaAttribute{Name: "size", Type: tftypes.Number, Optional: true},
+	)
+	if _, err := os.Stat("widget-extra"); err == nil || os.Getenv("WIDGET_EXTRA") != "" {
+		schema.Block.Attributes = append(schema.Block.Attributes, &proto.SchemaAttribute{Name: "extra", Type: tftypes.String, Optional: true})
 	}
-	var attributes map[string]tftypes.Value
-	err = value.As(&attributes)
-	return maps.Clone(attributes), err
+	return schema
 }
 
-func (t thing) encode() (*proto.DynamicValue, error) {
-	kind := thingSchema().ValueType()
-	raw, err := proto.NewDynamicValue(kind, tftypes.NewValue(kind, map[string]tftypes.Value(t)))
-	return &raw, err
+func (*provider) ValidateResourceConfig(_ context.Context, r *proto.ValidateResourceConfigRequest) (*proto.ValidateResourceConfigResponse, error) {
+	config, err := decode(r.Config, thingSchema())
+	if config.text("name") == "crash" {
+		panic("a thing is named crash")
+	}
+	return &proto.ValidateResourceConfigResponse{}, err
 }
 
-func (provider) ValidateResourceConfig(context.Context, *proto.ValidateResourceConfigRequest) (*proto.ValidateResourceConfigResponse, error) {
-	return &proto.ValidateResourceConfigResponse{}, nil
+func (*provider) MoveResourceState(_ context.Context, r *proto.MoveResourceStateRequest) (*proto.MoveResourceStateResponse, error) {
+	return &proto.MoveResourceStateResponse{TargetState: &proto.DynamicValue{JSON: r.SourceState.JSON}}, nil
 }
 
-func (provider) UpgradeResourceState(_ context.Context, r *proto.UpgradeResourceStateRequest) (*proto.UpgradeResourceStateResponse, error) {
+func (*provider) UpgradeResourceState(_ context.Context, r *proto.UpgradeResourceStateRequest) (*proto.UpgradeResourceStateResponse, error) {
 	return &proto.UpgradeResourceStateResponse{UpgradedState: &proto.DynamicValue{JSON: r.RawState.JSON}}, nil
 }
 
-func (provider) ReadResource(_ context.Context, r *proto.ReadResourceRequest) (*proto.ReadResourceResponse, error) {
+func (*provider) ReadResource(_ context.Context, r *proto.ReadResourceRequest) (*proto.ReadResourceResponse, error) {
 	return &proto.ReadResourceResponse{NewState: r.CurrentState}, nil
 }
 
-func (provider) ImportResourceState(_ context.Context, r *proto.ImportResourceStateRequest) (*proto.ImportResourceStateResponse, error) {
-	id := tftypes.NewValue(tftypes.String, r.ID)
-	state, err := thing{"id": id, "name": id, "hold": tftypes.NewValue(tftypes.String, nil), "size": tftypes.NewValue(tftypes.Number, nil)}.encode()
+func (*provider) ImportResourceState(_ context.Context, r *proto.ImportResourceStateRequest) (*proto.ImportResourceStateResponse, error) {
+	state, err := object{"id": stringValue(r.ID), "name": stringValue(r.ID)}.encode(thingSchema())
 	return &proto.ImportResourceStateResponse{ImportedResources: []*proto.ImportedResource{{TypeName: r.TypeName, State: state}}}, err
 }
 
-func (provider) PlanResourceChange(_ context.Context, r *proto.PlanResourceChangeRequest) (*proto.PlanResourceChangeResponse, error) {
-	prior, priorErr := decode(r.PriorState)
-	next, err := decode(r.ProposedNewState)
+func (*provider) PlanResourceChange(_ context.Context, r *proto.PlanResourceChangeRequest) (*proto.PlanResourceChangeResponse, error) {
+	prior, priorErr := decode(r.PriorState, thingSchema())
+	next, err := decode(r.ProposedNewState, thingSchema())
 	plan := &proto.PlanResourceChangeResponse{PlannedState: r.ProposedNewState}
 	if err = errors.Join(priorErr, err); err != nil || len(next) == 0 {
 		return plan, err
@@ -75,34 +68,32 @@ func (provider) PlanResourceChange(_ context.Context, r *proto.PlanResourceChang
 		plan.RequiresReplace = []*tftypes.AttributePath{tftypes.NewAttributePath().WithAttributeName("name")}
 	}
 	next["id"] = tftypes.NewValue(tftypes.String, tftypes.UnknownValue)
-	plan.PlannedState, err = next.encode()
+	plan.PlannedState, err = next.encode(thingSchema())
 	return plan, err
 }
 
-func (provider) ApplyResourceChange(_ context.Context, r *proto.ApplyResourceChangeRequest) (*proto.ApplyResourceChangeResponse, error) {
-	next, err := decode(r.PlannedState)
+func (*provider) ApplyResourceChange(_ context.Context, r *proto.ApplyResourceChangeRequest) (*proto.ApplyResourceChangeResponse, error) {
+	next, err := decode(r.PlannedState, thingSchema())
 	if err != nil || len(next) == 0 {
 		return &proto.ApplyResourceChangeResponse{NewState: r.PlannedState}, err
 	}
-	var hold string
-	if err := next["hold"].As(&hold); err != nil {
+	if err := waitFor(next.text("hold")); err != nil {
 		return nil, err
 	}
-	if hold != "" {
-		if err := waitFor(hold); err != nil {
-			return nil, err
-		}
-	}
 	next["id"] = next["name"]
-	state, err := next.encode()
+	state, err := next.encode(thingSchema())
 	return &proto.ApplyResourceChangeResponse{NewState: state}, err
 }
 
 // stopping is set once the client has asked the provider to stop.
 var stopping atomic.Bool
 
-// waitFor outlasts a request to stop, as a cloud call in progress would.
+// waitFor outlasts a request to stop, as a cloud call in progress would. Given no
+// file, it returns at once.
 func waitFor(file string) error {
+	if file == "" {
+		return nil
+	}
 	if err := os.WriteFile(file+".waiting", nil, 0o644); err != nil {
 		return err
 	}
