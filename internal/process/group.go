@@ -85,7 +85,7 @@ func (g *Group) run(ctx context.Context, cmd *exec.Cmd, sheltered bool) (exit in
 	defer runtime.UnlockOSThread()
 	sheltered = sheltered && canShelter()
 	if !sheltered {
-		tieToParent(cmd)
+		tieToParent(cmd, syscall.SIGTERM)
 	}
 	c, err := g.start(ctx, cmd, sheltered)
 	if err != nil {
@@ -104,7 +104,7 @@ func (g *Group) run(ctx context.Context, cmd *exec.Cmd, sheltered bool) (exit in
 			return 128 + int(status.Signal()), nil
 		}
 		return failed.ExitCode(), nil
-	} else if err != nil {
+	} else if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return 1, fmt.Errorf("running %s: %w", cmd.Path, err)
 	}
 	return 0, nil

@@ -5,10 +5,10 @@ import (
 	"syscall"
 )
 
-// tieToParent has the kernel ask the child to stop if this process is killed.
-func tieToParent(cmd *exec.Cmd) {
+// tieToParent has the kernel send the child a signal if this process is killed.
+func tieToParent(cmd *exec.Cmd, signal syscall.Signal) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
+	cmd.SysProcAttr.Pdeathsig = signal
 }

@@ -2,10 +2,13 @@
 
 package process
 
-import "os/exec"
+import (
+	"os/exec"
+	"syscall"
+)
 
 // tieToParent does nothing: only Linux tells a child that its parent was killed.
-func tieToParent(*exec.Cmd) {}
+func tieToParent(*exec.Cmd, syscall.Signal) {}
 
 func newShelter(*exec.Cmd) *shelter { return nil }
 
