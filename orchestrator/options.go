@@ -56,6 +56,8 @@ type Options struct {
 	Link        Link
 	// OrdinaryInit turns the fast init off.
 	OrdinaryInit bool
+	// PlainPlan turns the fast plan off.
+	PlainPlan bool
 
 	// Run holds the settings that only [Run] reads.
 	Run RunOptions `json:"-"`

@@ -112,15 +112,10 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, cl
 		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
 		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
 		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, CountChanges: w.Run.ReportFile != "",
-		ClientOf: clients.of, Installer: installer{w.session}, Launch: w.launch, Interrupted: w.processes.Interrupted,
+		ClientOf: clients.of, Installer: installer{w.session}, Launch: w.launcher(), Interrupted: w.processes.Interrupted,
 		State: w.notes(w.cache), History: past, Traffic: w.traffic, Downloading: w.downloading,
 		Stdin: w.Stdin, Console: w.console, Log: w.Log,
 	}
-}
-
-// launch runs a client that may hold a state's lock, and so must be given time to end.
-func (w *workbench) launch(ctx context.Context, call client.Call) (exit int, err error) {
-	return w.processes.RunSheltered(ctx, call.Client.Command(call))
 }
 
 func onlyUnfinished(targets []*estate.Target, past *history.History) ([]*estate.Target, error) {

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/fastplan"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
@@ -39,7 +40,7 @@ func Shim(ctx context.Context, log *zap.Logger) (isShim bool, exit int, err erro
 }
 
 // runAsShim handles the commands that install, repairs links before any other,
-// and then replaces this process with the real client.
+// and then takes the fast plan or replaces this process with the real client.
 func runAsShim(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger) (exit int, err error) {
 	options, err := decodeShimSettings(me.Settings)
 	if err != nil {
@@ -64,6 +65,7 @@ func runAsShim(ctx context.Context, me *shim.Shim, args []string, log *zap.Logge
 	}
 	entry := shim.Entry{DataDir: dataDir, Init: parsed.Command == "init"}
 	installs := entry.Init || slices.Contains([]string{"get", "providers lock", "providers mirror"}, parsed.Name())
+	plans := !options.PlainPlan && fastplan.MayPay(call)
 	links, dangling := shim.Links(dataDir)
 	switch {
 	case installs && shim.UnderTerragruntCache(env):
@@ -75,7 +77,7 @@ func runAsShim(ctx context.Context, me *shim.Shim, args []string, log *zap.Logge
 		}
 		_ = me.Journal.Add(shim.Entry{DataDir: dataDir, LeftToTerragrunt: true}) // only exec's last warning needs it
 		return become()
-	case !installs && len(links) == 0:
+	case !installs && len(links) == 0 && !plans:
 		return become()
 	case !installs && !dangling:
 		options.Storage = storage.S3Options{} // links that lead somewhere are checked without the bucket
@@ -86,17 +88,22 @@ func runAsShim(ctx context.Context, me *shim.Shim, args []string, log *zap.Logge
 		}
 	}
 
+	ran := installs
 	w, ctx, err := open(ctx, options)
 	if err == nil {
-		call.Env = w.Env
-		exit, err = w.serveShim(ctx, call, entry.Init, installs)
+		withDefaults := call
+		withDefaults.Env = w.Env
+		exit, err = w.serveShim(ctx, withDefaults, entry.Init, installs)
+		if plans && err == nil {
+			ran, exit, err = w.planAsShim(ctx, call)
+		}
 		traffic := w.traffic()
 		entry.Downloaded, entry.Saved = traffic.Downloaded, traffic.Saved
 		_ = me.Journal.Add(entry)
-		installs = installs || w.processes.Interrupted() // then nothing new may start
+		ran = ran || w.processes.Interrupted() // then nothing new may start
 		err = errors.Join(err, w.Close())
 	}
-	if installs {
+	if ran {
 		return exit, err
 	}
 	if err != nil {

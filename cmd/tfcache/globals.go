@@ -23,7 +23,7 @@ type globals struct {
 	orchestrator.Options
 	cacheDir            string // complete makes it absolute, or the default
 	serverText          string
-	fastInit            bool
+	fastInit, fastPlan  bool
 	logLevel, logFormat string
 	sources             *settings.Sources
 }
@@ -59,7 +59,7 @@ func (g *globals) complete() (err error) {
 	if given { // only a cache that the user named gets copies of the notes
 		g.CacheDir = g.cacheDir
 	}
-	g.OrdinaryInit, g.UserAgent = !g.fastInit, "tfcache/"+version()
+	g.OrdinaryInit, g.PlainPlan, g.UserAgent = !g.fastInit, !g.fastPlan, "tfcache/"+version()
 	return g.bucket().check()
 }
 

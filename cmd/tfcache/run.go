@@ -32,6 +32,7 @@ found changes, else 0.`,
 	g.bindUnits(flags)
 	g.bindSources(flags)
 	g.bindInit(flags)
+	g.bindPlan(flags)
 	flags.BoolVar(&o.Failed, "failed", false, "take the units that failed, or were skipped, waiting or held back, in the last run")
 	flags.BoolVar(&o.FailFast, "fail-fast", false, "start nothing new after a failure; running units finish")
 	flags.BoolVar(&o.IgnoreErrors, "queue-ignore-errors", false, "run the dependents of a failed unit too, in the same order")

@@ -25,6 +25,11 @@ func (g *globals) bindSources(flags *pflag.FlagSet) {
 	flags.BoolVar(&g.ServerOnly, "server-only", false, "fail if --server is unreachable, instead of going to the origin")
 }
 
+// bindPlan adds the flag that says how a unit is planned.
+func (g *globals) bindPlan(flags *pflag.FlagSet) {
+	flags.BoolVar(&g.fastPlan, "fast-plan", true, "keep plan, validate and show from hashing, restarting and decoding large providers")
+}
+
 // bindInit adds the flags that say how a unit is initialised.
 func (g *globals) bindInit(flags *pflag.FlagSet) {
 	flags.Var(settings.Choice(&g.Route, orchestrator.RouteRegistry, orchestrator.RouteMirror), "route", "how the client reaches the cache; mirror gives lock files for one platform")

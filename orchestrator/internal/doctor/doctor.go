@@ -101,6 +101,7 @@ func (e *examination) describeClient(ctx context.Context, found *client.Client, 
 	if !found.Known {
 		e.checkProof(ctx, found)
 	}
+	e.checkFastPlan(found)
 	if found.Platform != registry.ThisPlatform() {
 		e.add(Warning, fmt.Sprintf("the client is built for %s, and tfcache for %s", found.Platform, registry.ThisPlatform()),
 			fmt.Sprintf("install both for one platform, or give warm and export --platform %s", found.Platform))

@@ -4,9 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/layout"
+	"github.com/tfcache/tfcache/internal/fastplan"
+	"github.com/tfcache/tfcache/internal/fastplan/records"
 	"github.com/tfcache/tfcache/internal/install/proof"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
@@ -33,5 +37,13 @@ func (e *examination) checkProof(ctx context.Context, c *client.Client) {
 	}
 	for _, failure := range verdict.Failures {
 		e.add(Warning, fmt.Sprintf("%s %s: %s", c, failure.Summary(), failure.Detail), "upgrade tfcache, or report this finding if you have the newest")
+	}
+}
+
+// checkFastPlan reports a check that a client failed before its first fast plan.
+func (e *examination) checkFastPlan(c *client.Client) {
+	local := atomicfile.Folder{Dir: filepath.Join(e.CacheDir, layout.Local)}
+	if failure := fastplan.RememberedFailure(records.In(local), c); failure != "" {
+		e.add(Warning, fmt.Sprintf("%s gets no fast plan, because it failed a check: %s", c, failure), "upgrade tfcache, or report this finding if you have the newest")
 	}
 }
