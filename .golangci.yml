@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [release]
+  build-tags: [release, aws, disable_grpc_modules]
 linters:
   enable:
     - bodyclose

@@ -4,7 +4,7 @@ FETCH := go run ./internal/testbed/tools/fetch
 TAGS := -tags disable_grpc_modules
 export CGO_ENABLED := 0
 
-.PHONY: api build check demo test test-as-user compare-series lint vet cross bench reference release
+.PHONY: api build check demo test test-as-user compare-series compare-aws lint vet cross bench reference release
 
 build:
 	go build $(TAGS) -o bin/tfcache ./cmd/tfcache
@@ -23,7 +23,7 @@ TESTS := ./...
 TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose git-lfs
 test:
 	@$(FETCH) $(TEST_TOOLS)
-	CGO_ENABLED=1 go test -race -count=1 -timeout 60m $(TESTS)
+	CGO_ENABLED=1 go test $(TAGS) -race -count=1 -timeout 60m $(TESTS)
 
 test-as-user:
 	@$(FETCH) $(TEST_TOOLS)
@@ -34,12 +34,17 @@ compare-series:
 	@$(FETCH) tofu terraform
 	.ci/compare-series
 
+# Compares plans with the real AWS provider, against MinIO.
+compare-aws:
+	@$(FETCH) tofu terraform minio aws-provider
+	go test $(TAGS),aws -count=1 -timeout 30m ./e2e/fastplan -run AWSProvider
+
 lint:
 	@$(FETCH) golangci-lint
 	.tools/golangci-lint/bin/golangci-lint run ./...
 
 vet:
-	go vet -tags release ./...
+	go vet $(TAGS),release,aws ./...
 
 api:
 	.ci/apidiff
@@ -52,7 +57,7 @@ cross:
 BENCH := .
 bench:
 	@$(FETCH) tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt aws-provider nginx wrk
-	go test ./bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -v
+	go test $(TAGS) ./bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -v
 
 # Builds every package into dist and tries them. It publishes nothing.
 release:
