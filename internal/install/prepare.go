@@ -131,7 +131,7 @@ func (u *unit) fitToBackend(use usage, setup *unit) ([]string, error) {
 	last := u.stamp.Read()
 	if notSetUp && !setup.args.SkipsBackend() && setup.lacksSettings(last) {
 		return nil, fmt.Errorf("%s needs an init, and its last one was given -backend-config or had another backend block. An init that you did not ask for "+
-			"never moves state, or guesses where it is; run init yourself, or put backend_config in tfcache.hcl", u.root)
+			"never moves state, or guesses where it is; run init yourself with the same -backend-config, or put backend_config in tfcache.hcl", u.root)
 	}
 	// Given none, the client keeps all its saved settings, and so the typed ones.
 	if last.Typed && last.Backend == u.stamp.BackendInputs(setup.args) {
