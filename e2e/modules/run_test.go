@@ -55,6 +55,7 @@ func TestInvisibleAfterEditsAndUpgrades(t *testing.T) {
 		// What is installed stays, the user's own changes too.
 		w.git.Commit("net", map[string]string{"main.tf": output("v2")}, "v2")
 		w.twins(".terraform/modules/b/edited.txt", "mine")
+		w.twins(".terraform/modules/c/edited.txt", "mine") // Terraform gives .git to either of them, and its status shows the edit.
 		root(netRepo+"?ref=v1", "~> 1.0")
 		if w.compare("init"); len(w.Registry.Requests()) > 0 {
 			t.Errorf("an installed unit asked for %+v", w.Registry.Requests())
