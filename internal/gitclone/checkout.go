@@ -18,13 +18,13 @@ import (
 type RefRule int
 
 const (
-	// ResolveRef, from go-getter 1.8.6, checks out the ref's commit. HEAD is
+	// ResolveRef is the rule from go-getter 1.8.6. It checks out the ref's commit. HEAD is
 	// always detached, and a tag wins over any branch of the same name.
 	ResolveRef RefRule = iota
-	// CheckOutRef, in go-getter 1.8.5, runs "git checkout REF --". A branch is
+	// CheckOutRef is the rule of go-getter 1.8.5. It runs "git checkout REF --". A branch is
 	// checked out as a branch, and the default branch wins over a tag.
 	CheckOutRef
-	// CheckOutRefOrPath, before that, runs "git checkout REF", which fails if a
+	// CheckOutRefOrPath is the rule before that. It runs "git checkout REF", which fails if a
 	// file or folder has the name of the branch.
 	CheckOutRefOrPath
 )

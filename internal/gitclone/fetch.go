@@ -60,7 +60,7 @@ func (g Git) Fetch(ctx context.Context, r Request) (Fetched, error) {
 		// A login that has to be typed is kept for the clone, so it is asked for once.
 		probe = probe.WithSetting("remote.origin.url=" + r.URL).WithEnv("GIT_TERMINAL_PROMPT=0")
 		refs, err := talk.ask(ctx, probe, r.Timeout, "ls-remote", "origin", "HEAD", "refs/heads/"+r.Ref, "refs/tags/"+r.Ref, "refs/tags/"+r.Ref+"^{}")
-		if err != nil && !(talk.mayPrompt && said(err, promptNeeded)) {
+		if err != nil && (!talk.mayPrompt || !said(err, promptNeeded)) {
 			return Fetched{}, RemoteError{talk.explain(err)}
 		}
 		if revisionOf(r.Ref, parseRefs(refs), "refs/heads/") == r.Known {
