@@ -20,10 +20,18 @@ check:
 # The tests run a tfcache that they build themselves, which Go's result cache cannot see.
 # Narrow a run like this: make test TESTS='./e2e/run -run Destroy'
 TESTS := ./...
+# These repeat each situation on five clients, which takes too long with the race detector.
+# They get it when TESTS names them.
+COMPARISONS := ./e2e/compare ./e2e/fastplan
 TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose git-lfs
 test:
 	@$(FETCH) $(TEST_TOOLS)
+ifeq ($(TESTS),./...)
+	CGO_ENABLED=1 go test $(TAGS) -race -count=1 -timeout 60m $(filter-out $(shell go list $(COMPARISONS)),$(shell go list ./...))
+	go test $(TAGS) -count=1 -timeout 60m $(COMPARISONS)
+else
 	CGO_ENABLED=1 go test $(TAGS) -race -count=1 -timeout 60m $(TESTS)
+endif
 
 test-as-user:
 	@$(FETCH) $(TEST_TOOLS)
