@@ -61,7 +61,7 @@ cross:
 	GOOS=darwin GOARCH=arm64 go build $(TAGS) -trimpath -o /dev/null ./cmd/tfcache
 	GOOS=windows GOARCH=amd64 go build $(TAGS) -trimpath -o /dev/null ./cmd/tfcache
 
-# About half an hour. Pick some like this: make bench BENCH='Init|Server'
+# About an hour. Pick some like this: make bench BENCH='Init|Server'
 BENCH := .
 bench:
 	@$(FETCH) tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt aws-provider nginx wrk
