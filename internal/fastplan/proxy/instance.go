@@ -45,10 +45,12 @@ func (i *instance) call(ctx context.Context, method rpc.Method, request rpc.Mess
 	}
 	spare, giveBack := i.proxy.pool.borrow()
 	defer giveBack()
-	reply, err := i.proxy.forward(ctx, spare, method, request)
 	if method.Kind() == rpc.ValidateProvider {
-		spare.lastValidated.Store(i)
+		spare.validating.Lock()
+		defer spare.validating.Unlock()
+		spare.lastValidated = i
 	}
+	reply, err := i.proxy.forward(ctx, spare, method, request)
 	if status.Code(err) == codes.Unavailable {
 		// Under the plain client, the other instances would not have failed with it.
 		return nil, i.proxy.fault(fmt.Errorf("the process that several instances share has ended: %w", err))
@@ -70,7 +72,7 @@ func (i *instance) ownFor(ctx context.Context, method rpc.Method, request rpc.Me
 	i.own.Store(own)
 	own.borrowers.Wait()
 	// A provider may expect to be configured with the block that it has just checked.
-	if i.validation != nil && own.lastValidated.Load() != i {
+	if i.validation != nil && own.lastValidated != i {
 		if _, err := i.proxy.forward(ctx, own, i.validation.method, i.validation.request); err != nil {
 			return nil, err
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"sync"
-	"sync/atomic"
 
 	"github.com/tfcache/tfcache/internal/fastplan/rpc"
 )
@@ -23,8 +22,9 @@ type worker struct {
 	// borrowers counts the calls that use it while it is the spare.
 	borrowers sync.WaitGroup
 
-	// lastValidated is the instance whose provider block it checked last.
-	lastValidated atomic.Pointer[instance]
+	// The spare checks one provider block at a time, so that it is known which came last.
+	validating    sync.Mutex
+	lastValidated *instance
 
 	schemaMu sync.Mutex
 	schema   rpc.Message // its own reply, once it has been asked
