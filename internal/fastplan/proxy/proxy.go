@@ -51,6 +51,7 @@ type Proxy struct {
 	options Options
 	server  *grpc.Server
 	pool    pool
+	leases  leases
 	// schemaOptional is set once the provider has said that it need not be asked for its schema.
 	schemaOptional atomic.Bool
 
@@ -85,6 +86,9 @@ func (p *Proxy) Abort() { p.abort() }
 
 // Close ends the provider's processes, and returns the stack trace of one that had crashed.
 func (p *Proxy) Close() (stackTrace string) {
+	if aborted := p.running.Err() != nil; aborted {
+		p.leases.closeAll()
+	}
 	p.abort()
 	p.server.Stop()
 	return p.pool.close()
@@ -144,6 +148,7 @@ func (p *Proxy) answer(ctx context.Context, from *instance, method rpc.Method, r
 	if reply, err = from.call(ctx, method, request); err != nil {
 		return nil, err
 	}
+	p.leases.note(from, method, request, reply)
 	return reply, p.refuseStubbed(method.TypesInReply(reply))
 }
 

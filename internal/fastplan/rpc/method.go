@@ -106,6 +106,15 @@ func (m Method) Releases() bool { return m.Kind() == Stop || m.Name() == "CloseE
 // Acquires reports whether the method takes something that only its reply lets the client give back.
 func (m Method) Acquires() bool { return m.Name() == "OpenEphemeralResource" }
 
+// Closing returns the call that closes the ephemeral resource which this call has opened, if it has.
+func (m Method) Closing(request, reply Message) (_ Method, _ Message, opened bool) {
+	const result, private = 3, 4 // These are fields of the reply.
+	if !m.Acquires() || reply.Get(result) == nil {
+		return "", nil, false
+	}
+	return Method(path.Dir(string(m)) + "/CloseEphemeralResource"), Message{}.With(1, request.Get(1)).With(2, reply.Get(private)), true
+}
+
 // TypesInRequest returns the resource and data source types that a request names.
 func (m Method) TypesInRequest(request Message) (types []string) {
 	for _, number := range methods[m.Name()].typeFields {
