@@ -38,21 +38,23 @@ func Graph(ctx context.Context, options Options, format GraphFormat) error {
 	if err != nil {
 		return err
 	}
+	if err := refuseTerragrunt(e, "plan"); err != nil {
+		return err
+	}
 	var targets []*estate.Target
 	if len(e.Targets()) > 0 { // with none, the graph says why
 		if targets, err = o.choose(ctx, e); err != nil {
 			return err
 		}
 	}
-	units := estate.UnitsOf(targets)
-	text, err := format.draw(report.NewGraph(e, units))
+	text, err := format.draw(report.NewGraph(e, targets))
 	if err != nil {
 		return err
 	}
 	if _, err := o.Stdout.Write(text); err != nil {
 		return err
 	}
-	_, cycle, err := e.Order(units)
+	_, cycle, err := e.Order(targets)
 	if cycle != nil {
 		return cycle
 	}

@@ -31,6 +31,8 @@ type Options struct {
 	Dir string `json:"-"`
 	// Filters choose among those units, as --filter does.
 	Filters []string
+	// Environments keeps the environments whose names match any of these globs, as --env does.
+	Environments []string
 	// ChangedSince keeps the units that differ from a git commit, and their dependents.
 	ChangedSince string
 

@@ -11,7 +11,6 @@ import (
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/quantity"
-	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
@@ -67,10 +66,8 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 		}
 		return w.session.Init(ctx, here)
 	}
-	if len(e.Terragrunt) > 0 {
-		return 1, fmt.Errorf("this is a Terragrunt estate (%s), whose inputs and backends only Terragrunt knows. Give it the cache like this:\n  %s\nTo run other folders without it, exclude Terragrunt's in %s",
-			filepath.Join(e.Terragrunt[0], "terragrunt.hcl"),
-			redact.ShellLine(append([]string{"tfcache", "exec", "--", "terragrunt", "run", "--all", "--"}, args...)...), estate.FileName)
+	if err := refuseTerragrunt(e, args...); err != nil {
+		return 1, err
 	}
 	past := history.Open(w.notes(w.cache), e.Root)
 	targets, err := w.choose(ctx, e, slices.Concat(parsed.Values("var-file"), parsed.Values("backend-config"))...)
@@ -108,7 +105,7 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, cl
 		commandLine = []string{"tfcache", "run"}
 	}
 	return runner.Options{
-		Estate: e, Targets: targets, Narrowed: len(w.Filters) > 0 || w.ChangedSince != "" || w.Run.Failed, Retrying: w.Run.Failed,
+		Estate: e, Targets: targets, Narrowed: len(w.Filters)+len(w.Environments) > 0 || w.ChangedSince != "" || w.Run.Failed, Retrying: w.Run.Failed,
 		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
 		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
 		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, CountChanges: w.Run.ReportFile != "",

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/pick"
@@ -23,11 +24,21 @@ func (o Options) loadEstate(ctx context.Context, picker *pick.Picker, configs *t
 	return estate.Load(dir, estate.Options{
 		Memo: configs, Only: chdir != "",
 		Dialect:   func(dir string) tfconfig.Dialect { return picker.Dialect(ctx, dir) },
-		Workspace: func(dir string) string { return runner.CurrentWorkspace(dir, o.Env) },
+		Workspace: runner.CurrentWorkspace, Env: o.Env,
 	})
 }
 
-// choose applies Filters and ChangedSince. Choosing nothing is no error, but an
+// refuseTerragrunt stops at an estate with Terragrunt's units, and says how to run args in those.
+func refuseTerragrunt(e *estate.Estate, args ...string) error {
+	if len(e.Terragrunt) == 0 {
+		return nil
+	}
+	return fmt.Errorf("this is a Terragrunt estate (%s), whose inputs and backends only Terragrunt knows. Give it the cache like this:\n  %s\nTo run other folders without it, exclude Terragrunt's in %s, as \"tfcache detect\" does",
+		filepath.Join(e.Terragrunt[0], "terragrunt.hcl"),
+		redact.ShellLine(append([]string{"tfcache", "exec", "--", "terragrunt", "run", "--all", "--"}, args...)...), estate.FileName)
+}
+
+// choose applies Filters, Environments and ChangedSince. Choosing nothing is no error, but an
 // estate with no unit is. namedFiles are those in the client's arguments.
 func (o Options) choose(ctx context.Context, e *estate.Estate, namedFiles ...string) ([]*estate.Target, error) {
 	if len(e.Targets()) == 0 {
@@ -38,6 +49,9 @@ func (o Options) choose(ctx context.Context, e *estate.Estate, namedFiles ...str
 		return nil, remedy.Add(fmt.Errorf("there is no unit in %s: no folder there has configuration", dir), "check --dir")
 	}
 	targets, err := e.Filter(o.Filters)
+	if err == nil {
+		targets, err = e.InEnvironments(targets, o.Environments)
+	}
 	if err != nil || o.ChangedSince == "" {
 		return targets, err
 	}

@@ -14,7 +14,7 @@ func (w *workbench) surveyor() (*survey.Surveyor, error) {
 	return &survey.Surveyor{Session: w.session, Configs: w.configs, Scratch: scratch}, err
 }
 
-// unitsToSurvey returns each chosen unit once: its workspaces share one init.
+// unitsToSurvey returns each chosen unit once, as its first chosen environment has it: all share one lock file.
 // It leaves out Terragrunt's, whose configuration only Terragrunt knows.
 func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units []survey.Unit, _ error) {
 	targets, err := w.choose(ctx, e)
@@ -28,7 +28,7 @@ func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units 
 		return nil, err
 	}
 	for _, target := range targets {
-		unit := survey.Unit{Name: target.Unit.Name, Dir: target.Unit.Dir, Env: slices.Concat(w.Env, target.Env)}
+		unit := survey.Unit{Name: target.Unit.Name, Dir: target.Unit.Dir, Env: slices.Concat(w.Env, target.Env), Vars: target.VarArgs()}
 		unit.Client, unit.NoClient = clients.of(target)
 		for _, file := range target.VarFiles {
 			// A file of secrets is often absent, and only a computed source needs any.
@@ -36,7 +36,7 @@ func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units 
 				unit.VarFiles = append(unit.VarFiles, file.Value)
 			}
 		}
-		for _, setting := range target.Unit.BackendConfig {
+		for _, setting := range target.BackendConfig {
 			unit.BackendConfig = append(unit.BackendConfig, setting.Value)
 		}
 		units = append(units, unit)

@@ -51,7 +51,7 @@ of the client's "providers mirror".`,
 			return err
 		}
 		var warmed orchestrator.Warmed
-		if all && len(warm.Targets)+len(g.Filters)+len(g.ChangedSince) > 0 {
+		if all && len(warm.Targets)+len(g.Filters)+len(g.Environments)+len(g.ChangedSince) > 0 {
 			return remedy.Add(errors.New("--all takes the whole cache"), "leave it out to choose what to export")
 		} else if !all {
 			if warmed, err = orchestrator.Warm(cmd.Context(), g.Options, warm); err != nil {

@@ -11,6 +11,7 @@ import (
 func (g *globals) bindUnits(flags *pflag.FlagSet) {
 	g.bindDir(flags)
 	flags.StringArrayVar(&g.Filters, "filter", nil, "take the units that match a `glob`; x... adds what x depends on, ...x its dependents, and !x leaves x out")
+	flags.StringArrayVar(&g.Environments, "env", nil, "take the environments that match a `name` or glob, and no unit that has none")
 	flags.StringVar(&g.ChangedSince, "changed-since", "", "take the units whose files differ from a git `ref`, and their dependents")
 }
 

@@ -47,6 +47,8 @@ type Unit struct {
 	NoClient error
 	Env      client.Env
 	VarFiles []string
+	// Vars holds the values that it gets as -var.
+	Vars []string
 	// BackendConfig holds the values that its init gets as -backend-config.
 	BackendConfig []string
 }
@@ -183,6 +185,9 @@ func (v *Survey) run(ctx context.Context, args []string) error {
 	if c.Quirks.InitTakesVariables {
 		for _, file := range v.VarFiles {
 			args = append(args, "-var-file="+file)
+		}
+		for _, variable := range v.Vars {
+			args = append(args, "-var="+variable)
 		}
 	}
 	var stdout, stderr bytes.Buffer

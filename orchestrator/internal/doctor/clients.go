@@ -15,7 +15,7 @@ import (
 const installRemedy = "install OpenTofu or Terraform, or give its path with --tf-path"
 
 func (e *examination) loadEstate(ctx context.Context) (*estate.Estate, error) {
-	return estate.Load(e.Dir, estate.Options{Dialect: func(dir string) tfconfig.Dialect { return e.picker.Dialect(ctx, dir) }})
+	return estate.Load(e.Dir, estate.Options{Env: e.Env, Dialect: func(dir string) tfconfig.Dialect { return e.picker.Dialect(ctx, dir) }})
 }
 
 // checkClients looks at each client that a unit would get. Where there is no

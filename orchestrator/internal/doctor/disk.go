@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
@@ -17,6 +18,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
 const (
@@ -96,21 +98,19 @@ func (e *examination) checkLinks(ctx context.Context) {
 	}
 	var units, broken []string
 	links := 0
-	for _, unit := range found.Units {
-		if !found.InScope(unit.Name) {
-			continue
-		}
-		units = append(units, unit.Dir)
-		_, data, err := client.Call{Dir: unit.Dir, Env: e.Env}.Folders(client.Args{})
+	for _, target := range estate.FirstOfEachInstance(found.Targets()) {
+		units = append(units, target.Unit.Dir)
+		_, data, err := client.Call{Dir: target.Unit.Dir, Env: slices.Concat(e.Env, target.Env)}.Folders(client.Args{})
 		if err != nil {
 			continue
 		}
 		sound, dangling := countLinks(datadir.Dir(data).Providers())
 		links += sound
 		if dangling > 0 {
-			broken = append(broken, usertext.Printable(unit.Name))
+			broken = append(broken, usertext.Printable(target.Instance.Name))
 		}
 	}
+	units = slices.Compact(units)
 	if len(broken) > 0 {
 		const shown = 5
 		names := strings.Join(broken[:min(shown, len(broken))], ", ")

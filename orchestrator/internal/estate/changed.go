@@ -79,8 +79,10 @@ func (e *Estate) AffectedBy(files, typed []string) map[*Unit]bool {
 		for _, file := range e.givenFiles(unit, typed) {
 			inputs[file] = append(inputs[file], unit)
 		}
-		for _, pattern := range unit.watch {
-			watchers[pattern] = append(watchers[pattern], unit)
+		for _, target := range unit.Targets {
+			for _, pattern := range target.watch {
+				watchers[pattern] = append(watchers[pattern], unit)
+			}
 		}
 	}
 
@@ -143,9 +145,9 @@ func (e *Estate) linkedFiles(dir string) (targets []string) {
 // givenFiles returns tfcache.hcl, the files that it gives a unit, and the typed ones.
 func (e *Estate) givenFiles(unit *Unit, typed []string) []string {
 	files := []string{e.path(FileName)}
-	inputs := slices.Clone(unit.BackendConfig)
+	var inputs []Input
 	for _, target := range unit.Targets {
-		inputs = append(inputs, target.VarFiles...)
+		inputs = slices.Concat(inputs, target.BackendConfig, target.VarFiles)
 	}
 	for _, file := range typed {
 		inputs = append(inputs, Input{Value: PathFrom(unit.Dir, file), File: true})

@@ -9,10 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
 )
@@ -60,20 +62,12 @@ type Unit struct {
 	Dir  string
 	// Backend is the type of its backend, "cloud", or empty.
 	Backend string
-	// BackendConfig holds values for -backend-config.
-	BackendConfig []Input
-	// Targets has one entry for each of its workspaces, and at least one.
+	// Instances has one entry for each of its environments, and at least one.
+	Instances []*Instance
+	// Targets are those of all its instances.
 	Targets []*Target
-	// After lists the units that it depends on, sorted by name.
-	After []Edge
-	// Unresolved are its reads of remote state that gave no edge.
-	Unresolved []UnresolvedRead
-	// SharesStateWith is an earlier unit whose backend names the same state, or nil.
-	SharesStateWith *Unit
 
-	module   *tfconfig.Module
-	watch    []string // patterns
-	notAfter []*Unit
+	module *tfconfig.Module
 }
 
 // UnsavedVariables reports whether the apply of a saved plan may need variables.
@@ -84,27 +78,6 @@ func (u *Unit) ComputesBackend() bool {
 	return u.module.Backend != nil && len(u.module.Backend.Settings.Computed) > 0
 }
 
-// Target is a unit in one workspace: what a command is run on.
-type Target struct {
-	Unit *Unit
-	// Name is the unit's, with "@workspace" if tfcache.hcl lists workspaces.
-	Name string
-	// Workspace is empty unless tfcache.hcl lists workspaces.
-	Workspace string
-	// Env holds "NAME=value" entries to add, without TF_WORKSPACE.
-	Env      []string
-	VarFiles []Input
-}
-
-// Input is a file, or a backend's "key=value", that tfcache.hcl gives a unit.
-type Input struct {
-	// Value is an absolute path if File is set.
-	Value string
-	File  bool
-	// Source is the place in tfcache.hcl that names it.
-	Source string
-}
-
 // Options say how to read an estate.
 type Options struct {
 	// Dialect says how the client of a folder reads its files.
@@ -113,7 +86,9 @@ type Options struct {
 	Memo *tfconfig.Memo
 	// Workspace gives the workspace that the client would use in a folder. It
 	// is unit.workspace where tfcache.hcl lists none. If nil, that is "default".
-	Workspace func(dir string) string
+	Workspace func(dir string, env client.Env) string
+	// Env is the user's environment.
+	Env client.Env
 	// Only makes the folder asked for a unit, and looks for none below it that
 	// tfcache.hcl does not need.
 	Only bool
@@ -130,7 +105,7 @@ func Load(dir string, options Options) (*Estate, error) {
 		byName: map[string]*Folder{}, modules: map[string]*tfconfig.Module{}, calls: map[string][]string{},
 	}
 	e.Scope = e.name(dir)
-	described, err := readDescription(e.Root)
+	described, err := readDescription(e.Root, &hcl.EvalContext{Functions: e.functions()})
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +119,7 @@ func Load(dir string, options Options) (*Estate, error) {
 	if err := e.classify(matches); err != nil {
 		return nil, err
 	}
-	if err := e.describe(matches); err != nil {
+	if err := e.describe(described, matches); err != nil {
 		return nil, err
 	}
 	e.inferEdges()
@@ -224,17 +199,4 @@ func (e *Estate) LeftOut() (count int) {
 		}
 	}
 	return count
-}
-
-// FirstOfEachUnit returns one target for each unit, of targets that are sorted by unit.
-func FirstOfEachUnit(targets []*Target) []*Target {
-	return slices.CompactFunc(slices.Clone(targets), func(a, b *Target) bool { return a.Unit == b.Unit })
-}
-
-// UnitsOf returns the units of targets that are sorted by unit, each once.
-func UnitsOf(targets []*Target) (units []*Unit) {
-	for _, target := range targets {
-		units = append(units, target.Unit)
-	}
-	return slices.Compact(units)
 }

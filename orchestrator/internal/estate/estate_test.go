@@ -159,16 +159,16 @@ func TestBlocksAddUp(t *testing.T) {
 	} {
 		t.Run(form, func(t *testing.T) {
 			e := files{FileName: text, "envs/pré [1]/app/main.tf": backend, "envs/pré [1]/db/main.tf": backend}.load(t, ".")
-			app := e.Units[0]
-			got := []string{names(app.Targets), app.After[0].To.Name, app.After[0].Source, e.name(app.BackendConfig[0].Value), app.BackendConfig[1].Value}
-			for _, file := range app.Targets[1].VarFiles {
+			app, blue := e.Units[0], e.Units[0].Targets[1]
+			got := []string{names(app.Targets), blue.After[0].To.Name, blue.After[0].Source, e.name(blue.BackendConfig[0].Value), blue.BackendConfig[1].Value}
+			for _, file := range blue.VarFiles {
 				got = append(got, e.name(file.Value))
 			}
 			want := []string{
 				"envs/pré [1]/app@default envs/pré [1]/app@blue", "envs/pré [1]/db", "tfcache.hcl:3", "envs/pré [1]/app/backend.tfbackend", "key=app",
 				"vars/pré [1].tfvars", "vars/blue.tfvars", "KEPT=1", "PROFILE=pré [1]", "PROFILE=pré [1]-blue",
 			}
-			if diff := cmp.Diff(want, append(got, app.Targets[1].Env...)); diff != "" {
+			if diff := cmp.Diff(want, append(got, blue.Env...)); diff != "" {
 				t.Error(diff)
 			}
 		})

@@ -16,7 +16,7 @@ import (
 // those that start with "!" are then taken away.
 //
 //	envs/*/app    the units that match; "./app" starts from the folder asked for
-//	app@blue      one workspace
+//	app@blue      one environment or workspace
 //	app...        app and all that it depends on
 //	...app        app and all that depend on it
 //	...^app       the same without app
@@ -46,10 +46,11 @@ func (e *Estate) evaluateFilter(expression string, into map[*Target]bool) error 
 	if withoutItself && !dependents && !dependencies {
 		return remedy.Add(errors.New(`"^" goes with "...", as in "...^app"`), `to leave a unit out, write "!app"`)
 	}
-	targets, err := e.namedTargets(expression)
+	named, err := findTargets(expression, e.namedUnits)
 	if err != nil {
 		return err
 	}
+	targets := named.all()
 	for _, target := range targets {
 		into[target] = into[target] || !withoutItself
 	}
@@ -60,26 +61,6 @@ func (e *Estate) evaluateFilter(expression string, into map[*Target]bool) error 
 		maps.Copy(into, e.reach(targets, false))
 	}
 	return nil
-}
-
-func (e *Estate) namedTargets(text string) (targets []*Target, err error) {
-	units, err := e.namedUnits(text)
-	at, workspace := strings.LastIndex(text, "@"), ""
-	if err != nil && at >= 0 && at < len(text)-1 {
-		workspace = text[at+1:]
-		units, err = e.namedUnits(text[:at])
-	}
-	for _, unit := range units {
-		for _, target := range unit.Targets {
-			if workspace == "" || target.Workspace != "" && matches(workspace, target.Workspace) {
-				targets = append(targets, target)
-			}
-		}
-	}
-	if err == nil && len(targets) == 0 {
-		err = fmt.Errorf("%q matches no workspace that %s lists", text, FileName)
-	}
-	return targets, err
 }
 
 func (e *Estate) namedUnits(text string) ([]*Unit, error) {

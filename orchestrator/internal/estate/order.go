@@ -6,25 +6,25 @@ import (
 	"strings"
 )
 
-// Order holds the units that each unit runs after. It has no cycle.
-type Order map[*Unit][]*Unit
+// Order holds the instances that each instance runs after. It has no cycle.
+type Order map[*Instance][]*Instance
 
-// Cycle is a loop of dependencies: each unit follows the next, and the last the first.
+// Cycle is a loop of dependencies: each instance follows the next, and the last the first.
 type Cycle struct {
-	Units []*Unit
-	Edges []Edge
+	Instances []*Instance
+	Edges     []Edge
 }
 
 func (c *Cycle) Error() string {
 	var names []string
 	var steps strings.Builder
-	for i, unit := range c.Units {
+	for i, instance := range c.Instances {
 		verb := "is after"
 		if c.Edges[i].Inferred {
 			verb = "reads the state of"
 		}
-		names = append(names, unit.Name)
-		fmt.Fprintf(&steps, "\n  %s %s %s (%s)", unit.Name, verb, c.Edges[i].To.Name, c.Edges[i].Source)
+		names = append(names, instance.Name)
+		fmt.Fprintf(&steps, "\n  %s %s %s (%s)", instance.Name, verb, c.Edges[i].To.Instance.Name, c.Edges[i].Source)
 	}
 	remedy := "Remove an after from " + FileName
 	if slices.ContainsFunc(c.Edges, func(edge Edge) bool { return edge.Inferred }) {
@@ -33,74 +33,92 @@ func (c *Cycle) Error() string {
 	return fmt.Sprintf("the units form a cycle: %s -> %s%s\n%s", strings.Join(names, " -> "), names[0], steps.String(), remedy)
 }
 
-// Order returns the order for running the chosen units. A cycle of after keys
-// is an error. Inferred edges that close a cycle are left out, and if that
-// leaves two chosen units unordered, the cycle is returned for the caller to judge.
-func (e *Estate) Order(chosen []*Unit) (order Order, inferred *Cycle, err error) {
-	declared := func(edge Edge) bool { return !edge.Inferred }
-	cycleOf := components(e.Units, declared)
+// Instances returns those of every unit, in scope or not, sorted by unit.
+func (e *Estate) Instances() (instances []*Instance) {
 	for _, unit := range e.Units {
-		if slices.ContainsFunc(unit.After, func(edge Edge) bool { return declared(edge) && cycleOf[edge.To] == cycleOf[unit] }) {
-			return nil, nil, shortestCycle(unit, declared)
+		instances = append(instances, unit.Instances...)
+	}
+	return instances
+}
+
+// graph is an estate's instances, and the edges that leave each.
+type graph struct {
+	instances []*Instance
+	edges     map[*Instance][]Edge
+}
+
+// Order returns the order for running the chosen targets. A cycle of after keys
+// is an error. Inferred edges that close a cycle are left out, and if that
+// leaves two chosen instances unordered, the cycle is returned for the caller to judge.
+func (e *Estate) Order(targets []*Target) (order Order, inferred *Cycle, err error) {
+	g, chosen := graph{instances: e.Instances(), edges: map[*Instance][]Edge{}}, InstancesOf(targets)
+	for _, instance := range g.instances {
+		g.edges[instance] = instance.Edges()
+	}
+	declared := func(edge Edge) bool { return !edge.Inferred }
+	cycleOf := g.components(declared)
+	for _, instance := range g.instances {
+		if slices.ContainsFunc(g.edges[instance], func(edge Edge) bool { return declared(edge) && cycleOf[edge.To.Instance] == cycleOf[instance] }) {
+			return nil, nil, g.shortestCycle(instance, declared)
 		}
 	}
 	all := func(Edge) bool { return true }
-	cycleOf, order = components(e.Units, all), Order{}
-	for _, unit := range e.Units {
-		for _, edge := range unit.After {
-			if declared(edge) || cycleOf[edge.To] != cycleOf[unit] {
-				order[unit] = append(order[unit], edge.To)
+	cycleOf, order = g.components(all), Order{}
+	for _, instance := range g.instances {
+		for _, edge := range g.edges[instance] {
+			if declared(edge) || cycleOf[edge.To.Instance] != cycleOf[instance] {
+				order[instance] = append(order[instance], edge.To.Instance)
 			}
 		}
 	}
-	order.keepOrderAroundCycles(slices.Concat(chosen, e.Units), e.Units, cycleOf)
-	seen := map[int]*Unit{}
-	for _, unit := range chosen {
-		if first := seen[cycleOf[unit]]; first != nil {
-			return order, shortestCycle(first, all), nil
+	order.keepOrderAroundCycles(slices.Concat(chosen, g.instances), g, cycleOf)
+	seen := map[int]*Instance{}
+	for _, instance := range chosen {
+		if first := seen[cycleOf[instance]]; first != nil {
+			return order, g.shortestCycle(first, all), nil
 		}
-		seen[cycleOf[unit]] = unit
+		seen[cycleOf[instance]] = instance
 	}
 	return order, nil, nil
 }
 
 // keepOrderAroundCycles makes up for the edges that were left out of each cycle.
-// The first of candidates in a cycle represents it: that unit runs after all that
+// The first of candidates in a cycle represents it: that instance runs after all that
 // the cycle depends on, and before all that depends on the cycle.
-func (o Order) keepOrderAroundCycles(candidates, units []*Unit, cycleOf map[*Unit]int) {
-	representative := map[int]*Unit{}
-	for _, unit := range slices.Backward(candidates) {
-		representative[cycleOf[unit]] = unit
+func (o Order) keepOrderAroundCycles(candidates []*Instance, g graph, cycleOf map[*Instance]int) {
+	representative := map[int]*Instance{}
+	for _, instance := range slices.Backward(candidates) {
+		representative[cycleOf[instance]] = instance
 	}
-	for _, unit := range units {
-		for _, edge := range unit.After {
-			from, to := representative[cycleOf[unit]], representative[cycleOf[edge.To]]
-			if from != to && (from != unit || to != edge.To) && !slices.Contains(o[from], to) {
+	for _, instance := range g.instances {
+		for _, edge := range g.edges[instance] {
+			from, to := representative[cycleOf[instance]], representative[cycleOf[edge.To.Instance]]
+			if from != to && (from != instance || to != edge.To.Instance) && !slices.Contains(o[from], to) {
 				o[from] = append(o[from], to)
 			}
 		}
 	}
 }
 
-// components numbers the units, giving one number to those that can reach each
+// components numbers the instances, giving one number to those that can reach each
 // other. It is Tarjan's algorithm.
-func components(units []*Unit, follow func(Edge) bool) map[*Unit]int {
-	component, arrival := make(map[*Unit]int, len(units)), make(map[*Unit]int, len(units))
-	var open []*Unit
-	var visit func(*Unit) (earliest int)
-	visit = func(unit *Unit) int {
+func (g graph) components(follow func(Edge) bool) map[*Instance]int {
+	component, arrival := make(map[*Instance]int, len(g.instances)), make(map[*Instance]int, len(g.instances))
+	var open []*Instance
+	var visit func(*Instance) (earliest int)
+	visit = func(instance *Instance) int {
 		earliest, depth := len(arrival)+1, len(open)
-		arrival[unit], open = earliest, append(open, unit)
-		for _, edge := range unit.After {
-			switch {
-			case !follow(edge) || component[edge.To] != 0:
-			case arrival[edge.To] == 0:
-				earliest = min(earliest, visit(edge.To))
+		arrival[instance], open = earliest, append(open, instance)
+		for _, edge := range g.edges[instance] {
+			switch to := edge.To.Instance; {
+			case !follow(edge) || component[to] != 0:
+			case arrival[to] == 0:
+				earliest = min(earliest, visit(to))
 			default:
-				earliest = min(earliest, arrival[edge.To])
+				earliest = min(earliest, arrival[to])
 			}
 		}
-		if earliest == arrival[unit] {
+		if earliest == arrival[instance] {
 			for _, member := range open[depth:] {
 				component[member] = earliest
 			}
@@ -108,33 +126,33 @@ func components(units []*Unit, follow func(Edge) bool) map[*Unit]int {
 		}
 		return earliest
 	}
-	for _, unit := range units {
-		if arrival[unit] == 0 {
-			visit(unit)
+	for _, instance := range g.instances {
+		if arrival[instance] == 0 {
+			visit(instance)
 		}
 	}
 	return component
 }
 
 // shortestCycle returns the shortest cycle through start, which must lie on one.
-func shortestCycle(start *Unit, follow func(Edge) bool) *Cycle {
+func (g graph) shortestCycle(start *Instance, follow func(Edge) bool) *Cycle {
 	type step struct {
-		from *Unit
+		from *Instance
 		edge Edge
 	}
-	reached := map[*Unit]step{}
-	for queue := []*Unit{start}; reached[start].from == nil; queue = queue[1:] {
-		for _, edge := range queue[0].After {
-			if follow(edge) && reached[edge.To].from == nil {
-				reached[edge.To], queue = step{queue[0], edge}, append(queue, edge.To)
+	reached := map[*Instance]step{}
+	for queue := []*Instance{start}; reached[start].from == nil; queue = queue[1:] {
+		for _, edge := range g.edges[queue[0]] {
+			if to := edge.To.Instance; follow(edge) && reached[to].from == nil {
+				reached[to], queue = step{queue[0], edge}, append(queue, to)
 			}
 		}
 	}
 	cycle := &Cycle{}
-	for at := start; at != start || len(cycle.Units) == 0; at = reached[at].from {
-		cycle.Units, cycle.Edges = append(cycle.Units, reached[at].from), append(cycle.Edges, reached[at].edge)
+	for at := start; at != start || len(cycle.Instances) == 0; at = reached[at].from {
+		cycle.Instances, cycle.Edges = append(cycle.Instances, reached[at].from), append(cycle.Edges, reached[at].edge)
 	}
-	slices.Reverse(cycle.Units)
+	slices.Reverse(cycle.Instances)
 	slices.Reverse(cycle.Edges)
 	return cycle
 }
@@ -142,13 +160,13 @@ func shortestCycle(start *Unit, follow func(Edge) bool) *Cycle {
 // Reversed is the order for a destroy.
 func (o Order) Reversed() Order {
 	reversed := Order{}
-	for unit, before := range o {
+	for instance, before := range o {
 		for _, other := range before {
-			reversed[other] = append(reversed[other], unit)
+			reversed[other] = append(reversed[other], instance)
 		}
 	}
 	for _, before := range reversed {
-		slices.SortFunc(before, func(a, b *Unit) int { return strings.Compare(a.Name, b.Name) })
+		slices.SortFunc(before, func(a, b *Instance) int { return strings.Compare(a.Name, b.Name) })
 	}
 	return reversed
 }

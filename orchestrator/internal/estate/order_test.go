@@ -48,7 +48,7 @@ func TestInferredEdges(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			all := files{"net/main.tf": c.net, "app/main.tf": backend + c.app}
 			maps.Copy(all, c.more)
-			app, why := all.load(t, ".").Units[0], "none"
+			app, why := all.load(t, ".").Targets()[0], "none"
 			if len(app.Unresolved) > 0 {
 				why = app.Unresolved[0].Why
 			}
@@ -68,26 +68,26 @@ func TestCycles(t *testing.T) {
 			FileName:    "unit \"a\" { after = [\"b\"] }\nunit \"b\" { after = [\"c\"] }\nunit \"c\" { after = [\"a\"] }",
 			"a/main.tf": backend, "b/main.tf": backend, "c/main.tf": backend,
 		}.load(t, ".")
-		if _, _, err := e.Order(e.Units); err == nil || !strings.Contains(err.Error(), "a -> b -> c -> a\n  a is after b (tfcache.hcl:1)") {
+		if _, _, err := e.Order(e.Targets()); err == nil || !strings.Contains(err.Error(), "a -> b -> c -> a\n  a is after b (tfcache.hcl:1)") {
 			t.Errorf("got %v", err)
 		}
 	})
 	t.Run("a glob does not cover its own unit", func(t *testing.T) {
 		e := files{FileName: `unit "a" { after = ["*"] }`, "a/main.tf": backend, "b/main.tf": backend}.load(t, ".")
-		if order, cycle, err := e.Order(e.Units); err != nil || cycle != nil || len(order[e.Units[0]]) != 1 {
+		if order, cycle, err := e.Order(e.Targets()); err != nil || cycle != nil || len(order[e.Instances()[0]]) != 1 {
 			t.Errorf("got %v, %v, %v", order, cycle, err)
 		}
 	})
 	t.Run("inferred", func(t *testing.T) {
 		e := files{"a/main.tf": backend + readsUnit("b"), "b/main.tf": backend + readsUnit("a"), "c/main.tf": backend + readsUnit("a")}.load(t, ".")
-		order, cycle, err := e.Order(e.Units)
+		order, cycle, err := e.Order(e.Targets())
 		if err != nil || cycle == nil || !strings.Contains(cycle.Error(), "b reads the state of a (b/main.tf:4)") {
 			t.Fatalf("got %v, %v", cycle, err)
 		}
-		if len(order) != 1 || order[e.Units[2]][0].Name != "a" {
+		if len(order) != 1 || order[e.Instances()[2]][0].Name != "a" {
 			t.Errorf("only the edge outside the cycle should be left: %v", order)
 		}
-		if _, cycle, _ := e.Order(e.Units[1:]); cycle != nil {
+		if _, cycle, _ := e.Order(e.Targets()[1:]); cycle != nil {
 			t.Errorf("one unit of a cycle needs no order, yet: %v", cycle)
 		}
 	})
@@ -96,9 +96,10 @@ func TestCycles(t *testing.T) {
 			FileName:      "unit \"app\" { after = [\"x\"] }\nunit \"y\" { after = [\"net\"] }",
 			"app/main.tf": backend, "net/main.tf": backend, "x/main.tf": backend + readsUnit("y"), "y/main.tf": backend + readsUnit("x"),
 		}.load(t, ".")
-		app, net, x, y := e.Units[0], e.Units[1], e.Units[2], e.Units[3]
-		for _, pair := range [][]*Unit{{app, net}, {app, y}, {x, net}} {
-			order, cycle, err := e.Order(pair)
+		all := e.Instances()
+		app, net, x, y := all[0], all[1], all[2], all[3]
+		for _, pair := range [][]*Instance{{app, net}, {app, y}, {x, net}} {
+			order, cycle, err := e.Order(slices.Concat(pair[0].Targets, pair[1].Targets))
 			before := slices.Clone(order[pair[0]])
 			for i := 0; i < len(before) && !slices.Contains(before, pair[1]); i++ {
 				before = append(before, order[before[i]]...)
@@ -143,7 +144,7 @@ func TestFilter(t *testing.T) {
 		"prod/app@green":      "prod/app@green",
 		"prod":                `--filter: "prod" matches no unit; for those below it, write "prod/**"`,
 		"!porD/**":            `--filter: "porD/**" matches no unit; patterns start from ` + e.Root,
-		"prod/app@bleu":       `--filter: "prod/app@bleu" matches no workspace that tfcache.hcl lists`,
+		"prod/app@bleu":       `--filter: "prod/app@bleu" matches no environment or workspace that tfcache.hcl lists`,
 	} {
 		targets, err := e.Filter(strings.Fields(filters))
 		got := names(targets)
@@ -238,7 +239,7 @@ func BenchmarkOrdering5000Units(b *testing.B) {
 		if err != nil {
 			b.Fatal(err)
 		}
-		if order, _, err := e.Order(e.Units); err != nil || len(order) != 4999 {
+		if order, _, err := e.Order(e.Targets()); err != nil || len(order) != 4999 {
 			b.Fatal(len(order), err)
 		}
 	}

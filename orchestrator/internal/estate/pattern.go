@@ -92,3 +92,48 @@ func (e *Estate) exists(pattern string) bool {
 	err := doublestar.GlobWalk(os.DirFS(e.path(filepath.FromSlash(base))), rest, func(string, fs.DirEntry) error { return found }, doublestar.WithNoFollow())
 	return errors.Is(err, found)
 }
+
+// namedTargets is what a text like "envs/*" or "app@dev" names.
+type namedTargets struct {
+	units []*Unit
+	// variant is the pattern that follows an "@", or empty.
+	variant string
+}
+
+// findTargets reads such a text. A folder's name may have an "@" too, so the
+// longest start of the text for which findUnits finds any is taken for the units.
+func findTargets(text string, findUnits func(string) ([]*Unit, error)) (namedTargets, error) {
+	units, err := findUnits(text)
+	named := namedTargets{units: units}
+	for at := strings.LastIndex(text, "@"); err != nil && at >= 0 && at < len(text)-1; at = strings.LastIndex(text[:at], "@") {
+		named.variant = text[at+1:]
+		named.units, err = findUnits(text[:at])
+	}
+	if err == nil && named.variant != "" && len(named.all()) == 0 {
+		err = fmt.Errorf("%q matches no environment or workspace that %s lists", text, FileName)
+	}
+	return named, err
+}
+
+func (n namedTargets) all() (targets []*Target) {
+	for _, unit := range n.units {
+		for _, target := range unit.Targets {
+			fits := func(name string) bool { return name != "" && matches(n.variant, name) }
+			if n.variant == "" || fits(target.Variant()) || fits(target.Environment) || fits(target.Workspace) {
+				targets = append(targets, target)
+			}
+		}
+	}
+	return targets
+}
+
+// forTarget is all, except that a unit which is named with no "@" stands for t's counterparts in it.
+func (n namedTargets) forTarget(t *Target) (targets []*Target) {
+	if n.variant != "" {
+		return n.all()
+	}
+	for _, unit := range n.units {
+		targets = append(targets, t.counterparts(unit)...)
+	}
+	return targets
+}

@@ -29,20 +29,20 @@ type location struct{ backend, store, key string }
 
 func (l location) String() string { return l.backend + " state " + path.Join(l.store, l.key) }
 
-// state is the one that a unit keeps for a workspace.
+// state is the one that an instance keeps for a workspace.
 type state struct {
-	unit      *Unit
+	instance  *Instance
 	workspace string
 	at        location
 }
 
-// inferEdges makes each unit follow those whose state it reads.
+// inferEdges makes each target follow those whose state it reads.
 func (e *Estate) inferEdges() {
 	owners := map[location][]state{}
-	for _, unit := range e.Units {
-		for _, kept := range e.states(unit) {
-			if others := owners[kept.at]; len(others) > 0 && others[0].unit != unit {
-				unit.SharesStateWith = others[0].unit
+	for _, instance := range e.Instances() {
+		for _, kept := range e.states(instance) {
+			if others := owners[kept.at]; len(others) > 0 && others[0].instance.Targets[0].Unit != instance.Targets[0].Unit {
+				instance.Targets[0].SharesStateWith = others[0].instance.Targets[0]
 			}
 			owners[kept.at] = append(owners[kept.at], kept)
 		}
@@ -51,14 +51,17 @@ func (e *Estate) inferEdges() {
 		for _, dir := range e.moduleDirs(unit) {
 			if module := e.moduleAt(dir); module != nil {
 				for _, read := range module.RemoteStates {
-					e.addEdgeForRead(unit, dir, read, owners)
+					for _, target := range unit.Targets {
+						e.addEdgeForRead(target, dir, read, owners)
+					}
 				}
 			}
 		}
 	}
 }
 
-func (e *Estate) addEdgeForRead(unit *Unit, moduleDir string, read tfconfig.RemoteState, owners map[location][]state) {
+func (e *Estate) addEdgeForRead(target *Target, moduleDir string, read tfconfig.RemoteState, owners map[location][]state) {
+	unit := target.Unit
 	source := fmt.Sprintf("%s:%d", e.name(read.Position.File), read.Position.Line)
 	// Whichever workspace is read, the unit is the one whose default state is there.
 	at, why := e.locateState(read.Backend, read.Config, unit.Dir, "default")
@@ -72,7 +75,7 @@ func (e *Estate) addEdgeForRead(unit *Unit, moduleDir string, read tfconfig.Remo
 		why = "no unit is known to keep " + at.String()
 	}
 	if why != "" {
-		unit.Unresolved = append(unit.Unresolved, UnresolvedRead{Name: read.Name, Source: source, Why: why})
+		target.Unresolved = append(target.Unresolved, UnresolvedRead{Name: read.Name, Source: source, Why: why})
 		return
 	}
 	for _, owner := range owners[at] {
@@ -80,34 +83,39 @@ func (e *Estate) addEdgeForRead(unit *Unit, moduleDir string, read tfconfig.Remo
 		if owner.workspace != "default" {
 			workspace = owner.workspace // the address is that workspace's own
 		}
-		if owner.unit != unit && !slices.Contains(unit.notAfter, owner.unit) {
-			unit.addEdge(Edge{To: owner.unit, Source: source, Inferred: true}, workspace)
+		needed := owner.instance.Targets
+		if at := slices.IndexFunc(needed, func(other *Target) bool { return other.Workspace == cmp.Or(workspace, target.Workspace) }); at >= 0 {
+			needed = needed[at : at+1]
+		}
+		for _, other := range needed {
+			target.addEdge(Edge{To: other, Source: source, Inferred: true})
 		}
 	}
 }
 
-// states lists a unit's states, as far as their addresses are literal.
-func (e *Estate) states(unit *Unit) (states []state) {
+// states lists an instance's states, as far as their addresses are literal.
+func (e *Estate) states(instance *Instance) (states []state) {
+	unit := instance.Targets[0].Unit
 	settings := tfconfig.Settings{Literal: map[string]string{}}
 	if backend := unit.module.Backend; backend != nil {
 		maps.Copy(settings.Literal, backend.Settings.Literal)
 		settings.Computed = slices.Clone(backend.Settings.Computed)
 	}
-	for _, input := range unit.BackendConfig {
+	for _, input := range instance.Targets[0].BackendConfig {
 		for name, value := range input.settings() {
 			settings.Literal[name] = value
 			settings.Computed = slices.DeleteFunc(settings.Computed, func(computed string) bool { return computed == name })
 		}
 	}
 	workspaces := []string{"default"}
-	for _, target := range unit.Targets {
+	for _, target := range instance.Targets {
 		if target.Workspace != "" && target.Workspace != "default" {
 			workspaces = append(workspaces, target.Workspace)
 		}
 	}
 	for _, workspace := range workspaces {
 		if at, why := e.locateState(cmp.Or(unit.Backend, "local"), settings, unit.Dir, workspace); why == "" {
-			states = append(states, state{unit, workspace, at})
+			states = append(states, state{instance, workspace, at})
 		}
 	}
 	return states

@@ -137,10 +137,10 @@ func Begin(dir, root string, targets []*estate.Target, destroy, keep bool) (*Fol
 }
 
 func fileName(target *estate.Target) string {
-	if target.Workspace == "" {
+	if target.Variant() == "" {
 		return path.Join(target.Unit.Name, "tfplan"+extension)
 	}
-	return path.Join(target.Unit.Name, "tfplan."+target.Workspace+extension)
+	return path.Join(target.Unit.Name, "tfplan."+target.Variant()+extension)
 }
 
 // Path is where a target's plan is.

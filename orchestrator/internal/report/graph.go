@@ -20,17 +20,32 @@ type Graph struct {
 }
 
 type graphUnit struct {
-	Name       string                  `json:"name"`
-	Why        string                  `json:"why"`
+	Name string `json:"name"`
+	Why  string `json:"why"`
+	// For a unit with environments, graphLinks has those of them all.
+	graphLinks
+	Environments []graphEnvironment `json:"environments,omitempty"`
+}
+
+type graphEnvironment struct {
+	Name string `json:"name"`
+	graphLinks
+}
+
+// graphLinks are the workspaces and the dependencies of some targets.
+type graphLinks struct {
 	Workspaces []string                `json:"workspaces,omitempty"`
 	After      []graphEdge             `json:"after"`
 	Unresolved []estate.UnresolvedRead `json:"unresolved"`
 }
 
 type graphEdge struct {
-	Unit     string `json:"unit"`
-	Inferred bool   `json:"inferred"`
-	Source   string `json:"source"`
+	Unit        string `json:"unit"`
+	Environment string `json:"environment,omitempty"`
+	Inferred    bool   `json:"inferred"`
+	Source      string `json:"source"`
+
+	instance string
 }
 
 type leftFolder struct {
@@ -38,15 +53,19 @@ type leftFolder struct {
 	Why  string `json:"why"`
 }
 
-// NewGraph takes the chosen units of an estate.
-func NewGraph(e *estate.Estate, chosen []*estate.Unit) Graph {
+// NewGraph takes the chosen targets of an estate. It shows the whole of their instances.
+func NewGraph(e *estate.Estate, chosen []*estate.Target) Graph {
 	g := Graph{Root: e.Root, Units: []graphUnit{}, LeftOut: []leftFolder{}}
+	instances := map[*estate.Unit][]*estate.Instance{}
+	for _, target := range estate.FirstOfEachInstance(chosen) {
+		instances[target.Unit] = append(instances[target.Unit], target.Instance)
+	}
 	for _, folder := range e.Folders {
 		switch {
 		case folder.Unit == nil && e.InScope(folder.Name):
 			g.LeftOut = append(g.LeftOut, leftFolder{folder.Name, folder.Why})
-		case len(chosen) > 0 && folder.Unit == chosen[0]:
-			g.Units, chosen = append(g.Units, showUnit(folder)), chosen[1:]
+		case instances[folder.Unit] != nil:
+			g.Units = append(g.Units, showUnit(folder, instances[folder.Unit]))
 		}
 	}
 	return g
@@ -55,17 +74,57 @@ func NewGraph(e *estate.Estate, chosen []*estate.Unit) Graph {
 // JSON is for programs.
 func (g Graph) JSON() ([]byte, error) { return indented(g) }
 
-func showUnit(folder *estate.Folder) graphUnit {
-	unit := graphUnit{Name: folder.Name, Why: folder.Why, After: []graphEdge{}, Unresolved: append([]estate.UnresolvedRead{}, folder.Unit.Unresolved...)}
-	for _, target := range folder.Unit.Targets {
-		if target.Workspace != "" {
-			unit.Workspaces = append(unit.Workspaces, target.Workspace)
+func showUnit(folder *estate.Folder, instances []*estate.Instance) graphUnit {
+	unit := graphUnit{Name: folder.Name, Why: folder.Why, graphLinks: showLinks(instances...)}
+	for _, instance := range instances {
+		if name := instance.Targets[0].Environment; name != "" {
+			unit.Environments = append(unit.Environments, graphEnvironment{name, showLinks(instance)})
 		}
 	}
-	for _, edge := range folder.Unit.After {
-		unit.After = append(unit.After, graphEdge{edge.To.Name, edge.Inferred, edge.Source})
-	}
 	return unit
+}
+
+func showLinks(instances ...*estate.Instance) graphLinks {
+	links := graphLinks{After: []graphEdge{}, Unresolved: []estate.UnresolvedRead{}}
+	for _, instance := range instances {
+		for _, edge := range instance.Edges() {
+			links.After = appendNew(links.After, graphEdge{edge.To.Unit.Name, edge.To.Environment, edge.Inferred, edge.Source, edge.To.Instance.Name})
+		}
+		for _, target := range instance.Targets {
+			links.Unresolved = appendNew(links.Unresolved, target.Unresolved...)
+			if target.Workspace != "" {
+				links.Workspaces = appendNew(links.Workspaces, target.Workspace)
+			}
+		}
+	}
+	return links
+}
+
+func appendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}
+
+// graphNode is a box in a drawing: a unit, or one of its environments.
+type graphNode struct {
+	name string
+	graphLinks
+}
+
+func (g Graph) nodes() (nodes []graphNode) {
+	for _, unit := range g.Units {
+		if len(unit.Environments) == 0 {
+			nodes = append(nodes, graphNode{unit.Name, unit.graphLinks})
+		}
+		for _, environment := range unit.Environments {
+			nodes = append(nodes, graphNode{unit.Name + "@" + environment.Name, environment.graphLinks})
+		}
+	}
+	return nodes
 }
 
 func (e graphEdge) origin() string {
@@ -79,18 +138,27 @@ func (e graphEdge) origin() string {
 func (g Graph) Text() []byte {
 	var out bytes.Buffer
 	line := func(indent, text string) { out.WriteString(indent + usertext.Printable(text) + "\n") }
+	describe := func(indent string, links graphLinks) {
+		if len(links.Workspaces) > 0 {
+			line(indent, "workspaces "+strings.Join(links.Workspaces, ", "))
+		}
+		for _, edge := range links.After {
+			line(indent, "after "+edge.instance+" ("+edge.origin()+")")
+		}
+		for _, read := range links.Unresolved {
+			line(indent, fmt.Sprintf("unresolved remote state %q (%s):", read.Name, read.Source))
+			line(indent+"  ", read.Why)
+		}
+	}
 	line("", quantity.Count(len(g.Units), "unit")+" in "+g.Root)
 	for _, unit := range g.Units {
 		line("  ", unit.Name+": "+unit.Why)
-		if len(unit.Workspaces) > 0 {
-			line("    ", "workspaces "+strings.Join(unit.Workspaces, ", "))
+		if len(unit.Environments) == 0 {
+			describe("    ", unit.graphLinks)
 		}
-		for _, edge := range unit.After {
-			line("    ", "after "+edge.Unit+" ("+edge.origin()+")")
-		}
-		for _, read := range unit.Unresolved {
-			line("    ", fmt.Sprintf("unresolved remote state %q (%s):", read.Name, read.Source))
-			line("      ", read.Why)
+		for _, environment := range unit.Environments {
+			line("    ", "environment "+environment.Name)
+			describe("      ", environment.graphLinks)
 		}
 	}
 	if len(g.LeftOut) > 0 {
@@ -128,14 +196,14 @@ func (g Graph) DOT() []byte {
 	for _, remark := range g.remarks() {
 		fmt.Fprintf(&out, "  // %s\n", usertext.Printable(remark))
 	}
-	for _, unit := range g.Units {
-		fmt.Fprintf(&out, "  %s;\n", quote(unit.Name))
-		for _, edge := range unit.After {
+	for _, node := range g.nodes() {
+		fmt.Fprintf(&out, "  %s;\n", quote(node.name))
+		for _, edge := range node.After {
 			style := "solid"
 			if edge.Inferred {
 				style = "dashed"
 			}
-			fmt.Fprintf(&out, "  %s -> %s [style=%s, tooltip=%s];\n", quote(edge.Unit), quote(unit.Name), style, quote(edge.origin()))
+			fmt.Fprintf(&out, "  %s -> %s [style=%s, tooltip=%s];\n", quote(edge.instance), quote(node.name), style, quote(edge.origin()))
 		}
 	}
 	out.WriteString("}\n")
@@ -150,17 +218,17 @@ func (g Graph) Mermaid() []byte {
 		fmt.Fprintf(&out, "  %%%% %s\n", mermaidText(remark))
 	}
 	ids := map[string]int{}
-	node := func(name string) int {
+	box := func(name string) int {
 		if ids[name] == 0 {
 			ids[name] = len(ids) + 1
 			fmt.Fprintf(&out, "  u%d[\"%s\"]\n", ids[name], mermaidText(name))
 		}
 		return ids[name]
 	}
-	for _, unit := range g.Units {
-		to := node(unit.Name)
-		for _, edge := range unit.After {
-			from, arrow := node(edge.Unit), "-->"
+	for _, node := range g.nodes() {
+		to := box(node.name)
+		for _, edge := range node.After {
+			from, arrow := box(edge.instance), "-->"
 			if edge.Inferred {
 				arrow = "-.->"
 			}

@@ -25,10 +25,11 @@ const (
 	Interrupted Outcome = "interrupted"
 )
 
-// Result is one unit's part in a run, in one workspace.
+// Result is one unit's part in a run, in one environment and workspace.
 type Result struct {
-	Name      string
-	Workspace string
+	Name        string
+	Environment string
+	Workspace   string
 	// Client is like "OpenTofu 1.11.5", or empty if the unit has none.
 	Client  string
 	Outcome Outcome

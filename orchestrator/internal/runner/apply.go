@@ -99,7 +99,7 @@ func (w *worker) planAndApply(ctx context.Context, j *job) error {
 // that is known. Unless the unit's outputs are sure to be as before, it records
 // that they changed, which puts the saved plans of its dependents out of date.
 func (w *worker) changeState(ctx context.Context, j *job, call client.Call, planned *transcript.Changes) error {
-	dir, workspace := j.target.Unit.Dir, j.workspace()
+	dir, workspace := j.target.Place(), j.workspace()
 	var recordErr error
 	if planned == nil || planned.Outputs {
 		recordErr = w.outputs.BeginChange(dir, workspace, time.Now())

@@ -27,11 +27,15 @@ func (j *job) ownCall(args ...string) client.Call {
 	return client.Call{Client: j.client, Dir: j.dir, Env: j.env.WithoutArgs(), Args: args}
 }
 
+// varFileFlags are the flags for the var_files and vars of tfcache.hcl.
 func (j *job) varFileFlags(onlyPresent bool) (flags []string) {
 	for _, file := range j.target.VarFiles {
 		if !onlyPresent || file.Check() == nil {
 			flags = append(flags, "-var-file="+file.Value)
 		}
+	}
+	for _, variable := range j.target.VarArgs() {
+		flags = append(flags, "-var="+variable)
 	}
 	return flags
 }
@@ -39,10 +43,10 @@ func (j *job) varFileFlags(onlyPresent bool) (flags []string) {
 // initFlags are what tfcache.hcl adds to an init.
 func (j *job) initFlags() (flags []string) {
 	if !j.command.Off("backend") && !j.command.is("validate", "test") {
-		for _, setting := range j.target.Unit.BackendConfig {
+		for _, setting := range j.target.BackendConfig {
 			flags = append(flags, "-backend-config="+setting.Value)
 		}
-	} else if !j.command.is("init") && len(j.target.Unit.BackendConfig) > 0 {
+	} else if !j.command.is("init") && len(j.target.BackendConfig) > 0 {
 		flags = append(flags, "-backend=false") // these commands need none, and its files may be absent
 	}
 	if j.client.Quirks.InitTakesVariables {

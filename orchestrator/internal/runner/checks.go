@@ -37,7 +37,7 @@ func checkJobs(jobs jobList, c command) error {
 	if !jobs.alone() && c.needsOneUnit() {
 		return fmt.Errorf("%s needs a single unit, and %d are chosen; pick one, as in %s", c.Name(), len(jobs), usertext.ShellLine("--filter", jobs[0].result.Name))
 	}
-	data, files := map[string]*estate.Unit{}, map[string]*job{}
+	data, files := map[string]*estate.Instance{}, map[string]*job{}
 	for _, j := range jobs {
 		if err := j.checkInputs(); err != nil {
 			return fmt.Errorf("%s: %w", j.target.Name, err)
@@ -49,10 +49,10 @@ func checkJobs(jobs jobList, c command) error {
 		if piped, _ := j.command.Pipes(root); len(piped) > 0 && !jobs.alone() {
 			return remedy.Add(fmt.Errorf("%s can be read only once, and every unit but the first would find it empty", piped[0]), "give a file, or run one unit")
 		}
-		if other := data[userpath.Physical(dir)]; other != nil && other != j.target.Unit {
-			return remedy.Add(fmt.Errorf("%s and %s would share the data folder %s, and one could then plan to destroy the other's resources", other.Name, j.target.Unit.Name, userpath.Physical(dir)), "make TF_DATA_DIR a path inside each unit, or run one unit")
+		if other := data[userpath.Physical(dir)]; other != nil && other != j.target.Instance {
+			return remedy.Add(fmt.Errorf("%s and %s would share the data folder %s, and one could then plan to destroy the other's resources", other.Name, j.target.Instance.Name, userpath.Physical(dir)), "make TF_DATA_DIR a path inside each unit, or run one unit")
 		}
-		data[userpath.Physical(dir)] = j.target.Unit
+		data[userpath.Physical(dir)] = j.target.Instance
 		for _, given := range j.command.namedFiles() {
 			file := userpath.Physical(estate.PathFrom(root, given))
 			if other := files[file]; other != nil && other != j {
@@ -66,10 +66,10 @@ func checkJobs(jobs jobList, c command) error {
 
 // warnOfSharedStates only warns, as the user's own -backend-config may tell the states apart.
 func warnOfSharedStates(o Options, c command) {
-	for _, unit := range estate.UnitsOf(o.Targets) {
-		if unit.SharesStateWith != nil && c.is("plan", "apply", "destroy") {
+	for _, target := range o.Targets {
+		if target.SharesStateWith != nil && c.is("plan", "apply", "destroy") {
 			o.Console.Err.Print(fmt.Sprintf("Warning: the backends of %s and %s name the same state, so each may plan to destroy the other's resources.",
-				usertext.Printable(unit.SharesStateWith.Name), usertext.Printable(unit.Name)))
+				usertext.Printable(target.SharesStateWith.Instance.Name), usertext.Printable(target.Instance.Name)))
 		}
 	}
 }
@@ -81,7 +81,7 @@ func (j *job) checkInputs() error {
 		needed = j.target.VarFiles
 	}
 	if j.command.usesWorkspace() || j.command.is("init") && !j.command.Off("backend") {
-		needed = slices.Concat(needed, j.target.Unit.BackendConfig)
+		needed = slices.Concat(needed, j.target.BackendConfig)
 	}
 	for _, input := range needed {
 		if err := input.Check(); err != nil {

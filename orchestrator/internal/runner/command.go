@@ -49,6 +49,11 @@ func (c command) needsOneUnit() bool {
 	return c.is("import", "taint", "untaint", "console", "force-unlock", "login", "logout")
 }
 
+// worksOnFolder is true of commands that write a unit's own files, and so run once for all its environments.
+func (c command) worksOnFolder() bool {
+	return c.is("fmt") || c.is("providers") && c.downloads()
+}
+
 // usesWorkspace is true of commands that run once in each workspace.
 func (c command) usesWorkspace() bool {
 	return c.is("plan", "apply", "destroy", "refresh", "import", "taint", "untaint", "console", "force-unlock", "state", "output", "show", "graph", "query")

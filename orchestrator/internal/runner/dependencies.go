@@ -26,8 +26,10 @@ func (d dependencies) of(j *job) (targets []*estate.Target) {
 	if d.order.destroy {
 		return nil
 	}
-	for _, unit := range d.order.before[j.target.Unit] {
-		targets = append(targets, j.target.Needs(unit)...)
+	for _, edge := range j.target.After {
+		if slices.Contains(d.order.before[j.target.Instance], edge.To.Instance) { // or else it closes a cycle
+			targets = append(targets, edge.To)
+		}
 	}
 	return targets
 }
@@ -45,7 +47,7 @@ func (d dependencies) whyStale(j *job) string {
 		if other != nil && other.result.Outcome == report.HeldBack {
 			return target.Name + " is held back"
 		}
-		if other != nil && other.outputsChanged.After(made) || d.outputs.Changed(target.Unit.Dir, target.Workspace).After(made) {
+		if other != nil && other.outputsChanged.After(made) || d.outputs.Changed(target.Place(), target.Workspace).After(made) {
 			return target.Name + " was changed after this plan was made"
 		}
 	}
@@ -115,7 +117,7 @@ func (u unready) excuse(j *job) bool {
 	case !noState && cmp.Or(u.changing, u.unsettled) != "":
 		j.result.Reason = cmp.Or(u.changing, u.unsettled) + " must be applied first"
 	default:
-		if noState && len(j.target.Unit.Unresolved) > 0 {
+		if noState && len(j.target.Unresolved) > 0 {
 			j.out.notice("if another unit makes that state, name it with after in " + estate.FileName + ".")
 		}
 		return false

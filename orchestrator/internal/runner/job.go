@@ -23,7 +23,7 @@ const (
 	exitChanges = 2
 )
 
-// job is the command in one unit and workspace. Only its own goroutine writes
+// job is the command in one target. Only its own goroutine writes
 // to it, and others read it once it has ended.
 type job struct {
 	target  *estate.Target
@@ -34,8 +34,11 @@ type job struct {
 	noClient error
 	dir      string
 	env      client.Env
-	unit     *unitState
+	instance *instanceState
+	lockFile *sharedLockFile // one for all the unit's jobs
 	given    givenPlan
+	// lockFileHold ends its use of lockFile, or is nil.
+	lockFileHold func()
 
 	result    *report.Result
 	out       *output
@@ -45,8 +48,8 @@ type job struct {
 	outputsChanged time.Time
 }
 
-// unitState is shared by a unit's jobs, which take turns.
-type unitState struct {
+// instanceState is shared by the jobs of an instance's workspaces, which take turns.
+type instanceState struct {
 	prepared   bool
 	workspaces []string
 }
@@ -82,21 +85,27 @@ func newJobs(o Options, typed command, saved *outDir) (jobs jobList, _ error) {
 	}
 	for i, target := range targets {
 		j := &job{
-			target: target, args: o.Args, dir: target.Unit.Dir, env: slices.Concat(o.Env, target.Env), unit: &unitState{},
-			result: &report.Result{Name: target.Name, Workspace: target.Workspace},
+			target: target, args: o.Args, dir: target.Unit.Dir, env: slices.Concat(o.Env, target.Env),
+			instance: &instanceState{}, lockFile: &sharedLockFile{},
+			result: &report.Result{Name: target.Name, Environment: target.Environment, Workspace: target.Workspace},
 		}
 		j.client, j.noClient = o.ClientOf(target)
 		if j.noClient == nil {
 			j.result.Client = j.client.String()
 		}
 		if i > 0 && targets[i-1].Unit == target.Unit {
-			j.unit = jobs[i-1].unit
+			j.lockFile = jobs[i-1].lockFile
+		}
+		if i > 0 && targets[i-1].Instance == target.Instance {
+			j.instance = jobs[i-1].instance
 		}
 		if typed.Chdir != "" {
 			j.dir = o.StartDir
 		}
-		if !typed.usesWorkspace() {
-			j.result.Name, j.result.Workspace = target.Unit.Name, ""
+		if typed.worksOnFolder() {
+			j.result.Name, j.result.Environment, j.result.Workspace = target.Unit.Name, "", ""
+		} else if !typed.usesWorkspace() {
+			j.result.Name, j.result.Workspace = target.Instance.Name, ""
 		}
 		initNeedsWorkspace := typed.is("init") && tfconfig.Hosted(target.Unit.Backend) && j.env.Get(workspaceVariable) == ""
 		if target.Workspace != "" && (typed.usesWorkspace() || initNeedsWorkspace) {
@@ -108,6 +117,9 @@ func newJobs(o Options, typed command, saved *outDir) (jobs jobList, _ error) {
 		if j.command.Args, err = client.ParseArgs(o.Args, j.env); err != nil {
 			return nil, fmt.Errorf("%s: %w", target.Name, err)
 		}
+		if err := checkOwnState(target, j.command); err != nil {
+			return nil, err
+		}
 		if file := j.command.planFile(); file != "" {
 			j.given.file = estate.PathFrom(target.Unit.Dir, file)
 		} else if saved.folder != nil {
@@ -118,11 +130,13 @@ func newJobs(o Options, typed command, saved *outDir) (jobs jobList, _ error) {
 	return jobs, nil
 }
 
-// workspaceTargets leaves one target to a unit where the command does not use
-// a workspace. asked, the user's own TF_WORKSPACE, picks among those that a unit lists.
+// workspaceTargets leaves one target to an instance or a unit where the command
+// needs no more. asked, the user's own TF_WORKSPACE, picks among those that a unit lists.
 func workspaceTargets(all []*estate.Target, c command, asked string) ([]*estate.Target, error) {
-	if !c.usesWorkspace() {
+	if c.worksOnFolder() {
 		return estate.FirstOfEachUnit(all), nil
+	} else if !c.usesWorkspace() {
+		return estate.FirstOfEachInstance(all), nil
 	}
 	targets := slices.DeleteFunc(slices.Clone(all), func(t *estate.Target) bool { return asked != "" && t.Workspace != "" && t.Workspace != asked })
 	kept := estate.UnitsOf(targets)
@@ -132,6 +146,20 @@ func workspaceTargets(all []*estate.Target, c command, asked string) ([]*estate.
 		}
 	}
 	return targets, nil
+}
+
+// checkOwnState refuses to open the state of an environment that shares it with
+// another, even if the other is not chosen: each would destroy the other's resources.
+func checkOwnState(target *estate.Target, c command) error {
+	twin := target.Twin()
+	if twin == nil || !c.usesWorkspace() {
+		return nil
+	}
+	advice := "give each its own backend_config, or write workspaces = [unit.environment]"
+	if target.Unit.Backend == "" {
+		advice = "write workspaces = [unit.environment], or add a backend block and give each its own backend_config"
+	}
+	return remedy.Add(fmt.Errorf("%s and %s would share one state, as nothing in %s tells their backends apart", target.Name, twin.Name, estate.FileName), advice)
 }
 
 // alone is true of a single job, which gets the terminal and decides the exit code.

@@ -16,7 +16,7 @@ import (
 // order says which units run before which. It is empty for a command that ignores order.
 type order struct {
 	before        estate.Order // reversed for a destroy
-	hasDependents map[*estate.Unit]bool
+	hasDependents map[*estate.Instance]bool
 	destroy       bool
 }
 
@@ -24,7 +24,7 @@ func newOrder(o Options, c command) (*order, error) {
 	if c.ignoresOrder() {
 		return &order{}, nil
 	}
-	before, cycle, err := o.Estate.Order(estate.UnitsOf(o.Targets))
+	before, cycle, err := o.Estate.Order(o.Targets)
 	switch {
 	case err != nil:
 		return nil, err
@@ -33,10 +33,10 @@ func newOrder(o Options, c command) (*order, error) {
 	case cycle != nil:
 		o.Console.Err.Print("Warning: " + cycle.Error() + "; until then, these units cannot be applied together.")
 	}
-	hasDependents := map[*estate.Unit]bool{}
-	for _, unit := range o.Estate.Units {
-		for _, edge := range unit.After {
-			hasDependents[edge.To] = true
+	hasDependents := map[*estate.Instance]bool{}
+	for _, instance := range o.Estate.Instances() {
+		for _, edge := range instance.Edges() {
+			hasDependents[edge.To.Instance] = true
 		}
 	}
 	return &order{before: before, hasDependents: hasDependents}, nil
@@ -79,7 +79,7 @@ func (r *run) readGivenPlans(ctx context.Context) error {
 	readers, ctx := errgroup.WithContext(ctx)
 	readers.SetLimit(r.Parallelism)
 	for _, j := range r.jobs {
-		if !r.order.hasDependents[j.target.Unit] && len(j.target.Unit.After) == 0 {
+		if !r.order.hasDependents[j.target.Instance] && len(j.target.After) == 0 {
 			continue
 		}
 		readers.Go(func() error {
@@ -88,6 +88,7 @@ func (r *run) readGivenPlans(ctx context.Context) error {
 			}
 			j.out = r.screen.newOutput(j)
 			defer func() { j.out, j.result.Phases = nil, nil }()
+			defer j.releaseLockFile()
 			if err := r.worker.prepare(ctx, j); err != nil {
 				return fmt.Errorf("%s: %w\n%s", j.target.Name, err, j.out.stderr.String())
 			}
@@ -105,7 +106,7 @@ func (r *run) readGivenPlans(ctx context.Context) error {
 // plansDestroy reports whether every one of the jobs' plans that changes anything destroys its unit.
 func (o *order) plansDestroy(jobs jobList) (bool, error) {
 	builds := slices.ContainsFunc(jobs, func(j *job) bool { return j.given.Changes.Any && !j.given.destroysAll })
-	if builds && slices.ContainsFunc(jobs, func(j *job) bool { return j.given.destroysAll && o.hasDependents[j.target.Unit] }) {
+	if builds && slices.ContainsFunc(jobs, func(j *job) bool { return j.given.destroysAll && o.hasDependents[j.target.Instance] }) {
 		return false, remedy.Add(errors.New("some of these plans destroy a unit that others depend on, and some do not, which leaves no safe order"), "apply them apart, with --filter")
 	}
 	return !builds && slices.ContainsFunc(jobs, func(j *job) bool { return j.given.destroysAll }), nil

@@ -76,7 +76,7 @@ func (w *worker) readPlan(ctx context.Context, j *job, file string) error {
 		changes.Any = true // a plan that only refreshes has no change in its JSON
 	}
 	j.result.Changes = &changes
-	if w.order.hasDependents[j.target.Unit] && changes.Any && changes.Change+changes.Destroy == 0 && !w.order.destroy {
+	if w.order.hasDependents[j.target.Instance] && changes.Any && changes.Change+changes.Destroy == 0 && !w.order.destroy {
 		// If the state cannot be read here, changing outputs still mark the dependents.
 		state, err := w.query(ctx, j, j.env, []string{"state", "pull"})
 		j.stateless = err == nil && transcript.EmptyState(state)

@@ -1,8 +1,10 @@
 package runner
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -34,37 +36,80 @@ func (w *worker) initialise(ctx context.Context, j *job) error {
 	if !w.alone && !j.command.MigratesState() && !j.target.Unit.ComputesBackend() {
 		_, call.Env = w.guardedWorkspace(j)
 	}
+	defer j.lockFile.rewrite()()
 	return j.phase("init", func() (int, error) { return w.Installer.Init(ctx, call, j.initFlags()...) })
 }
 
-// prepare initialises a unit if it needs that, and checks that the job's workspace exists.
+// prepare initialises a job's instance if it needs that, and checks the job's workspace.
+// The caller must call [job.releaseLockFile] once it has run its clients.
 func (w *worker) prepare(ctx context.Context, j *job) error {
 	workspace, neutral := w.guardedWorkspace(j)
-	if !j.unit.prepared {
-		call := j.out.connectUnaskedInit(j.call())
-		call.Env = neutral
-		err := j.phase("init", func() (int, error) { return w.Installer.Prepare(ctx, call, j.initFlags()) })
-		j.out.endUnaskedInit(err != nil)
-		if err != nil {
-			return err
-		}
-		j.unit.prepared = true
+	if err := w.initIfNeeded(ctx, j, neutral); err != nil {
+		return err
 	}
-	if workspace == "" || !j.command.opensState() {
+	if workspace == "" || !j.command.opensState() || j.createsWorkspace() {
 		return nil
 	}
-	if j.unit.workspaces == nil {
+	if j.instance.workspaces == nil {
 		list, err := w.query(ctx, j, neutral, []string{"workspace", "list"})
 		if err != nil {
 			return err
 		}
-		j.unit.workspaces = slices.DeleteFunc(strings.Fields(transcript.Plain(string(list))), func(word string) bool { return word == "*" })
+		j.instance.workspaces = slices.DeleteFunc(strings.Fields(transcript.Plain(string(list))), func(word string) bool { return word == "*" })
 	}
-	if !slices.Contains(j.unit.workspaces, workspace) {
+	if !slices.Contains(j.instance.workspaces, workspace) {
+		create := []string{"tfcache", "run", "--dir", j.target.Unit.Dir, "--filter", "."}
+		if j.target.Environment != "" {
+			create = append(create, "--env", j.target.Environment)
+		}
 		return refusal{
 			fmt.Sprintf("workspace %q does not exist", workspace),
-			"Check the spelling, or create it:\n  " + usertext.ShellLine("tfcache", "run", "--dir", j.target.Unit.Dir, "--filter", ".", "--", "workspace", "new", workspace),
+			"Check the spelling, or create it:\n  " + usertext.ShellLine(append(create, "--", "workspace", "new", workspace)...),
 		}
 	}
 	return nil
+}
+
+// createsWorkspace reports whether the client may be left to create the job's
+// workspace, as it does when it first opens the state. That is so for one which
+// tfcache.hcl lists, and a command that builds something in it. A hosted
+// workspace has settings of its own, so it is never created in passing.
+func (j *job) createsWorkspace() bool {
+	return j.target.Workspace != "" && j.command.is("plan", "apply", "import") && !j.command.destroys() && !tfconfig.Hosted(j.target.Unit.Backend)
+}
+
+// lockFileIsReadOnly is how a client refuses an init that must add or drop a provider.
+const lockFileIsReadOnly = "Provider dependency changes detected"
+
+func (w *worker) initIfNeeded(ctx context.Context, j *job, env client.Env) (err error) {
+	init := func(readOnly bool) (mustWrite bool) {
+		call, flags := j.out.connectUnaskedInit(j.call()), j.initFlags()
+		call.Env = env
+		var said bytes.Buffer
+		if readOnly {
+			call.Stderr, flags = io.MultiWriter(call.Stderr, &said), append(flags, "-lockfile=readonly")
+		}
+		err = j.phase("init", func() (int, error) { return w.Installer.Prepare(ctx, call, flags) })
+		mustWrite = err != nil && strings.Contains(said.String(), lockFileIsReadOnly)
+		j.out.endUnaskedInit(err != nil && !mustWrite)
+		return mustWrite
+	}
+	switch {
+	case len(j.target.Unit.Instances) > 1:
+		// Since this instance was last prepared, another may have changed the lock file.
+		j.releaseLockFile()
+		j.lockFileHold = j.lockFile.use(init)
+	case !j.instance.prepared:
+		init(false)
+		j.instance.prepared = err == nil
+	}
+	return err
+}
+
+// releaseLockFile lets the unit's other environments change the lock file again.
+func (j *job) releaseLockFile() {
+	if j.lockFileHold != nil {
+		j.lockFileHold()
+		j.lockFileHold = nil
+	}
 }

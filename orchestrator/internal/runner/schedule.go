@@ -16,7 +16,7 @@ const initsAtOnce = 128
 
 // schedule runs the jobs in their order, and returns when all have ended.
 func (r *run) schedule(ctx context.Context) {
-	work := r.order.poolJobs(r.jobs, r.Estate.Units)
+	work := r.order.poolJobs(r.jobs, r.Estate.Instances())
 	// A job that has never run is taken to last as long as the mean of those that have.
 	total, known := time.Second, 1
 	for i, j := range r.jobs {
@@ -35,38 +35,39 @@ func (r *run) schedule(ctx context.Context) {
 	pool.Run(ctx, work, options, func(i int) bool {
 		r.screen.begin(r.jobs[i])
 		defer r.screen.finish(r.jobs[i])
+		defer r.jobs[i].releaseLockFile()
 		return r.worker.do(ctx, r.jobs[i])
 	}, r.skip)
 }
 
 // poolJobs returns the jobs as the pool takes them, and after them an idle job
-// for each unit. That ends when all the unit's workspaces have, and is what its
+// for each instance. That ends when all its workspaces have, and is what its
 // dependents wait for, so that order passes through units that are not chosen.
 //
 // It links the jobs' results in the same way, for the report's critical path.
-func (o *order) poolJobs(jobs jobList, units []*estate.Unit) []pool.Job {
-	work, results, unitEnd := make([]pool.Job, len(jobs)), []*report.Result{}, map[*estate.Unit]int{}
+func (o *order) poolJobs(jobs jobList, instances []*estate.Instance) []pool.Job {
+	work, results, instanceEnd := make([]pool.Job, len(jobs)), []*report.Result{}, map[*estate.Instance]int{}
 	for _, j := range jobs {
 		results = append(results, j.result)
 	}
-	for _, unit := range units {
-		unitEnd[unit] = len(work)
+	for _, instance := range instances {
+		instanceEnd[instance] = len(work)
 		work, results = append(work, pool.Job{Idle: true}), append(results, &report.Result{})
 	}
 	need := func(i, needed int) {
 		work[i].Needs, results[i].After = append(work[i].Needs, needed), append(results[i].After, results[needed])
 	}
-	for unit, end := range unitEnd {
-		for _, before := range o.before[unit] {
-			need(end, unitEnd[before])
+	for instance, end := range instanceEnd {
+		for _, before := range o.before[instance] {
+			need(end, instanceEnd[before])
 		}
 	}
 	for i, j := range jobs {
-		for _, before := range o.before[j.target.Unit] {
-			need(i, unitEnd[before])
+		for _, before := range o.before[j.target.Instance] {
+			need(i, instanceEnd[before])
 		}
-		need(unitEnd[j.target.Unit], i)
-		if i > 0 && jobs[i-1].unit == j.unit { // workspaces share a folder, and so take turns
+		need(instanceEnd[j.target.Instance], i)
+		if i > 0 && jobs[i-1].instance == j.instance { // workspaces share a data folder, and so take turns
 			work[i].Follows, j.result.After = []int{i - 1}, append(j.result.After, results[i-1])
 		}
 	}
