@@ -54,6 +54,8 @@ require (
 
 require github.com/hashicorp/terraform-plugin-mux v0.23.1
 
+require github.com/zclconf/go-cty-yaml v1.2.0 // indirect
+
 require (
 	cel.dev/expr v0.25.2 // indirect
 	cloud.google.com/go v0.123.0 // indirect

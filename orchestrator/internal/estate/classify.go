@@ -2,6 +2,7 @@ package estate
 
 import (
 	"fmt"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -36,14 +37,21 @@ func (e *Estate) classify(blocks blockMatches) error {
 	if err := e.readModules(blocks); err != nil {
 		return err
 	}
+	e.admitTestEnvironments()
 	callers, anyRootBlock := map[string]string{}, false
 	for _, folder := range e.Folders {
-		if folder.module == nil {
+		if folder.skippedBy != "" && len(blocks[folder]) == 0 {
 			continue
 		}
 		for _, called := range e.called(folder.Dir) {
 			if callers[called] == "" && called != folder.Dir {
 				callers[called] = folder.Name
+			}
+		}
+		for _, called := range e.calledByTests(folder) {
+			// A test may run the root module above it, which stays one.
+			if callers[called] == "" && !within(folder.Name, e.name(called)) {
+				callers[called] = "a test of " + folder.Name
 			}
 		}
 		anyRootBlock = anyRootBlock || folder.excludedBy == "" && (folder.module.Backend != nil || len(folder.module.ProviderBlocks) > 0)
@@ -66,6 +74,40 @@ func (e *Estate) classify(blocks blockMatches) error {
 		decide(false) // the only provider blocks are in modules
 	}
 	return nil
+}
+
+// admitTestEnvironments stops skipping each folder named "test" that is one
+// environment among others. It is so if it holds a backend at the same place as a
+// folder beside it does, as with envs/test/app and envs/prod/app.
+func (e *Estate) admitTestEnvironments() {
+	hasBackend := func(folder *Folder) bool { return folder.module != nil && folder.module.Backend != nil }
+	admitted := map[string]bool{}
+	for _, folder := range e.Folders {
+		if folder.testFolder == "" || admitted[folder.testFolder] || !hasBackend(folder) {
+			continue
+		}
+		beside := path.Join(escape(path.Dir(folder.testFolder)), "*", escape(strings.TrimPrefix(folder.Name, folder.testFolder)))
+		admitted[folder.testFolder] = slices.ContainsFunc(e.matching(beside), func(other *Folder) bool { return other.skippedBy == "" && hasBackend(other) })
+	}
+	for _, folder := range e.Folders {
+		if admitted[folder.testFolder] && hasBackend(folder) {
+			folder.skippedBy = ""
+		}
+	}
+}
+
+// calledByTests returns the folders that the run blocks of a folder's tests name, links resolved.
+func (e *Estate) calledByTests(folder *Folder) (dirs []string) {
+	if !folder.hasTests {
+		return nil
+	}
+	calls, _ := tfconfig.TestCalls(folder.Dir, tfconfig.Search{Dialect: e.options.Dialect(folder.Dir), Memo: e.options.Memo})
+	for _, call := range calls {
+		if call.Local() {
+			dirs = append(dirs, e.resolve(call.LocalDir(folder.Dir)))
+		}
+	}
+	return dirs
 }
 
 // decideIfUnit applies the rule for finding units. anyRootBlock says that some folder of the
@@ -107,7 +149,7 @@ func (e *Estate) readModules(blocks blockMatches) error {
 	var readers errgroup.Group
 	readers.SetLimit(runtime.GOMAXPROCS(0))
 	for _, folder := range e.Folders {
-		if folder.skippedBy != "" && len(blocks[folder]) == 0 {
+		if folder.skippedBy != "" && folder.testFolder == "" && len(blocks[folder]) == 0 {
 			continue
 		}
 		readers.Go(func() (err error) {

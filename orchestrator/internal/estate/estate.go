@@ -50,8 +50,11 @@ type Folder struct {
 	// Why says why it is, or is not, a unit.
 	Why string
 
-	skippedBy  string // the name, like "examples", that hides it from discovery
+	skippedBy string // the name, like "examples", that hides it from discovery
+	// testFolder is the folder named "test" that alone hides it, and that may be an environment's.
+	testFolder string
 	excludedBy string
+	hasTests   bool // it may have test files
 	locked     bool
 	module     *tfconfig.Module
 }

@@ -82,10 +82,26 @@ func TestFindingUnits(t *testing.T) {
 		"hidden folders, examples and tests are skipped": {
 			files: files{
 				"a/main.tf": backend, ".git/x/main.tf": backend, "a/.terraform/modules/m/main.tf": backend, "examples/x/main.tf": backend,
-				"a/tests/main.tf": backend, "test/main.tf": backend, "fixtures/main.tf": backend, "templates/main.tf": backend,
+				"a/tests/main.tf": backend, "test/x/main.tf": backend, "fixtures/main.tf": backend, "templates/main.tf": backend,
 				"a/data/modules/modules.json": "{}", "a/data/modules/m/main.tf": backend,
 			},
 			want: "a", leftOut: 5,
+		},
+		"a test folder with a backend, beside others like it, is an environment": {
+			files: files{
+				"envs/prod/main.tf": backend, "envs/test/main.tf": backend, "envs/test/fixtures/main.tf": backend, "envs/examples/main.tf": backend,
+				"live/prod/app/main.tf": backend, "live/test/app/main.tf": backend, "live/test/probe/main.tf": backend, "live/test/helper/main.tf": provider,
+				"examples/prod/main.tf": backend, "examples/test/main.tf": backend, "envs/prod/test/main.tf": backend,
+			},
+			want: "envs/prod envs/test live/prod/app live/test/app live/test/probe", leftOut: 6,
+		},
+		"a folder that only a test calls is no unit": {
+			files: files{
+				"a/main.tf": provider, "a/setup/main.tf": provider, "b/main.tf": provider, "stubs/main.tf": provider,
+				"a/a.tftest.hcl":       "run \"r\" {\n  module {\n    source = \"./setup\"\n  }\n}\nrun \"self\" {\n  module {\n    source = \"./\"\n  }\n}\n",
+				"b/tests/b.tftest.hcl": "run \"r\" {\n  module {\n    source = \"../stubs\"\n  }\n}\n",
+			},
+			want: "a b", leftOut: 2,
 		},
 		"but not at or above the folder asked for": {
 			files: files{FileName: "", "a/main.tf": backend, "examples/x/main.tf": backend, "examples/test/main.tf": backend}, dir: "examples",

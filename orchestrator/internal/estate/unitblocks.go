@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
@@ -197,7 +198,9 @@ func (d describer) describeTarget(target *Target, block *unitBlock, scope *hcl.E
 func (t *Target) addVars(key *hcl.Attribute, scope *hcl.EvalContext) error {
 	vars, err := knownValues(key, scope, cty.DynamicPseudoType, `names and values, like { region = "eu-west-1" }`)
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		if value := vars[name]; !hclsyntax.ValidIdentifier(name) || value.Type() == cty.String && strings.Contains(value.AsString(), "\x00") {
+		// What JSON cannot hold, such as an infinite number, HCL cannot spell.
+		_, unwritable := ctyjson.SimpleJSONValue{Value: vars[name]}.MarshalJSON()
+		if !hclsyntax.ValidIdentifier(name) || unwritable != nil {
 			return fmt.Errorf("%s: vars: %q cannot be given as a variable", place(key.Range), name)
 		}
 		if t.Vars == nil {

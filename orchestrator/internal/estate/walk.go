@@ -69,6 +69,7 @@ func (w walker) visit(folder Folder) error {
 	if w.namedByChdir(folder.Name) || w.holdsConfiguration(folder.Dir, entries) {
 		found := folder
 		found.locked = has(lockfile.Name)
+		found.hasTests = has("tests") || slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.Contains(entry.Name(), "test.") })
 		w.Folders, w.byName[found.Name] = append(w.Folders, &found), &found
 	}
 	if w.options.Only && len(w.described.units) == 0 && folder.Name == w.Scope {
@@ -85,7 +86,10 @@ func (w walker) visit(folder Folder) error {
 		case hidden && !w.namedByPattern(below.Name):
 			continue
 		case hidden || slices.Contains([]string{"examples", "test", "tests", "fixtures", "templates"}, entry.Name()):
-			below.skippedBy = entry.Name()
+			below.skippedBy, below.testFolder = entry.Name(), ""
+			if entry.Name() == "test" && folder.skippedBy == "" {
+				below.testFolder = below.Name
+			}
 		}
 		if err := w.visit(below); err != nil {
 			return err

@@ -326,11 +326,11 @@ func TestNoDestroyAppliesOnlyThePlanThatItChecked(t *testing.T) {
 	}
 }
 
-func TestAWorkspaceThatDoesNotExistIsNotCreated(t *testing.T) {
+func TestOnlyBuildingCreatesAListedWorkspace(t *testing.T) {
 	r := newRig(t, `unit "app" { workspaces = ["blue", "green"] }`)
-	r.run("apply -auto-approve", 1, []string{"app@blue succeeded", `app@green failed: workspace "green" does not exist`}, only("app"))
-	if got := r.unitsThatRan("apply"); got != "app" {
-		t.Errorf("%q were applied", got)
+	r.run("apply -auto-approve", 0, []string{"app@blue succeeded", "app@green succeeded"}, only("app"))
+	for _, line := range []string{"destroy -auto-approve", "plan -destroy", "output"} {
+		r.run(line, 1, []string{"app@blue succeeded", `app@green failed: workspace "green" does not exist`}, only("app"))
 	}
 }
 
