@@ -54,7 +54,7 @@ require (
 
 require github.com/hashicorp/terraform-plugin-mux v0.23.1
 
-require github.com/zclconf/go-cty-yaml v1.2.0 // indirect
+require github.com/zclconf/go-cty-yaml v1.2.0
 
 require (
 	cel.dev/expr v0.25.2 // indirect

@@ -242,6 +242,9 @@ func (u *unit) lacksProvider() string {
 	if u.lockErr != nil {
 		return "the lock file cannot be read"
 	}
+	if u.lockedForAnother() {
+		return "another environment's init has changed the lock file"
+	}
 	attached := u.env.Get(client.ReattachVariable)
 	for _, provider := range u.expectedProviders(nil) {
 		if u.fetcher.Config.DevOverridden(provider) || strings.Contains(attached, provider.Namespace+"/"+provider.Type+`"`) {

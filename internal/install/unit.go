@@ -142,6 +142,7 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 	if exit == 0 {
 		predicted.saveHint(u)
 		u.stampInit(resetsBackend)
+		u.noteLockedProviders()
 	}
 	return exit, nil
 }

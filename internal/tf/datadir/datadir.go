@@ -2,6 +2,7 @@
 // .terraform unless TF_DATA_DIR names another:
 //
 //	environment           the selected workspace
+//	environments/<name>   tfcache's own: a data folder like this one for each environment
 //	terraform.tfstate     the backend's settings, and no state
 //	modules/modules.json  a record of each installed module, beside their folders
 //	providers/<host>/<namespace>/<type>/<version>/<os_arch>

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
@@ -68,10 +67,9 @@ func (d describer) checkEnvironmentsFound(blocks []*unitBlock) error {
 }
 
 // dataDir is an environment's TF_DATA_DIR, for a client that would otherwise get env.
-// It lies inside the unit's own data folder, so git ignores it if it ignores that.
 // It stays relative, as the client writes modules' paths into a saved plan.
 func dataDir(env client.Env, environment string) string {
-	return filepath.Join(cmp.Or(env.Get(dataDirVariable), datadir.DefaultName), "environments", environment)
+	return string(datadir.Dir(cmp.Or(env.Get(dataDirVariable), datadir.DefaultName)).OfEnvironment(environment))
 }
 
 // Twin returns another of the unit's environments that is given the same backend
