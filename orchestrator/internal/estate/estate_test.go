@@ -104,7 +104,7 @@ func TestFindingUnits(t *testing.T) {
 			want: "a b", leftOut: 2,
 		},
 		"but not at or above the folder asked for": {
-			files: files{FileName: "", "a/main.tf": backend, "examples/x/main.tf": backend, "examples/test/main.tf": backend}, dir: "examples",
+			files: files{FileName: "", "a/main.tf": backend, "examples/x/main.tf": backend, "examples/tests/main.tf": backend}, dir: "examples",
 			want: "examples/x", leftOut: 1,
 		},
 		"units nest, and files may be links": {

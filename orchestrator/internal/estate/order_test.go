@@ -52,7 +52,7 @@ func TestInferredEdges(t *testing.T) {
 			if len(app.Unresolved) > 0 {
 				why = app.Unresolved[0].Why
 			}
-			if len(app.After) == 1 && app.After[0].To.Name == "net" && app.After[0].Inferred && why == "none" {
+			if len(app.After) == 1 && app.After[0].To.Unit.Name == "net" && app.After[0].Inferred && why == "none" {
 				why = ""
 			}
 			if why != c.why {
