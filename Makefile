@@ -23,7 +23,7 @@ TESTS := ./...
 # These repeat each situation on five clients, which takes too long with the race detector.
 # They get it when TESTS names them.
 COMPARISONS := ./e2e/compare ./e2e/fastplan
-TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose git-lfs
+TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose git-lfs postgresql
 test:
 	@$(FETCH) $(TEST_TOOLS)
 ifeq ($(TESTS),./...)

@@ -5,6 +5,7 @@ package testbed
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -66,6 +67,15 @@ func TempDir(t testing.TB) string {
 	dir, err = filepath.EvalSymlinks(dir)
 	Must(t, err)
 	return dir
+}
+
+// FreeAddress is a port on loopback that was free a moment ago, for a server that cannot pick its own.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Must(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
 }
 
 // Must ends the test on an error.

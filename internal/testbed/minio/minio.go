@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -47,7 +46,7 @@ func Start(t testing.TB) *Server {
 	var output string
 	// Another test may take the port before MinIO does.
 	for range 5 {
-		dir, address := testbed.TempDir(t), freeAddress(t)
+		dir, address := testbed.TempDir(t), testbed.FreeAddress(t)
 		command := exec.Command(program, "server", "--quiet", "--address", address, filepath.Join(dir, "data"))
 		command.Env = []string{
 			"HOME=" + dir, "MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,
@@ -64,13 +63,6 @@ func Start(t testing.TB) *Server {
 	}
 	t.Fatalf("MinIO did not start:\n%s", output)
 	return nil
-}
-
-func freeAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testbed.Must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func ready(t testing.TB, process *testbed.Process, client *miniogo.Client) (up bool) {

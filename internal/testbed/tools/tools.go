@@ -61,8 +61,9 @@ var (
 	GitLFS = Tool{"git-lfs", "bin/git-lfs", "3.7.1", "git-lfs",
 		github + "git-lfs/git-lfs/releases/download/v{v}/git-lfs-{os}-{arch}-v{v}.tar.gz",
 		github + "git-lfs/git-lfs/releases/download/v{v}/sha256sums.asc"}
-	Nginx = Tool{Name: "nginx", Program: "bin/nginx", Version: "1.31.1", Conda: "nginx"}
-	Wrk   = Tool{Name: "wrk", Program: "bin/wrk", Version: "4.2.0", Conda: "wrk"}
+	Nginx      = Tool{Name: "nginx", Program: "bin/nginx", Version: "1.31.1", Conda: "nginx"}
+	PostgreSQL = Tool{Name: "postgresql", Program: "bin/postgres", Version: "18.6", Conda: "postgresql"}
+	Wrk        = Tool{Name: "wrk", Program: "bin/wrk", Version: "4.2.0", Conda: "wrk"}
 )
 
 func openTofu(name, version string) Tool {
@@ -77,7 +78,7 @@ func terraform(name, version string) Tool {
 
 // All lists every pinned program.
 func All() []Tool {
-	return []Tool{OpenTofu, OldOpenTofu, Terraform, OldestTerraform, OldTerraform, Terragrunt, MinIO, Helm, Actionlint, Compose, GolangciLint, GoReleaser, AWSProvider, GitLFS, Nginx, Wrk}
+	return []Tool{OpenTofu, OldOpenTofu, Terraform, OldestTerraform, OldTerraform, Terragrunt, MinIO, Helm, Actionlint, Compose, GolangciLint, GoReleaser, AWSProvider, GitLFS, Nginx, PostgreSQL, Wrk}
 }
 
 // Checkout returns the top of the checkout that the working folder is in.
