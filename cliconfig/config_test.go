@@ -14,6 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
+
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // home is a user's home folder.
@@ -178,7 +180,10 @@ func TestBrokenFilesAreNamedAndTokensAreNot(t *testing.T) {
 		"provider_installation {}\nprovider_installation {}": "line 2: this is a second",
 		"provider_installation = {}":                         "no label or equals sign",
 		mirrorAt("http://mirror.test/"):                      "https://",
-		strings.Repeat("#", maxFileSize+1):                   "larger than",
+		"a = " + strings.Repeat("[", 300_000):                "limit of 1,000 levels",
+		`{"a":` + strings.Repeat("[", 300_000):               "limit of 1,000 levels",
+		strings.Repeat("a ", 300_000) + "{}":                 "limit of 1,000 levels",
+		strings.Repeat("#", int(userfile.Settings)+1):        "larger than",
 
 		`provider_installation { mirror {} }`:                        "no such installation method",
 		`provider_installation { filesystem_mirror {} }`:             "needs a path",

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,16 +12,16 @@ import (
 	"github.com/hashicorp/hcl"
 	"github.com/hashicorp/hcl/hcl/ast"
 	"github.com/hashicorp/hcl/hcl/parser"
+	"github.com/hashicorp/hcl/hcl/scanner"
+	"github.com/hashicorp/hcl/hcl/token"
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
-const (
-	maxFileSize    = 1 << 20
-	mayBreakSwitch = "plugin_cache_may_break_dependency_lock_file"
-)
+const mayBreakSwitch = "plugin_cache_may_break_dependency_lock_file"
 
 // file is one configuration file, in HCL 1 or JSON.
 type file struct {
@@ -55,12 +53,7 @@ type helper struct {
 type setting struct{ name, text string }
 
 func readFile(path string, terraform bool) (*file, error) {
-	opened, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("reading the CLI config: %w", err)
-	}
-	defer opened.Close()
-	text, err := io.ReadAll(io.LimitReader(opened, maxFileSize+1))
+	text, err := userfile.Read(path, userfile.Settings)
 	if err != nil {
 		return nil, fmt.Errorf("reading the CLI config: %w", err)
 	}
@@ -78,8 +71,8 @@ func parseFile(path string, text []byte, terraform bool) (f *file, err error) {
 			f, err = nil, remedy.Add(errors.New("it has a malformed string or number"), "correct it")
 		}
 	}()
-	if len(text) > maxFileSize {
-		return nil, remedy.Add(errors.New("it is larger than 1 MiB"), "check that this is the right file")
+	if nestsTooDeep(text) {
+		return nil, remedy.Add(userfile.ErrTooDeep, "check that this is the right file")
 	}
 	tree, err := hcl.ParseBytes(text)
 	if err != nil {
@@ -113,6 +106,27 @@ func parseFile(path string, text []byte, terraform bool) (f *file, err error) {
 		}
 	}
 	return f, nil
+}
+
+// nestsTooDeep applies [userfile.MaxDepth] to HCL 1, in which each label of a
+// block is a level too. Its scanner serves for JSON as well.
+func nestsTooDeep(text []byte) bool {
+	tokens := scanner.New(text)
+	tokens.Error = func(token.Pos, string) {} // the parser reports it
+	depth, labels := 0, 0
+	for next := tokens.Scan(); next.Type != token.EOF && depth+labels <= userfile.MaxDepth; next = tokens.Scan() {
+		switch next.Type {
+		case token.IDENT, token.STRING:
+			labels++
+			continue
+		case token.LBRACE, token.LBRACK:
+			depth++
+		case token.RBRACE, token.RBRACK:
+			depth = max(depth-1, 0)
+		}
+		labels = 0
+	}
+	return depth+labels > userfile.MaxDepth
 }
 
 // isMerged reports whether decodeSettings reads this name. Like the client's

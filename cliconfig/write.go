@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // Written says what [Config.Write] did.
@@ -133,7 +134,7 @@ func replace(path string, old, text []byte) (backup string, err error) {
 func backupName(path string, text []byte) string {
 	name := path + ".backup"
 	for n := 2; ; n++ {
-		if kept, err := os.ReadFile(name); !exists(name) || err == nil && bytes.Equal(kept, text) {
+		if kept, err := userfile.ReadRegular(name, userfile.Settings); !exists(name) || err == nil && bytes.Equal(kept, text) {
 			return name
 		}
 		name = fmt.Sprintf("%s.backup%d", path, n)

@@ -19,7 +19,7 @@ import (
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/mirror/internal/rules"
 	"github.com/tfcache/tfcache/registry"
@@ -152,11 +152,11 @@ func (p *policy) readCertificate(noTLS bool) error {
 	case certFile == "" || keyFile == "":
 		return remedy.Add(errors.New("--tls-cert and --tls-key go together"), "give both, or neither for a local certificate")
 	}
-	certPEM, err := usertext.ReadFile(certFile)
+	certPEM, err := userfile.ReadText(certFile, userfile.Settings)
 	if err != nil {
 		return fmt.Errorf("cannot read --tls-cert: %w", err)
 	}
-	keyPEM, err := usertext.ReadFile(keyFile)
+	keyPEM, err := userfile.ReadText(keyFile, userfile.Settings)
 	if err != nil {
 		return fmt.Errorf("cannot read --tls-key: %w", err)
 	}

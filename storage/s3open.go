@@ -18,6 +18,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/outbound"
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // S3Options says where a bucket is and how to reach it.
@@ -154,7 +155,7 @@ func newTransport(caFile string) (*http.Transport, error) {
 	if caFile == "" {
 		return transport, nil
 	}
-	pem, err := os.ReadFile(caFile)
+	pem, err := userfile.ReadText(caFile, userfile.List)
 	if err != nil {
 		return nil, fmt.Errorf("reading the S3 CA file: %w", err)
 	}
@@ -162,7 +163,7 @@ func newTransport(caFile string) (*http.Transport, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	if !roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), "\ufeff"))) {
+	if !roots.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("the S3 CA file %s holds no PEM certificate", caFile)
 	}
 	transport.TLSClientConfig.RootCAs = roots

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -42,16 +41,13 @@ func providerFolder(root string, provider tfaddr.Provider) string {
 
 // readIndex leaves index as it is if there is no such file.
 func readIndex[T versionIndex | archiveIndex](path string, index *T) error {
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	text, err := userfile.ReadText(path, userfile.Record)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err == nil && info.Size() > maxRecordSize {
-		return fmt.Errorf("%s is too large to be a mirror's index", path)
-	}
-	text, err := usertext.ReadFile(path)
-	if err != nil {
+	} else if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(text, index); err != nil {
+	if err := userfile.DecodeJSON(text, index); err != nil {
 		return remedy.Add(fmt.Errorf("%s is not a mirror's index: %w", path, err), "mend or remove it")
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 const reattachVariable = "TF_REATTACH_PROVIDERS"
@@ -121,7 +122,10 @@ func (c command) checkFiles() error {
 		}
 	}
 	for _, path := range append(c.args.Values("var-file"), automatic...) {
-		text, _ := os.ReadFile(c.path(path)) // The client reports a file that cannot be read.
+		text, err := userfile.Read(c.path(path), userfile.Configuration)
+		if errors.Is(err, userfile.ErrOverLimit) { // The client reports any other failure.
+			return err
+		}
 		if err := c.checkForStdin(path, text); err != nil {
 			return err
 		}

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 func (c command) checkCLIConfig() error {
@@ -60,7 +60,7 @@ func (c command) setByBackend(needs tfconfig.Needs) (client.Env, error) {
 	env := client.Env(c.call.Env)
 	encryption := []byte(env.Get("TF_ENCRYPTION"))
 	for _, file := range needs.Root.Files {
-		if text, _ := os.ReadFile(file); bytes.Contains(text, []byte("key_provider")) {
+		if text, _ := userfile.ReadRegular(file, userfile.Configuration); bytes.Contains(text, []byte("key_provider")) {
 			encryption = append(encryption, text...)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/fastplan/schema"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // escapedLetter matches a letter or an underscore that is written as an escape,
@@ -35,7 +36,7 @@ func (c command) typesNeeded(needs tfconfig.Needs) (schema.Types, error) {
 			if entry.IsDir() || !c.call.Client.Dialect().IsConfigFile(entry.Name()) {
 				continue
 			}
-			text, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+			text, err := userfile.ReadRegular(filepath.Join(dir, entry.Name()), userfile.Configuration)
 			if err != nil {
 				return nil, err
 			}

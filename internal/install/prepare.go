@@ -3,9 +3,9 @@ package install
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -18,6 +18,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/pick"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -75,7 +76,9 @@ func (u *unit) initIfNeeded(ctx context.Context, use usage, initArgs []string) (
 	if err != nil {
 		return 1, err
 	}
-	u.read()
+	if err := u.readWithinLimits(); err != nil {
+		return 1, err
+	}
 	// This also gives the stamp to any place that has lost it, or never had it.
 	u.writeStamp(u.stamp.Read().WithSavedBackend(u.needs.Root.Backend, u.data.Backend()))
 	reason := u.needsInit(use, setup)
@@ -144,7 +147,7 @@ func (u *unit) fitToBackend(use usage, setup *unit) ([]string, error) {
 // and another is selected, init switches to that one without a word, and the
 // command would then work on its state.
 func (u *unit) keepWorkspace(selection snapshot) error {
-	now, _ := os.ReadFile(selection.path)
+	now, _ := userfile.Read(selection.path, userfile.Settings)
 	before, after := string(bytes.TrimSpace(selection.content)), string(bytes.TrimSpace(now))
 	if before == "" || before == after {
 		return nil
@@ -290,6 +293,9 @@ var providerInState = regexp.MustCompile(`provider\[\\"[^"/]+/([^"/]+)/`)
 // localStateNeedsProvider finds the unit whose last resource was deleted from
 // its configuration, and which then has nothing else to show that it needs an init.
 func (u *unit) localStateNeedsProvider() bool {
-	state, _ := os.ReadFile(filepath.Join(u.root, "terraform.tfstate"))
+	state, err := userfile.ReadRegular(filepath.Join(u.root, "terraform.tfstate"), userfile.State)
+	if errors.Is(err, userfile.ErrOverLimit) {
+		return true
+	}
 	return slices.ContainsFunc(providerInState.FindAllSubmatch(state, -1), func(match [][]byte) bool { return string(match[1]) != "builtin" })
 }

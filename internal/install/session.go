@@ -164,7 +164,9 @@ func (s *Session) Run(ctx context.Context, call client.Call) (exit int, err erro
 }
 
 func (u *unit) runDownloading(ctx context.Context) (exit int, err error) {
-	u.read()
+	if err := u.readWithinLimits(); err != nil {
+		return 1, err
+	}
 	if err := u.installModules(ctx); err != nil {
 		return 1, err
 	}

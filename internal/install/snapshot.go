@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // snapshot is a small file's content and mode. Nil content means that there is no file.
@@ -22,7 +23,7 @@ func takeSnapshots(paths ...string) (states []snapshot, _ error) {
 		info, err := os.Stat(path)
 		if err == nil {
 			state.mode = info.Mode().Perm()
-			state.content, err = os.ReadFile(path)
+			state.content, err = userfile.Read(path, userfile.Record)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -34,7 +35,7 @@ func takeSnapshots(paths ...string) (states []snapshot, _ error) {
 
 // write brings the file to this state, touching it only if its content differs.
 func (f snapshot) write() error {
-	now, err := os.ReadFile(f.path)
+	now, err := userfile.Read(f.path, userfile.Record)
 	switch {
 	case f.content == nil && errors.Is(err, fs.ErrNotExist), f.content != nil && err == nil && bytes.Equal(now, f.content):
 		return nil

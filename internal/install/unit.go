@@ -20,6 +20,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/tf/transcript"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // unit is one call's view of one root module.
@@ -96,6 +97,16 @@ func (u *unit) read() {
 	u.needs = u.readNeeds(false)
 }
 
+// readWithinLimits is read, but refuses a lock file that is past a limit. No
+// client wrote that one, and it would cost a client gigabytes to find that out.
+func (u *unit) readWithinLimits() error {
+	u.read()
+	if errors.Is(u.lockErr, userfile.ErrOverLimit) {
+		return u.lockErr
+	}
+	return nil
+}
+
 func (u *unit) readNeeds(afterInit bool) tfconfig.Needs {
 	needs, err := tfconfig.Requirements(u.root, tfconfig.Search{
 		Dialect: u.client.Dialect(), DataDir: string(u.data), TestDirectory: u.args.Value("test-directory"),
@@ -113,7 +124,9 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 	if u.proves() { // the proof of a new client runs beside the downloads
 		u.options.Prover.Start(u.client)
 	}
-	u.read()
+	if err := u.readWithinLimits(); err != nil {
+		return 1, err
+	}
 	if move, moves := u.wouldChangeClient(); moves {
 		u.log.Warn(fmt.Sprintf("this init moves the unit from %s to %s", move.From, move.To))
 	}

@@ -1,6 +1,7 @@
 package userfile
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -97,10 +98,8 @@ func (e *estimate) addJSON(expr hcl.Expression) {
 		if e.ctx == nil || part.Type() != cty.String || !part.IsKnown() || part.IsNull() || !strings.ContainsAny(part.AsString(), "$%\n") {
 			continue
 		}
-		text := []byte(part.AsString())
-		if over := checkNative(text, hclsyntax.LexTemplate); over != nil {
-			e.passed = over.limit
-		} else if template, diags := hclsyntax.ParseTemplate(text, "", hcl.InitialPos); !diags.HasErrors() {
+		template, diags := ParseTemplate([]byte(part.AsString()), "", hcl.InitialPos)
+		if !errors.As(OverLimit(diags), &e.passed) && !diags.HasErrors() {
 			e.addNative(template)
 		}
 	}

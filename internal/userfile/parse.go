@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -18,27 +17,39 @@ import (
 // for each other, so that memory does not grow with the number of processors.
 var parsing = semaphore.NewWeighted(maxTokens)
 
-// ParseHCL parses native syntax, or JSON if the name ends in ".json". The file
-// and its body are never nil. Past a limit, the body is empty.
+// ParseHCL parses JSON if the name ends in ".json", and else native syntax. The
+// file and its body are never nil. Past a limit, the body is empty.
 func ParseHCL(text []byte, name string) (*hcl.File, hcl.Diagnostics) {
-	isJSON := strings.HasSuffix(name, ".json")
-	count := countNative
-	if isJSON {
-		count = countJSON
+	if !strings.HasSuffix(name, ".json") {
+		return ParseNative(text, name)
 	}
-	size, over := count(text)
-	if over == nil {
-		_ = parsing.Acquire(context.Background(), int64(size.tokens)) // only its context can make it fail
-		defer parsing.Release(int64(size.tokens))
-		if isJSON {
-			return hcljson.Parse(text, name)
-		}
-		if over = checkTokens(text, size, hclsyntax.LexConfig); over == nil {
-			return hclsyntax.ParseConfig(text, name, hcl.InitialPos)
-		}
+	s, over := countJSON(text)
+	if over != nil {
+		return emptyFile(), over.in(name)
 	}
-	return &hcl.File{Body: &hclsyntax.Body{}, Bytes: text}, over.in(name)
+	defer takeTurn(s)()
+	return hcljson.Parse(text, name)
 }
+
+// ParseNative is [ParseHCL] for native syntax, whatever the name.
+func ParseNative(text []byte, name string) (*hcl.File, hcl.Diagnostics) {
+	s, over := countNative(text)
+	if over == nil {
+		defer takeTurn(s)()
+		over = checkTokens(text, s, hclsyntax.LexConfig)
+	}
+	if over != nil {
+		return emptyFile(), over.in(name)
+	}
+	return hclsyntax.ParseConfig(text, name, hcl.InitialPos)
+}
+
+func takeTurn(s size) (end func()) {
+	_ = parsing.Acquire(context.Background(), int64(s.tokens)) // only its context can make it fail
+	return func() { parsing.Release(int64(s.tokens)) }
+}
+
+func emptyFile() *hcl.File { return &hcl.File{Body: &hclsyntax.Body{}} }
 
 // ParseExpression parses one expression in native syntax. It is never nil.
 func ParseExpression(text []byte, name string) (hclsyntax.Expression, hcl.Diagnostics) {
@@ -46,6 +57,15 @@ func ParseExpression(text []byte, name string) (hclsyntax.Expression, hcl.Diagno
 		return &hclsyntax.LiteralValueExpr{Val: cty.DynamicVal}, over.in(name)
 	}
 	return hclsyntax.ParseExpression(text, name, hcl.InitialPos)
+}
+
+// ParseTemplate parses the inside of a string, or a template file. It is never nil.
+func ParseTemplate(text []byte, name string, start hcl.Pos) (hclsyntax.Expression, hcl.Diagnostics) {
+	if over := checkNative(text, hclsyntax.LexTemplate); over != nil {
+		over.line += start.Line - 1
+		return &hclsyntax.LiteralValueExpr{Val: cty.DynamicVal}, over.in(name)
+	}
+	return hclsyntax.ParseTemplate(text, name, start)
 }
 
 // DecodeJSON is [json.Unmarshal] within the limits of nesting and of tokens.
@@ -56,12 +76,15 @@ func DecodeJSON[T any](text []byte, into *T) error {
 	return json.Unmarshal(text, into)
 }
 
-const overLimitSummary = "Over a limit"
-
-// OverLimit reports whether tfcache declined to parse or evaluate something. It
-// may be valid all the same.
-func OverLimit(diags hcl.Diagnostics) bool {
-	return slices.ContainsFunc(diags, func(diag *hcl.Diagnostic) bool { return diag.Summary == overLimitSummary })
+// OverLimit returns an [ErrOverLimit] if tfcache declined to parse or evaluate
+// something, which may be valid all the same. Otherwise it returns nil.
+func OverLimit(diags hcl.Diagnostics) error {
+	for _, diag := range diags {
+		if limit, ok := diag.Extra.(limitError); ok {
+			return fmt.Errorf("%s:%d: %w", diag.Subject.Filename, diag.Subject.Start.Line, limit)
+		}
+	}
+	return nil
 }
 
 // excess is the line at which a text passes a limit.
@@ -76,5 +99,5 @@ func (e *excess) in(name string) hcl.Diagnostics {
 }
 
 func (e limitError) at(where hcl.Range) hcl.Diagnostics {
-	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: overLimitSummary, Detail: string(e) + ".", Subject: &where}}
+	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Over a limit", Detail: string(e) + ".", Subject: &where, Extra: e}}
 }

@@ -74,6 +74,14 @@ func (k Kind) tooLarge(path string) error {
 	return remedy.Add(&fs.PathError{Op: "read", Path: path, Err: cause}, "check that this is the right file")
 }
 
+// Cause is why a read failed, for a message that names the file in its own way.
+func Cause(err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return failed.Err
+	}
+	return err
+}
+
 // ReadRegular is [Read] for a file that the client reads too. It does not open
 // a pipe, since that could wait for ever, and would leave the client nothing.
 func ReadRegular(path string, kind Kind) ([]byte, error) {
@@ -92,7 +100,7 @@ func ReadText(path string, kind Kind) ([]byte, error) {
 	}
 	text, err := usertext.Decode(raw)
 	if err != nil {
-		return nil, remedy.Add(&fs.PathError{Op: "read", Path: path, Err: err}, "save it as UTF-8")
+		return nil, &fs.PathError{Op: "read", Path: path, Err: remedy.Add(err, "save it as UTF-8")}
 	}
 	return text, nil
 }

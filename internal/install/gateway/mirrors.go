@@ -15,6 +15,7 @@ import (
 	"github.com/tfcache/tfcache/internal/install/link"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/internal/userpath"
 )
 
@@ -70,7 +71,7 @@ func (g *Gateway) usualRoots() []byte {
 		paths = []string{userpath.From(g.Root, own)}
 	}
 	for _, path := range paths {
-		if roots, err := os.ReadFile(path); err == nil {
+		if roots, err := userfile.Read(path, userfile.List); err == nil {
 			return roots
 		}
 	}

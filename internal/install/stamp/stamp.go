@@ -16,6 +16,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // Stamp holds digests of the last init's inputs. One is empty if there were none.
@@ -75,15 +76,16 @@ func (u Unit) ModuleInputs(call client.Call, args client.Args, dirs []string) st
 	return Digest(inputs...)
 }
 
-// contents reads files named from the root module. What is no file gives "".
+// contents reads files named from the root module. What is no file gives "",
+// and one that is too large to read gives its size and time.
 func (u Unit) contents(paths ...string) (texts []string) {
 	for _, path := range paths {
 		if !filepath.IsAbs(path) {
 			path = u.Root + string(filepath.Separator) + path // Join would take ".." past a link
 		}
-		var text []byte
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-			text, _ = os.ReadFile(path)
+		text, _ := userfile.ReadRegular(path, userfile.Configuration)
+		if info, err := os.Stat(path); err == nil && info.Size() > int64(userfile.Configuration) {
+			text = fmt.Append(nil, info.Size(), info.ModTime().UnixNano())
 		}
 		texts = append(texts, string(text))
 	}

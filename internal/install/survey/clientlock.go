@@ -6,9 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/modulearchive"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -45,23 +48,25 @@ func (v *Survey) ClientLock(ctx context.Context, from []byte, platforms []regist
 	if err := v.run(ctx, args); err != nil {
 		return nil, err
 	}
-	return os.ReadFile(lockPath)
+	return userfile.Read(lockPath, userfile.LockFile)
 }
 
 // copyConfiguration copies a root module's configuration, tests and variables.
 func copyConfiguration(from, to string) error {
+	var names []string
 	for _, pattern := range []string{"*.tf*", "*.tofu*", "tests/*.tf*", "tests/*.tofu*"} {
-		names, _ := fs.Glob(os.DirFS(from), pattern) // the patterns are well formed
-		for _, name := range names {
-			info, err := os.Stat(filepath.Join(from, name))
-			if err == nil && !info.Mode().IsRegular() || strings.HasPrefix(name, ".") || strings.Contains(name, ".tfstate") {
-				continue
-			}
-			raw, err := os.ReadFile(filepath.Join(from, name))
-			target := filepath.Join(to, name)
-			if err := errors.Join(err, os.MkdirAll(filepath.Dir(target), 0o700), os.WriteFile(target, raw, 0o600)); err != nil {
-				return err
-			}
+		found, _ := fs.Glob(os.DirFS(from), pattern) // the patterns are well formed
+		names = append(names, found...)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		source, target := filepath.Join(from, name), filepath.Join(to, name)
+		info, err := os.Stat(source)
+		if err == nil && !info.Mode().IsRegular() || strings.HasPrefix(name, ".") || strings.Contains(name, ".tfstate") {
+			continue
+		}
+		if err := errors.Join(os.MkdirAll(filepath.Dir(target), 0o700), modulearchive.CopyFile(source, target, 0o600)); err != nil {
+			return err
 		}
 	}
 	return nil

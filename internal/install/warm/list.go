@@ -21,7 +21,7 @@ import (
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
-	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -101,7 +101,7 @@ func parseAddress(text string, defaultHost svchost.Hostname) (provider tfaddr.Pr
 
 // AddLockFile adds every entry of a lock file of any name.
 func (l *List) AddLockFile(path string, resolver install.Resolver) error {
-	raw, err := usertext.ReadFile(path)
+	raw, err := userfile.ReadText(path, userfile.LockFile)
 	if err != nil {
 		return err
 	}

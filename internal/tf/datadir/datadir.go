@@ -19,6 +19,7 @@ import (
 	"slices"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // DefaultName is the data folder's name when TF_DATA_DIR is not set.
@@ -54,8 +55,8 @@ type Backend struct {
 // Backend has an empty Type if none is set up, or if its file is broken.
 func (d Dir) Backend() Backend {
 	var file struct{ Backend Backend }
-	raw, _ := os.ReadFile(d.BackendFile())
-	_ = json.Unmarshal(raw, &file)
+	raw, _ := userfile.Read(d.BackendFile(), userfile.Record)
+	_ = userfile.DecodeJSON(raw, &file)
 	return file.Backend
 }
 
@@ -80,7 +81,7 @@ type manifest struct{ Modules []ModuleRecord }
 // ReadManifest returns the records by key. A folder with no manifest has none.
 func (d Dir) ReadManifest() (map[string]ModuleRecord, error) {
 	records := map[string]ModuleRecord{}
-	raw, err := os.ReadFile(d.ManifestFile())
+	raw, err := userfile.Read(d.ManifestFile(), userfile.Record)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(raw) == 0 {
 		return records, nil
 	}
@@ -88,7 +89,7 @@ func (d Dir) ReadManifest() (map[string]ModuleRecord, error) {
 		return nil, err
 	}
 	var file manifest
-	if err := json.Unmarshal(raw, &file); err != nil {
+	if err := userfile.DecodeJSON(raw, &file); err != nil {
 		return nil, fmt.Errorf("%s: %w", d.ManifestFile(), err)
 	}
 	for _, record := range file.Modules {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2/hclparse"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"github.com/zclconf/go-cty/cty"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/internal/userpath"
 )
 
@@ -115,11 +115,11 @@ func (u Unit) hostname(backend *tfconfig.Backend, saved datadir.Backend) (name s
 // hostnameInFile reads a -backend-config file. If that does not set the hostname,
 // the earlier answer stands.
 func hostnameInFile(path, earlier string, earlierKnown bool) (name string, known bool) {
-	parse := hclparse.NewParser().ParseHCLFile
-	if strings.HasSuffix(path, ".json") {
-		parse = hclparse.NewParser().ParseJSONFile
+	text, err := userfile.ReadRegular(path, userfile.Configuration)
+	if err != nil {
+		return "", false
 	}
-	file, problems := parse(path)
+	file, problems := userfile.ParseHCL(text, path)
 	if problems.HasErrors() {
 		return "", false
 	}
@@ -127,7 +127,7 @@ func hostnameInFile(path, earlier string, earlierKnown bool) (name string, known
 	if settings["hostname"] == nil {
 		return earlier, earlierKnown
 	}
-	value, problems := settings["hostname"].Expr.Value(nil)
+	value, problems := userfile.Evaluate(settings["hostname"].Expr, nil)
 	if problems.HasErrors() || value.Type() != cty.String || value.IsNull() {
 		return "", false
 	}

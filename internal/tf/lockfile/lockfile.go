@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -39,7 +39,7 @@ type Entry struct {
 // is empty and the bytes are nil.
 func Read(dir string) (File, []byte, error) {
 	path := filepath.Join(dir, Name)
-	raw, err := os.ReadFile(path)
+	raw, err := userfile.ReadRegular(path, userfile.LockFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return File{}, nil, nil
 	}

@@ -7,10 +7,10 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/gohcl"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -28,15 +28,19 @@ var (
 // Parse reads a lock file, and refuses whatever the clients refuse. The name
 // is for messages.
 func Parse(name string, raw []byte) (File, error) {
-	file, err := parse(name, raw)
+	const fix = "mend the lock file, or delete it and run init"
+	syntax, diags := userfile.ParseNative(raw, name)
+	if err := userfile.OverLimit(diags); err != nil {
+		return nil, remedy.Add(err, fix)
+	}
+	file, err := decode(syntax, diags)
 	if err != nil {
-		return nil, remedy.Add(errors.New(strings.TrimSuffix(err.Error(), ".")), "mend the lock file, or delete it and run init")
+		return nil, remedy.Add(errors.New(strings.TrimSuffix(err.Error(), ".")), fix)
 	}
 	return file, nil
 }
 
-func parse(name string, raw []byte) (File, error) {
-	syntax, diags := hclsyntax.ParseConfig(raw, name, hcl.InitialPos)
+func decode(syntax *hcl.File, diags hcl.Diagnostics) (File, error) {
 	if diags.HasErrors() {
 		return nil, diags[0]
 	}
@@ -101,9 +105,9 @@ func parseEntry(body hcl.Body) (entry Entry, err error) {
 
 // canonical reads a string that must be spelled as its value prints.
 func canonical[T fmt.Stringer](attr *hcl.Attribute, parse func(string) (T, error)) (value T, err error) {
-	var text string
-	if diags := gohcl.DecodeExpression(attr.Expr, nil, &text); diags.HasErrors() {
-		return value, diags[0]
+	text, err := stringOf(attr.Expr)
+	if err != nil {
+		return value, err
 	}
 	if value, err = parse(text); err != nil {
 		return value, at(attr.Range, err)
@@ -112,6 +116,17 @@ func canonical[T fmt.Stringer](attr *hcl.Attribute, parse func(string) (T, error
 		return value, at(attr.Range, fmt.Errorf("%s %q must be written as %q", attr.Name, text, value))
 	}
 	return value, nil
+}
+
+func stringOf(expr hcl.Expression) (text string, _ error) {
+	value, diags := userfile.Evaluate(expr, nil)
+	if !diags.HasErrors() {
+		diags = gohcl.DecodeExpression(hcl.StaticExpr(value, expr.Range()), nil, &text)
+	}
+	if diags.HasErrors() {
+		return "", diags[0]
+	}
+	return text, nil
 }
 
 func parseHashes(attr *hcl.Attribute) ([]registry.Hash, error) {
@@ -124,9 +139,9 @@ func parseHashes(attr *hcl.Attribute) ([]registry.Hash, error) {
 	}
 	hashes := make([]registry.Hash, len(items))
 	for i, item := range items {
-		var text string
-		if diags := gohcl.DecodeExpression(item, nil, &text); diags.HasErrors() {
-			return nil, diags[0]
+		text, err := stringOf(item)
+		if err != nil {
+			return nil, err
 		}
 		if strings.Index(text, ":") < 1 {
 			return nil, at(item.Range(), fmt.Errorf("hash %q must start with a scheme and a colon", text))

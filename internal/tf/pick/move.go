@@ -13,6 +13,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -66,7 +67,7 @@ func localStates(root string, backend *tfconfig.Backend) []string {
 var providerInState = regexp.MustCompile(`provider\[\\"([^"\\]+)\\"\]`)
 
 func providersInState(file string) (providers []tfaddr.Provider) {
-	state, _ := os.ReadFile(file) // most units keep their state elsewhere
+	state, _ := userfile.ReadRegular(file, userfile.State) // most units keep their state elsewhere
 	for _, match := range providerInState.FindAllSubmatch(state, -1) {
 		if provider, err := registry.ParseProvider(string(match[1]), ""); err == nil {
 			providers = append(providers, provider)

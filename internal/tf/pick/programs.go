@@ -3,7 +3,6 @@ package pick
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 func programsOnPath() map[Product][]string {
@@ -128,10 +128,10 @@ func versionConstraints(root string) (found []string) {
 	for _, entry := range entries {
 		name := entry.Name()
 		isConfig := OpenTofu.dialect().IsConfigFile(name) || name == "terragrunt.hcl"
-		if entry.Type()&fs.ModeNamedPipe != 0 || !isConfig {
+		if !isConfig {
 			continue
 		}
-		text, _ := os.ReadFile(filepath.Join(root, name)) // what cannot be read, no manager reads either
+		text, _ := userfile.ReadRegular(filepath.Join(root, name), userfile.Configuration) // what cannot be read, no manager reads either
 		found = append(found, requiredVersion.FindAllString(string(text), -1)...)
 	}
 	return found

@@ -16,8 +16,8 @@ import (
 
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/internal/userpath"
-	"github.com/tfcache/tfcache/internal/usertext"
 )
 
 // pin is what one version file says of one product.
@@ -107,17 +107,13 @@ func pinsIn(dir, miseEnv string) (pins []pin) {
 }
 
 func readPins(file string) ([]pin, error) {
-	const maxSize = 1 << 20
 	info, err := os.Stat(file)
 	if err != nil || !info.Mode().IsRegular() {
 		return nil, nil // a version manager passes over it too
 	}
-	if info.Size() > maxSize {
-		return nil, errors.New("it is larger than 1 MiB")
-	}
-	text, err := usertext.ReadFile(file)
+	text, err := userfile.ReadText(file, userfile.Settings)
 	if err != nil {
-		return nil, err
+		return nil, userfile.Cause(err)
 	}
 	if slices.Contains(otherManagersFiles, filepath.Base(file)) {
 		return []pin{{version: string(text)}}, nil

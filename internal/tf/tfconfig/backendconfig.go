@@ -5,8 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2/hclparse"
-
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/internal/userpath"
 )
 
@@ -19,15 +18,10 @@ func BackendConfigNames(root string, values []string) (names []string) {
 			names = append(names, name)
 			continue
 		}
-		parse := hclparse.NewParser().ParseHCL
-		if strings.HasSuffix(value, ".json") {
-			parse = hclparse.NewParser().ParseJSON
-		}
-		text, _ := readSmall(userpath.From(root, value))
-		if file, _ := parse(text, value); file != nil && file.Body != nil {
-			settings, _ := file.Body.JustAttributes() // it complains of a block, and still returns the rest
-			names = slices.AppendSeq(names, maps.Keys(settings))
-		}
+		text, _ := userfile.ReadRegular(userpath.From(root, value), userfile.Configuration)
+		file, _ := userfile.ParseHCL(text, value)
+		settings, _ := file.Body.JustAttributes() // it complains of a block, and still returns the rest
+		names = slices.AppendSeq(names, maps.Keys(settings))
 	}
 	return names
 }

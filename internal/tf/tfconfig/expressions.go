@@ -7,6 +7,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // argument is a string that a block may leave out, or compute.
@@ -34,7 +36,7 @@ func (a argument) or(base argument) argument {
 
 // primitive evaluates a string, number or boolean.
 func primitive(expr hcl.Expression, ctx *hcl.EvalContext) (string, bool) {
-	value, diags := expr.Value(ctx)
+	value, diags := userfile.Evaluate(expr, ctx)
 	if diags.HasErrors() || value.IsNull() || !value.IsKnown() {
 		return "", false
 	}
@@ -50,7 +52,7 @@ func primitive(expr hcl.Expression, ctx *hcl.EvalContext) (string, bool) {
 // and old configurations have it.
 func referenceNames(expr hcl.Expression) []string {
 	if text, quoted := primitive(expr, nil); quoted {
-		parsed, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
+		parsed, diags := userfile.ParseExpression([]byte(text), "")
 		if diags.HasErrors() {
 			return nil
 		}
@@ -128,7 +130,7 @@ func (s *Settings) add(name string, expr hcl.Expression) {
 	ctx := &hcl.EvalContext{Variables: map[string]cty.Value{"path": cty.ObjectVal(map[string]cty.Value{"module": here, "root": here})}}
 	if text, ok := primitive(expr, ctx); ok {
 		s.Literal[name] = text
-	} else if _, diags := expr.Value(ctx); !s.addObject(name+".", expr) && diags.HasErrors() {
+	} else if _, diags := userfile.Evaluate(expr, ctx); !s.addObject(name+".", expr) && diags.HasErrors() {
 		s.Computed = append(s.Computed, name)
 	}
 }

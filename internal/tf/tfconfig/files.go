@@ -3,7 +3,6 @@ package tfconfig
 import (
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,14 +11,9 @@ import (
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
-	hcljson "github.com/hashicorp/hcl/v2/json"
 
-	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
-
-// maxFileSize keeps the parser's memory bounded. A larger file is left to the client.
-const maxFileSize quantity.Size = 32 << 20
 
 // suffix is a kind of file that both clients read, and the spelling that only
 // OpenTofu reads, and prefers.
@@ -116,9 +110,9 @@ type memoKey struct {
 
 // read returns what a file declares. The result is shared: never change it.
 func (m *Memo) read(path string, dialect Dialect, decode func(*decoder, hcl.Body)) *file {
-	raw, err := readSmall(path)
+	raw, err := userfile.ReadRegular(path, userfile.Configuration)
 	if err != nil {
-		return &file{doubts: []Doubt{{Reason: err.Error()}}}
+		return &file{doubts: []Doubt{{Reason: "cannot be read: " + userfile.Cause(err).Error()}}}
 	}
 	isJSON := strings.HasSuffix(path, ".json")
 	parse := func() *file { return parseFile(raw, isJSON, dialect, decode) }
@@ -130,33 +124,14 @@ func (m *Memo) read(path string, dialect Dialect, decode func(*decoder, hcl.Body
 	return once.(func() *file)()
 }
 
-func readSmall(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("cannot be read: %w", errors.Unwrap(err))
-	case !info.Mode().IsRegular():
-		return nil, errors.New("is not a regular file")
-	case info.Size() > int64(maxFileSize):
-		return nil, fmt.Errorf("is larger than %s", maxFileSize)
-	}
-	return os.ReadFile(path)
-}
-
 func parseFile(raw []byte, isJSON bool, dialect Dialect, decode func(*decoder, hcl.Body)) *file {
-	var (
-		syntax *hcl.File
-		diags  hcl.Diagnostics
-	)
+	name := "" // the result serves every file of this content
 	if isJSON {
-		syntax, diags = hcljson.Parse(raw, "")
-	} else {
-		syntax, diags = hclsyntax.ParseConfig(raw, "", hcl.InitialPos)
+		name = ".json"
 	}
+	syntax, diags := userfile.ParseHCL(raw, name)
 	d := &decoder{dialect: dialect}
 	d.check(diags)
-	if syntax != nil && syntax.Body != nil {
-		decode(d, syntax.Body)
-	}
+	decode(d, syntax.Body)
 	return &d.file
 }

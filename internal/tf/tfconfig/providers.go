@@ -12,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -57,7 +58,7 @@ func (d *decoder) requiredProviders(body hcl.Body) {
 func (d *decoder) requirement(attr *hcl.Attribute) requirement {
 	entry := requirement{name: attr.Name, provider: d.dialect.implied(attr.Name), line: attr.Range.Start.Line}
 	// The oldest form gives the version alone.
-	if value, diags := attr.Expr.Value(nil); !diags.HasErrors() && value.Type().IsPrimitiveType() {
+	if value, diags := userfile.Evaluate(attr.Expr, nil); !diags.HasErrors() && value.Type().IsPrimitiveType() {
 		entry.constraints = d.constraints(attr.Expr)
 		return entry
 	}
@@ -68,7 +69,7 @@ func (d *decoder) requirement(attr *hcl.Attribute) requirement {
 		if key == "configuration_aliases" {
 			continue
 		}
-		value, diags := pair.Value.Value(nil)
+		value, diags := userfile.Evaluate(pair.Value, nil)
 		switch {
 		case key != "source" && key != "version":
 			d.doubt(pair.Key.Range(), "required provider %q has an unknown argument", attr.Name)

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2/hclparse"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // blockMatches holds the unit blocks that match each folder, in the file's order.
@@ -167,12 +167,9 @@ func (e *Estate) readModules(blocks blockMatches) error {
 }
 
 func isBroken(file string) bool {
-	parse := hclparse.NewParser().ParseHCLFile
-	if strings.HasSuffix(file, ".json") {
-		parse = hclparse.NewParser().ParseJSONFile
-	}
-	_, problems := parse(file)
-	return problems.HasErrors()
+	text, err := userfile.ReadRegular(file, userfile.Configuration)
+	_, problems := userfile.ParseHCL(text, file)
+	return err != nil || problems.HasErrors()
 }
 
 // moduleAt returns the configuration in a folder, which may lie outside the

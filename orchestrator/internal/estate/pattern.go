@@ -14,11 +14,15 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // cleanPattern checks a glob and removes its "." and ".." steps.
 func cleanPattern(text string) (string, error) {
 	pattern := path.Clean(text)
+	if err := userfile.CheckPattern(pattern); err != nil {
+		return "", err
+	}
 	if text == "" || !doublestar.ValidatePattern(pattern) {
 		return "", fmt.Errorf("%q is not a pattern: write it like envs/prod/app, envs/*/app or legacy/**", text)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -17,11 +16,10 @@ import (
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 const (
-	maxFileSize = 1 << 20
 	// fetchTimeout is under the minute after which a folder counts as abandoned.
 	fetchTimeout = 45 * time.Second
 	fetchPrefix  = ".tfcache-fetching-"
@@ -47,12 +45,8 @@ func fetch(ctx context.Context, address string) (name string, text []byte, err e
 			return "", nil, fmt.Errorf("cannot fetch the config file %s: %s", name, redact.Text(err.Error()))
 		}
 	}
-	if info, err := os.Stat(path); err == nil && info.Size() > maxFileSize {
-		return "", nil, remedy.Add(fmt.Errorf("the config file %s is over 1 MiB", name), "check that --config names the right file")
-	}
-	text, err = usertext.ReadFile(path)
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		err = remedy.Add(fmt.Errorf("cannot read the config file %s: %w", name, failed.Err), "check --config")
+	if text, err = userfile.ReadText(path, userfile.Settings); err != nil {
+		err = remedy.Add(fmt.Errorf("cannot read the config file %s: %w", name, userfile.Cause(err)), "check --config")
 	}
 	return name, text, err
 }
@@ -79,7 +73,7 @@ func download(ctx context.Context, address, target string) (string, error) {
 		if strings.HasPrefix(address, "git") {
 			return "", errors.New("name the file in the repository after a double slash, like repo.git//tfcache-server.hcl")
 		}
-		client.Mode, web.MaxBytes = getter.ClientModeFile, maxFileSize+1
+		client.Mode, web.MaxBytes = getter.ClientModeFile, int64(userfile.Settings)+1
 	} else if !filepath.IsLocal(inside) {
 		return "", fmt.Errorf("%q is outside the repository", inside)
 	}

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,17 +10,17 @@ import (
 
 	"github.com/agext/levenshtein"
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // parse reads "key = value" lines into settings by flag name. Letter case, and
 // the choice of "-" or "_", do not matter in a key.
 func parse(name string, text []byte, known []string) (map[string]setting, error) {
-	file, diagnostics := hclsyntax.ParseConfig(text, name, hcl.InitialPos)
+	file, diagnostics := userfile.ParseNative(text, name)
 	if diagnostics.HasErrors() {
 		return nil, diagnostics
 	}
@@ -52,9 +53,9 @@ func parse(name string, text []byte, known []string) (map[string]setting, error)
 var errNotAValue = errors.New("the value must be quoted text, a number, true, false, or a list of those")
 
 func evaluate(expression hcl.Expression) (setting, error) {
-	value, diagnostics := expression.Value(nil)
+	value, diagnostics := userfile.Evaluate(expression, nil)
 	if diagnostics.HasErrors() {
-		return setting{}, errNotAValue
+		return setting{}, cmp.Or(userfile.OverLimit(diagnostics), errNotAValue)
 	}
 	s, items := setting{list: value.Type().IsTupleType() && !value.IsNull()}, []cty.Value{value}
 	if s.list {
