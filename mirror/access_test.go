@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -58,6 +59,10 @@ func TestAnArchiveURLCarriesItsOwnProof(t *testing.T) {
 
 	f.get(signed).is(200, f.gadget("1.0.0"))
 	f.get(signed, "Authorization", "Basic bmV0cmM6bG9naW4=").is(200) // Terraform adds what .netrc has
+	f.get(bare+"%3F"+proof).is(200, f.gadget("1.0.0"))               // as Terragrunt's provider cache sends it
+	f.get(other + "%3F" + proof).is(401)
+	f.get(bare+url.PathEscape(url.QueryEscape("?"+proof)), bearer...).is(404)
+	f.get(gadgetMirror+proof, append([]string{"User-Agent", signed, "X-Forwarded-For", proof, "X-Request-Id", proof}, bearer...)...).is(400)
 	f.get(bare).is(401)
 	f.get(bare, bearer...).is(200)
 	f.get(other + "?" + proof).is(401)
@@ -202,9 +207,45 @@ func TestAReloadOpensAServerOnlyIfItSaysSo(t *testing.T) {
 
 func TestACertificateIsRenewedWhileTheTokenFileIsBad(t *testing.T) {
 	f := prepare(t).withToken().newCertificate().start()
-	f.write("tokens", "two words\n")
+	f.write("tokens", "two words\nsecret\n")
 	f.newCertificate().reload()
 	f.get("/metrics", bearer...).is(200, "tfcache_reload_success 0")
+}
+
+func TestARemovalCountsWhateverElseIsWrongWithTheTokenFile(t *testing.T) {
+	f := prepare(t)
+	f.options.Policy.TokenFile = f.write("tokens", "removed\nsecret\n")
+	f.start().write("tokens", "a slip\nsecret\nadded\n")
+	f.reload()
+	f.get("/metrics", "Authorization", "Bearer removed").is(401)
+	f.get("/metrics", "Authorization", "Bearer a").is(401)
+	f.get("/metrics", "Authorization", "Bearer added").is(200)
+	f.get("/metrics", bearer...).is(200, "tfcache_reload_success 0", "tfcache_tokens 2")
+
+	testbed.Must(t, os.Remove(f.options.Policy.TokenFile))
+	f.reload()
+	f.get("/metrics", bearer...).is(401)
+	f.get("/metrics").is(401)
+	f.withToken().reload()
+	f.get("/metrics", bearer...).is(200, "tfcache_reload_success 1")
+}
+
+func TestAPipeIsReadOnceAndKept(t *testing.T) {
+	f := prepare(t).newCertificate()
+	p := &f.options.Policy
+	key, err := os.ReadFile(p.TLSKey)
+	testbed.Must(t, err)
+	p.TokenFile, p.TLSKey = testbed.Pipe(t, "secret\n"), testbed.Pipe(t, string(key))
+	p.OriginConfig = testbed.Pipe(t, `credentials "registry.opentofu.org" { token = "own" }`)
+	f.origin.Use(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/versions") && r.Header.Get("Authorization") != "Bearer own" {
+			t.Error("the server has lost its token for the origin")
+		}
+		next.ServeHTTP(w, r)
+	})
+	f.start().reload()
+	f.get(gadgetMirror+"index.json", bearer...).is(200)
+	f.get("/metrics", bearer...).is(200, "tfcache_reload_success 1")
 }
 
 func TestATokenIsRevokedWhileAnotherFileIsBad(t *testing.T) {

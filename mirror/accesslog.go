@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
+	"github.com/tfcache/tfcache/mirror/internal/access"
 )
 
 // observe is the middleware that gives each request an id, and counts and logs it.
@@ -21,12 +23,21 @@ func (s *server) observe(next http.Handler) http.Handler {
 		if s.draining.Load() {
 			w.Header().Set("Connection", "close") // the next request finds another replica
 		}
+		unescapeQuery(r.URL)
 		next.ServeHTTP(w, r)
 		w.WriteHeader(http.StatusOK) // in case the handler wrote nothing
 		took := time.Since(began)
 		s.metrics.observe(w, took)
 		s.logRequest(w, r, id, took)
 	})
+}
+
+// unescapeQuery restores a query that a caller took for part of the path, as
+// Terragrunt's provider cache does with a signed URL. No route has a "?" in it.
+func unescapeQuery(target *url.URL) {
+	if path, query, escaped := strings.Cut(target.Path, "?"); escaped {
+		target.Path, target.RawPath, target.RawQuery = path, "", query
+	}
 }
 
 // requestID keeps the id that a proxy gave, so that its log and this one join up.
@@ -38,7 +49,7 @@ func (s *server) requestID(r *http.Request) string {
 	return s.name + "-" + strconv.FormatUint(s.requests.Add(1), 10)
 }
 
-// logRequest leaves out the query, which may hold a signature.
+// logRequest leaves out the query, and a signature anywhere else in the request.
 func (s *server) logRequest(w *protocol.Response, r *http.Request, id string, took time.Duration) {
 	level := zap.InfoLevel
 	switch {
@@ -56,16 +67,20 @@ func (s *server) logRequest(w *protocol.Response, r *http.Request, id string, to
 	if entry == nil {
 		return
 	}
+	failure := ""
+	if w.Err != nil {
+		failure = w.Err.Error()
+	}
 	entry.Write(
-		zap.String("id", id), zap.String("method", r.Method), zap.String("path", r.URL.Path),
+		optional("id", id), optional("method", r.Method), optional("path", r.URL.Path),
 		zap.Int("status", w.Status), zap.Int64("bytes", w.Sent), zap.Duration("took", took),
 		optional("caller", w.Caller), zap.String("remote", r.RemoteAddr),
-		optional("forwarded_for", r.Header.Get("X-Forwarded-For")), optional("agent", r.UserAgent()), optional("rules", w.Rules), zap.Error(w.Err))
+		optional("forwarded_for", r.Header.Get("X-Forwarded-For")), optional("agent", r.UserAgent()), optional("rules", w.Rules), optional("error", failure))
 }
 
 func optional(key, value string) zap.Field {
 	if value == "" {
 		return zap.Skip()
 	}
-	return zap.String(key, value)
+	return zap.String(key, access.HideSignatures(value))
 }

@@ -25,6 +25,7 @@ type metrics struct {
 	latency  *prometheus.HistogramVec
 	sent     prometheus.Counter
 	reloadOK prometheus.Gauge
+	tokens   prometheus.Gauge
 }
 
 func newMetrics(c *cache.Cache, stored *inventory) *metrics {
@@ -62,6 +63,7 @@ func newMetrics(c *cache.Cache, stored *inventory) *metrics {
 			Buckets: []float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 30, 120},
 		}, []string{"route"}),
 		sent:     add.NewCounter(prometheus.CounterOpts{Name: "sent_bytes_total", Help: "Bytes of replies to callers."}),
+		tokens:   add.NewGauge(prometheus.GaugeOpts{Name: "tokens", Help: "Tokens of the token file that are let in."}),
 		reloadOK: add.NewGauge(prometheus.GaugeOpts{Name: "reload_success", Help: "0 while bad settings are being ignored, else 1."}),
 	}
 	m.reloadOK.Set(1)

@@ -7,19 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 
-	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/mirror/internal/rules"
 	"github.com/tfcache/tfcache/registry"
@@ -29,6 +26,7 @@ import (
 // another, and a request keeps the one that it began with.
 type policy struct {
 	given Policy
+	files *policyFiles
 
 	hosts       []svchost.Hostname
 	rules       rules.Set
@@ -50,7 +48,7 @@ type policy struct {
 // readPolicy checks all that can be checked. It keeps from the old policy, which
 // may be empty, whatever holds connections or fetched keys and has not changed.
 func (s *server) readPolicy(ctx context.Context, given Policy, old *policy) (*policy, error) {
-	p := &policy{given: given}
+	p := &policy{given: given, files: cmp.Or(old.files, &policyFiles{})}
 	var badHosts, badRules error
 	p.hosts, badHosts = parseHosts(given.AllowHosts)
 	p.rules, badRules = rules.Parse(given.AllowProviders, given.DenyProviders)
@@ -90,7 +88,7 @@ func parseHosts(texts []string) (hosts []svchost.Hostname, err error) {
 func (p *policy) readGate(old *policy, transport http.RoundTripper) (err error) {
 	given := p.given
 	if given.TokenFile != "" {
-		if p.gate.Tokens, err = access.ReadTokens(given.TokenFile); err != nil {
+		if p.gate.Tokens, err = p.files.readTokens(given.TokenFile); err != nil {
 			return err
 		}
 		// Later, emptying the file is the way to revoke the last token.
@@ -117,11 +115,7 @@ func (p *policy) readGate(old *policy, transport http.RoundTripper) (err error) 
 // readOrigins takes only what concerns the allowed hosts, and never the CLI
 // config of whoever started the server: that one usually points at this server.
 func (p *policy) readOrigins(ctx context.Context) error {
-	file := cmp.Or(p.given.OriginConfig, os.DevNull)
-	if _, err := os.Stat(file); err != nil && p.given.OriginConfig != "" {
-		return remedy.Add(fmt.Errorf("cannot read %s: %w", file, errors.Unwrap(err)), "check --origin-config")
-	}
-	config, err := cliconfig.Load(cliconfig.Options{Env: append(os.Environ(), "TF_CLI_CONFIG_FILE="+file)})
+	config, err := p.files.readOriginConfig(p.given.OriginConfig)
 	if err != nil {
 		return err
 	}
@@ -152,11 +146,11 @@ func (p *policy) readCertificate(noTLS bool) error {
 	case certFile == "" || keyFile == "":
 		return remedy.Add(errors.New("--tls-cert and --tls-key go together"), "give both, or neither for a local certificate")
 	}
-	certPEM, err := userfile.ReadText(certFile, userfile.Settings)
+	certPEM, err := p.files.readPEM(certFile)
 	if err != nil {
 		return fmt.Errorf("cannot read --tls-cert: %w", err)
 	}
-	keyPEM, err := userfile.ReadText(keyFile, userfile.Settings)
+	keyPEM, err := p.files.readPEM(keyFile)
 	if err != nil {
 		return fmt.Errorf("cannot read --tls-key: %w", err)
 	}
@@ -217,4 +211,5 @@ func (s *server) adopt(ctx context.Context, p *policy) {
 	}
 	p.router = s.routes(p)
 	s.policy.Store(p)
+	s.metrics.tokens.Set(float64(p.gate.Tokens.Len()))
 }

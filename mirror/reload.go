@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-
-	"github.com/tfcache/tfcache/mirror/internal/access"
 )
 
 // reloadTimeout bounds a slow config address or credentials helper.
@@ -78,12 +76,14 @@ func (s *server) readAndAdopt(ctx context.Context, given Policy, old *policy) er
 	return err
 }
 
-// rereadSecrets takes each of the token file and the certificate that is sound,
-// so that one bad file holds back neither a revocation nor a renewal.
+// rereadSecrets takes what is sound of the token file and the certificate, so
+// that no mistake holds back a revocation or a renewal.
 func (s *server) rereadSecrets(ctx context.Context, p policy) {
 	if p.given.TokenFile != "" {
-		if tokens, err := access.ReadTokens(p.given.TokenFile); err == nil {
-			p.gate.Tokens = tokens
+		tokens, err := p.files.readTokens(p.given.TokenFile)
+		p.gate.Tokens = cmp.Or(tokens, p.gate.Tokens)
+		if tokens != nil && err != nil {
+			s.log.Warn("only the tokens that can be read are let in", zap.Int("tokens", tokens.Len()), zap.Error(err))
 		}
 	}
 	_ = p.readCertificate(s.options.NoTLS) // after an error, the old one stays

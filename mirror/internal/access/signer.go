@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"net/url"
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -23,6 +25,17 @@ func (k Key) Sign(path string, caller Caller, now time.Time) string {
 
 // Signed reports whether a query claims to be one that [Key.Sign] made.
 func Signed(query url.Values) bool { return query.Has("signature") }
+
+// signatureInText matches the parameter however often it has been escaped.
+var signatureInText = regexp.MustCompile(`signature(=|%(25)*3[Dd])[\w%-]+`)
+
+// HideSignatures makes text from a request safe to log.
+func HideSignatures(text string) string {
+	if !strings.Contains(text, "signature") {
+		return text
+	}
+	return signatureInText.ReplaceAllString(text, "signature=hidden")
+}
 
 // Check returns the caller for whom path was signed, or an errUnknown.
 func (k Key) Check(path string, query url.Values, now time.Time) (Caller, error) {

@@ -5,16 +5,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
+	"strconv"
 	"strings"
+	"syscall"
 	"unicode"
 
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
-
-const maxTokenFileSize = 16 << 20
 
 // Tokens is a token file's content. Only digests are kept, so the time that a
 // look-up takes says nothing about any token.
@@ -24,45 +22,66 @@ type Tokens struct {
 
 // ReadTokens reads a file with a token a line. Blank lines and lines that start
 // with "#" are skipped. A comment after a token is its holder's name.
+//
+// With an error it still returns the tokens that count: those of the sound
+// lines, and none for a file that is gone or closed to the server. They are nil
+// only after a failure of the machine, which says nothing about the file.
 func ReadTokens(path string) (*Tokens, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > maxTokenFileSize {
-		return nil, remedy.Add(fmt.Errorf("the token file %s is over 16 MiB", path), "check that --token-file names the right file")
+	text, err := userfile.ReadText(path, userfile.List)
+	if err == nil {
+		return parseTokens(path, string(text))
 	}
-	text, err := usertext.ReadFile(path)
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, remedy.Add(fmt.Errorf("cannot read the token file %s: %w", path, failed.Err), "check --token-file")
+	err = remedy.Add(fmt.Errorf("cannot read the token file %s: %w", path, userfile.Cause(err)), "check --token-file")
+	for _, passing := range []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EIO, syscall.ESTALE} {
+		if errors.Is(err, passing) {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return parseTokens(path, string(text))
+	return &Tokens{}, err
 }
 
-func parseTokens(name, text string) (*Tokens, error) {
-	tokens := &Tokens{callers: map[[sha256.Size]byte]Caller{}}
-	for i, line := range strings.Split(text, "\n") {
-		token, rest := strings.TrimSpace(line), ""
-		if token == "" || token[0] == '#' {
-			continue
+// parseTokens reports the first line that is not sound.
+func parseTokens(name, text string) (tokens *Tokens, err error) {
+	tokens = &Tokens{callers: map[[sha256.Size]byte]Caller{}}
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		switch token, holder, problem := parseTokenLine(line); {
+		case problem != nil && err == nil:
+			err = fmt.Errorf("%s:%d: %w", name, number, problem)
+		case token != "":
+			tokens.callers[sha256.Sum256([]byte(token))] = Caller(cmp.Or(holder, "token on line "+strconv.Itoa(number)))
 		}
-		if end := strings.IndexFunc(token, unicode.IsSpace); end >= 0 {
-			token, rest = token[:end], strings.TrimSpace(token[end:])
-		}
-		// Taking the first word of "Bearer abc" or "ci abc" would make a guessable token.
-		comment, commented := strings.CutPrefix(rest, "#")
-		if rest != "" && !commented {
-			return nil, remedy.Add(fmt.Errorf("%s:%d: the line has more than one word", name, i+1), "write the token alone, or TOKEN # name")
-		}
-		if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }) {
-			return nil, remedy.Add(fmt.Errorf("%s:%d: a token is printable ASCII, with no quotes", name, i+1), "check for an invisible character")
-		}
-		tokens.callers[sha256.Sum256([]byte(token))] = Caller(cmp.Or(strings.TrimSpace(comment), fmt.Sprintf("token on line %d", i+1)))
 	}
-	return tokens, nil
+	return tokens, err
+}
+
+func parseTokenLine(line string) (token, holder string, err error) {
+	token, rest := strings.TrimSpace(line), ""
+	if token == "" || token[0] == '#' {
+		return "", "", nil
+	}
+	if end := strings.IndexFunc(token, unicode.IsSpace); end >= 0 {
+		token, rest = token[:end], strings.TrimSpace(token[end:])
+	}
+	// Taking the first word of "Bearer abc" or "ci abc" would make a guessable token.
+	comment, commented := strings.CutPrefix(rest, "#")
+	if rest != "" && !commented {
+		return "", "", remedy.Add(errors.New("the line has more than one word"), "write the token alone, or TOKEN # name")
+	}
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }) {
+		return "", "", remedy.Add(errors.New("a token is printable ASCII, with no quotes"), "check for an invisible character")
+	}
+	return token, strings.TrimSpace(comment), nil
 }
 
 // Len is the number of tokens.
-func (t *Tokens) Len() int { return len(t.callers) }
+func (t *Tokens) Len() int {
+	if t == nil {
+		return 0
+	}
+	return len(t.callers)
+}
 
 func (t *Tokens) find(token string) (Caller, bool) {
 	if t == nil {

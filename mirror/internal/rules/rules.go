@@ -2,11 +2,8 @@
 package rules
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -25,7 +22,7 @@ type Set struct {
 
 type rule struct {
 	text     string
-	patterns [3]string     // host, namespace, type
+	address  pattern
 	versions *versions.Set // nil for all
 }
 
@@ -51,19 +48,16 @@ func Parse(allow, deny []string) (set Set, err error) {
 	return set, err
 }
 
-var ruleForm = regexp.MustCompile(`^(?:([\pL\pN*.:-]+)/)?([\pL\pN*_-]+)/([\pL\pN*_-]+)([\s<>=!~].*)?$`)
-
-func parseRule(text string) (rule, error) {
-	parts := ruleForm.FindStringSubmatch(strings.ToLower(text))
-	if parts == nil {
-		return rule{}, errors.New("it does not start with an address")
+func parseRule(text string) (r rule, err error) {
+	address, constraint := text, ""
+	if end := strings.IndexAny(text, " \t\n\f\r<>=!~"); end >= 0 {
+		address, constraint = text[:end], text[end:]
 	}
-	r := rule{text: text, patterns: [3]string{cmp.Or(strings.TrimSuffix(parts[1], ":443"), "*"), parts[2], parts[3]}}
-	if parts[4] == "" {
-		return r, nil
+	r.text = text
+	if r.address, err = parsePattern(address); err != nil || constraint == "" {
+		return r, err
 	}
-	// A prerelease's name keeps its letter case.
-	spec, err := ParseConstraint(text[strings.IndexAny(text, " \t\n\f\r<>=!~"):])
+	spec, err := ParseConstraint(constraint)
 	if err != nil {
 		return rule{}, err
 	}
@@ -83,15 +77,6 @@ func ParseConstraint(text string) (spec constraints.IntersectionSpec, err error)
 	return constraints.ParseRubyStyleMulti(strings.TrimSpace(text))
 }
 
-func (r rule) names(provider tfaddr.Provider) bool {
-	for i, part := range [3]string{provider.Hostname.ForDisplay(), provider.Namespace, provider.Type} {
-		if matched, _ := path.Match(r.patterns[i], part); !matched {
-			return false
-		}
-	}
-	return true
-}
-
 func (r rule) covers(version versions.Version) bool {
 	// Build metadata makes no other version, so it is no way around a rule.
 	return r.versions == nil || r.versions.Has(version) || r.versions.Has(version.Comparable())
@@ -107,7 +92,7 @@ type Provider struct {
 func (s Set) For(address tfaddr.Provider) (Provider, error) {
 	p := Provider{address: address}
 	for _, r := range s.deny {
-		if !r.names(address) {
+		if !r.address.matches(address) {
 			continue
 		}
 		if r.versions == nil {
@@ -116,7 +101,7 @@ func (s Set) For(address tfaddr.Provider) (Provider, error) {
 		p.deny = append(p.deny, r)
 	}
 	for _, r := range s.allow {
-		if r.names(address) {
+		if r.address.matches(address) {
 			p.allow = append(p.allow, r)
 		}
 	}

@@ -36,6 +36,12 @@ func TestRulesOfferOrNameTheRuleThatRefuses(t *testing.T) {
 		{deny: []string{" ACME/Db "}, address: "acme/DB", version: "1.0.0", refusal: "deny ACME/Db"},
 		{deny: []string{"example.com/*/*"}, address: "acme/db", version: "1.0.0"},
 		{deny: []string{"*.example.com:443/*/*"}, address: "a.example.com/acme/db", version: "1.0.0", refusal: "deny *.example.com"},
+		{deny: []string{"xn--bcher-kva.example.test/acme/db"}, address: "bücher.example.test/acme/db", version: "1.0.0", refusal: "deny xn--"},
+		{deny: []string{"*.XN--BCHER-KVA.test:08443/*/*"}, address: "a.bücher.test:8443/acme/db", version: "1.0.0", refusal: "deny *."},
+		{deny: []string{"BU\u0308*。test./acme/ｄｂ"}, address: "bücher.test/acme/db", version: "1.0.0", refusal: "deny BU"},
+		{deny: []string{"example.test/cafe\u0301/db"}, address: "example.test./café/db", version: "1.0.0", refusal: "deny example"},
+		{deny: []string{"xn--bcher-kva.test/acme/db"}, address: "bucher.test/acme/db", version: "1.0.0"},
+		{allow: []string{"xn--bcher-kva.test:*/*/*"}, address: "bücher.test:8443/acme/db", version: "1.0.0"},
 		{deny: []string{"acme/db < 2.0"}, address: "acme/db", version: "2.0.0"},
 		{deny: []string{"acme/db<2.0"}, address: "acme/db", version: "1.5.0-beta1", refusal: "1.5.0-beta1 is refused"},
 		{deny: []string{"acme/db 1.2.3"}, address: "acme/db", version: "1.2.3+again", refusal: "deny acme/db 1.2.3"},
@@ -59,7 +65,8 @@ func TestRulesOfferOrNameTheRuleThatRefuses(t *testing.T) {
 }
 
 func TestABadRuleIsNamed(t *testing.T) {
-	for _, text := range []string{"", "aws", "a/b/c/d", "acme/db@1.0", "acme/db >= banana", "acme/[a", "acme/db 99999999999999999999", "https://example.com/a/b"} {
+	for _, text := range []string{"", "aws", "a/b/c/d", "acme/db@1.0", "acme/db >= banana", "acme/[a", "acme/db 99999999999999999999", "https://example.com/a/b",
+		"xn--bcher-*.test/a/b", "acme/terraform-provider-db", "example.com/acme", "example.com:http/a/b", "/a/b", "a/b?"} {
 		if _, err := Parse(nil, []string{text}); err == nil || !strings.Contains(err.Error(), `--deny-provider "`+text+`"`) {
 			t.Errorf("%q: got %v", text, err)
 		}

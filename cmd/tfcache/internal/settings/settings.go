@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // ConfigFlag is the flag that names the file.
@@ -27,6 +29,7 @@ type Sources struct {
 	typed  map[string][]string // by flag: what the command line gave
 	getenv func(string) string
 	known  []*pflag.Flag
+	pipes  userfile.Pipes[map[string]setting]
 }
 
 // New notes which of the parsed flags were typed. Known lists the flags of all
@@ -69,15 +72,17 @@ func (s *Sources) readFile(ctx context.Context) (map[string]setting, error) {
 	if s.Config() == "" {
 		return nil, nil
 	}
-	name, text, err := fetch(ctx, s.Config())
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, flag := range s.known {
-		names = append(names, flag.Name)
-	}
-	return parse(name, text, names)
+	return s.pipes.Read(s.Config(), func() (map[string]setting, error) {
+		name, text, err := fetch(ctx, s.Config())
+		if err != nil {
+			return nil, err
+		}
+		var names []string
+		for _, flag := range s.known {
+			names = append(names, flag.Name)
+		}
+		return parse(name, text, names)
+	})
 }
 
 // setting is a flag's value, and the place to name if it is wrong.
