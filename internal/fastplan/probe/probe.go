@@ -30,8 +30,12 @@ const CrashVariable = "TFCACHE_PROBE_CRASH"
 const maxProcesses = 64
 
 // script is the provider's program. Sprintf fills in the folder of sockets, and their number.
+//
+// A client reads a provider's standard error in the background, and may exit before
+// it has seen a panic. So the panic is followed by more blanks than a pipe and the
+// client's buffer hold: the script cannot end until the client has read past it.
 const script = `#!/bin/sh
-if [ -n "$` + CrashVariable + `" ]; then echo "panic: on purpose" >&2; exit 2; fi
+if [ -n "$` + CrashVariable + `" ]; then printf 'panic: on purpose\n%%300000s\n' '' >&2; exit 2; fi
 set -C
 n=0
 until { echo $$ >"%[1]s/$n.pid"; } 2>/dev/null; do
