@@ -119,10 +119,19 @@ import {
 	}},
 	{name: "generated configuration beside a type that only the state has", config: large + relic, compare: func(t *testing.T, u *unit) {
 		u.change(large + "import {\n  to = widget_thing.found\n  id = \"found\"\n}")
-		args := []string{"plan", "-generate-config-out=found.tf"}
+		args := []string{"plan", "-no-color", "-generate-config-out=found.tf"}
 		expected, generated := u.OK(u.client.Path, args...), u.Read("found.tf")
 		testbed.Must(t, os.Remove(u.Path("found.tf")))
-		u.sameAs(expected, fastAgain, u.beneathExec(args...))
+		got, taken := withoutLog(u.OK("tfcache", u.beneathExec(args...)...))
+		// The plain client mentions the file only if the import happens to be the last change that it planned.
+		diff := func(r testbed.Result) string {
+			_, diff, _ := strings.Cut(r.Stdout, "will perform the following actions:")
+			diff, _, _ = strings.Cut(diff, "1 to destroy.")
+			return diff
+		}
+		if taken != fastAgain || diff(got) != diff(expected) || !strings.Contains(diff(got), "1 to import") {
+			t.Errorf("the way was %q, and got %s\nwant %s", taken, got, expected)
+		}
 		if got := u.Read("found.tf"); got != generated {
 			t.Errorf("generated\n%s\nwant\n%s", got, generated)
 		}
