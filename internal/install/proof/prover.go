@@ -10,12 +10,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
@@ -40,32 +40,20 @@ type Prover struct {
 	checks  []check
 	limit   time.Duration // for one proof
 	// Proofs belong to the prover, not to the caller that happened to be first.
-	ctx     context.Context
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	proofs  sync.Map // of *pending, by the client's path and release
-}
-
-// pending is a proof whose result is there once done is closed.
-type pending struct {
-	done    chan struct{}
-	verdict Verdict
-	err     error
+	tasks  *flight.Tasks
+	proofs flight.Group[string, Verdict] // by the client's path and release
 }
 
 // NewProver returns a prover that works until ctx ends or it is closed.
 func NewProver(ctx context.Context, options Options) *Prover {
 	options.Log = cmp.Or(options.Log, zap.NewNop())
-	p := &Prover{options: options, checks: checks, limit: timeLimit}
-	p.ctx, p.stop = context.WithCancel(ctx)
+	p := &Prover{options: options, checks: checks, limit: timeLimit, tasks: flight.NewTasks(ctx)}
+	p.proofs.Keep = flight.KeepAll
 	return p
 }
 
 // Close abandons the proofs that are still running.
-func (p *Prover) Close() {
-	p.stop()
-	p.running.Wait()
-}
+func (p *Prover) Close() { p.tasks.Stop() }
 
 // Start begins to prove c if its release is not known, and returns at once.
 func (p *Prover) Start(c *client.Client) {
@@ -93,27 +81,17 @@ func (p *Prover) Proven(ctx context.Context, c *client.Client) *client.Client {
 // Verdict waits for the proof of c, whether or not its release is known. An
 // error, such as an interrupt or a full disk, says nothing about the client.
 func (p *Prover) Verdict(ctx context.Context, c *client.Client) (Verdict, error) {
-	proof := p.begin(c)
-	select {
-	case <-proof.done:
-		return proof.verdict, proof.err
-	case <-ctx.Done():
-		return Verdict{}, ctx.Err()
-	}
+	return p.begin(c).Wait(ctx)
 }
 
-func (p *Prover) begin(c *client.Client) *pending {
-	stored, begun := p.proofs.LoadOrStore(c.Path+" "+c.String(), &pending{done: make(chan struct{})})
-	proof := stored.(*pending)
-	if !begun {
-		p.running.Go(func() {
-			defer close(proof.done)
-			proof.verdict, proof.err = p.recallOrProve(c)
-			if proof.err != nil && p.ctx.Err() == nil {
-				p.options.Log.Warn(fmt.Sprintf("%s is new to tfcache and could not be checked, so it gets the ordinary init this time: %v", c, proof.err))
-			}
-		})
-	}
+func (p *Prover) begin(c *client.Client) *flight.Call[Verdict] {
+	proof, _ := p.proofs.Start(p.tasks, c.Path+" "+c.String(), func(ctx context.Context) (Verdict, error) {
+		verdict, err := p.recallOrProve(c)
+		if err != nil && ctx.Err() == nil {
+			p.options.Log.Warn(fmt.Sprintf("%s is new to tfcache and could not be checked, so it gets the ordinary init this time: %v", c, err))
+		}
+		return verdict, err
+	})
 	return proof
 }
 
@@ -154,7 +132,7 @@ func (p *Prover) recallOrProve(c *client.Client) (Verdict, error) {
 }
 
 func (p *Prover) limited() (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(p.ctx, p.limit, fmt.Errorf("the checks took more than %s", p.limit))
+	return context.WithTimeoutCause(p.tasks.Context(), p.limit, fmt.Errorf("the checks took more than %s", p.limit))
 }
 
 func (p *Prover) recall(file verdictFile, c *client.Client) (Verdict, bool) {

@@ -2,7 +2,6 @@ package proof
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
@@ -157,7 +157,7 @@ func TestAnInterruptedProofIsNotRemembered(t *testing.T) {
 	p.Start(r.client)
 	testbed.Until(t, "the client runs", func() bool { text, _ := os.ReadFile(r.path("inits")); return len(text) > 0 })
 	p.Close()
-	if _, err := p.Verdict(t.Context(), r.client); !errors.Is(err, context.Canceled) {
+	if _, err := p.Verdict(t.Context(), r.client); !errors.Is(err, flight.ErrStopped) {
 		t.Errorf("the proof ended with %v", err)
 	}
 	r.write("over", "")
