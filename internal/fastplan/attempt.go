@@ -37,7 +37,7 @@ func (p *Plan) attempt(ctx context.Context, scratch string, output *holdback.Out
 
 	// The client gets no input, so that all of it is still there for a second run.
 	call := p.call
-	call.Env = client.Env(call.Env).With(reattachVariable, providers.reattach)
+	call.Env = client.Env(call.Env).With(client.ReattachVariable, providers.reattach)
 	call.Stdin, call.Stdout, call.Stderr = nil, run.Stdout, run.Stderr
 	defer context.AfterFunc(ctx, run.PassThrough)() // Nothing runs again after an interrupt.
 	if exit, err = p.planner.Launch(ctx, call); err != nil {

@@ -64,7 +64,7 @@ func (c *caller) inspect(pid int) (client.Env, error) {
 			return nil, fmt.Errorf("the program that has connected has another %s than expected", theirs)
 		}
 	}
-	given, found := client.Env(c.command.call.Env), client.Env(env).Without(reattachVariable)
+	given, found := client.Env(c.command.call.Env), client.Env(env).Without(client.ReattachVariable)
 	for _, entry := range slices.Concat(given, found) {
 		name, _, _ := strings.Cut(entry, "=")
 		if steersClient(name) && given.Get(name) != found.Get(name) {

@@ -15,8 +15,6 @@ import (
 	"github.com/tfcache/tfcache/internal/userfile"
 )
 
-const reattachVariable = "TF_REATTACH_PROVIDERS"
-
 // errOtherCommand is the reason for a command that never runs behind the proxy.
 var errOtherCommand = errors.New("it is not plan, validate or the show of a plan")
 
@@ -101,7 +99,7 @@ func (c command) checkEnvironment() error {
 		name, _, _ := strings.Cut(entry, "=")
 		// The providers' logs and traces would be missing from the client's.
 		observed := strings.HasPrefix(name, "TF_LOG") || name == "OTEL_TRACES_EXPORTER"
-		if (observed || name == reattachVariable) && env.Get(name) != "" {
+		if (observed || name == client.ReattachVariable) && env.Get(name) != "" {
 			return fmt.Errorf("%s is set", name)
 		}
 	}
@@ -117,7 +115,7 @@ func (c command) checkFiles() error {
 	automatic, _ := fs.Glob(os.DirFS(c.root), "*.tfvars*")
 	for _, path := range append(paths, automatic...) {
 		info, err := os.Stat(c.path(path))
-		if namesDescriptor(path) || err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+		if client.NamesDescriptor(path) || err == nil && !info.Mode().IsRegular() && !info.IsDir() {
 			return fmt.Errorf("%s can be used only once", path)
 		}
 	}
@@ -143,13 +141,6 @@ func (c command) checkForStdin(where string, text []byte) error {
 		return fmt.Errorf("%s names standard input", where)
 	}
 	return nil
-}
-
-// descriptorPaths lead to a file that a process has open, and so to another file in each process.
-var descriptorPaths = []string{"/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"}
-
-func namesDescriptor(path string) bool {
-	return slices.ContainsFunc(descriptorPaths, func(prefix string) bool { return strings.HasPrefix(path, prefix) })
 }
 
 // path places a file that the command line names.

@@ -1,6 +1,7 @@
 package fastplan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +12,9 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
-	"github.com/tfcache/tfcache/internal/fastplan/provider"
 	"github.com/tfcache/tfcache/internal/fastplan/records"
 	"github.com/tfcache/tfcache/internal/fastplan/treehash"
+	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
@@ -67,10 +68,12 @@ func listPackages(c command) (packages []installed, _ error) {
 }
 
 func readPackage(dir string, address tfaddr.Provider, locked lockfile.Entry) (p installed, err error) {
-	p = installed{address: address, locked: locked}
-	if p.executable, err = provider.Executable(dir, address.Type); err != nil {
-		return p, err
+	entries, err := os.ReadDir(dir)
+	program := datadir.Program(entries, address)
+	if program == "" {
+		return p, cmp.Or(err, fmt.Errorf("%s holds no provider", dir))
 	}
+	p = installed{address: address, locked: locked, executable: filepath.Join(dir, program)}
 	p.files, err = treehash.List(dir)
 	p.large = p.files.Size >= LargePackage
 	return p, err

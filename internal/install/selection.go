@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/tfcache/tfcache/internal/install/fetch"
 	"github.com/tfcache/tfcache/internal/install/link"
@@ -41,7 +40,7 @@ func (u *unit) selection(r resolve.Requirement, p *fetch.Package) (resolve.Selec
 		return s, resolve.Fallback("%v", err)
 	}
 	s.Nested = slices.ContainsFunc(entries, fs.DirEntry.IsDir)
-	if !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return isProgram(entry, p.Package) }) {
+	if datadir.Program(entries, p.Provider) == "" {
 		return s, resolve.Fallback("%s holds no program", p.Package)
 	}
 	dir := u.data.ProviderDir(p.Package)
@@ -50,10 +49,4 @@ func (u *unit) selection(r resolve.Requirement, p *fetch.Package) (resolve.Selec
 		return s, resolve.Fallback("%s holds other files", dir.Path)
 	}
 	return s, nil
-}
-
-// isProgram is the client's test for a package's executable, which goes by name alone.
-func isProgram(entry fs.DirEntry, pkg registry.Package) bool {
-	rest, ok := strings.CutPrefix(entry.Name(), "terraform-provider-"+pkg.Provider.Type)
-	return ok && !entry.IsDir() && (rest == "" || rest[0] == '_' || rest[0] == '.')
 }

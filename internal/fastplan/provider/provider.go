@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
@@ -42,21 +40,6 @@ type Process struct {
 	plugin     *plugin.Client
 	connection *grpc.ClientConn
 	program    *program
-}
-
-// Executable returns the program that a client would start from a package's folder.
-func Executable(dir, providerType string) (string, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return "", err
-	}
-	for _, entry := range entries {
-		rest, named := strings.CutPrefix(entry.Name(), "terraform-provider-"+providerType)
-		if named && !entry.IsDir() && (rest == "" || rest[0] == '_' || rest[0] == '.') {
-			return filepath.Join(dir, entry.Name()), nil
-		}
-	}
-	return "", fmt.Errorf("%s holds no provider", dir)
 }
 
 // Start starts a provider and connects to it. Cancelling ctx kills one that has

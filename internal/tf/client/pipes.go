@@ -2,7 +2,7 @@ package client
 
 import (
 	"os"
-	"strings"
+	"regexp"
 
 	"github.com/tfcache/tfcache/internal/userpath"
 )
@@ -23,10 +23,12 @@ func (a Args) Pipes(root string) (piped []Flag, rest Args) {
 }
 
 func isPipe(root, path string) bool {
-	// These name a descriptor, which is not the same file to every client.
-	if path == "/dev/stdin" || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/fd/") {
-		return true
-	}
 	info, err := os.Stat(userpath.From(root, path))
-	return err == nil && info.Mode()&os.ModeNamedPipe != 0
+	return NamesDescriptor(path) || err == nil && info.Mode()&os.ModeNamedPipe != 0
 }
+
+var descriptorPath = regexp.MustCompile(`^/(dev/std(in|out|err)$|dev/fd/|proc/self/fd/)`)
+
+// NamesDescriptor reports whether a path leads to a file that a process has open,
+// and so to another file in each process.
+func NamesDescriptor(path string) bool { return descriptorPath.MatchString(path) }

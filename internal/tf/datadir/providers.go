@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"golang.org/x/mod/sumdb/dirhash"
@@ -51,6 +52,18 @@ func (d Dir) ProviderDirs(platform registry.Platform) (dirs []ProviderDir) {
 // Installed lists the provider folders that exist, dangling links included.
 func (d Dir) Installed(platform registry.Platform) []ProviderDir {
 	return slices.DeleteFunc(d.ProviderDirs(platform), func(p ProviderDir) bool { return !p.Exists() })
+}
+
+// Program returns the name of the file that a client would start, of the entries of a
+// package's folder, or "". The client goes by the name alone.
+func Program(entries []fs.DirEntry, provider tfaddr.Provider) string {
+	for _, entry := range entries {
+		rest, named := strings.CutPrefix(entry.Name(), "terraform-provider-"+provider.Type)
+		if named && !entry.IsDir() && (rest == "" || rest[0] == '_' || rest[0] == '.') {
+			return entry.Name()
+		}
+	}
+	return ""
 }
 
 // Exists is true even for a dangling link.
