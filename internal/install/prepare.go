@@ -14,6 +14,7 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
@@ -86,8 +87,8 @@ func (u *unit) initIfNeeded(ctx context.Context, use usage, initArgs []string) (
 		return 0, nil
 	}
 	if move, moves := u.wouldChangeClient(); moves {
-		return 1, fmt.Errorf("%s needs an init, and an init that you did not ask for never moves a unit to another client: %s is %s's, and the client is %s; "+
-			"give %s with --tf-path, or run init yourself to move the unit", u.root, move.File, move.From, u.client, move.From)
+		return 1, remedy.Add(fmt.Errorf("%s needs an init, and an init that you did not ask for never moves a unit to another client: %s is %s's, and the client is %s",
+			u.root, move.File, move.From, u.client), fmt.Sprintf("give %s with --tf-path, or run init yourself to move the unit", move.From))
 	}
 	if setup.call.Args, err = u.fitToBackend(use, setup); err != nil {
 		return 1, err
@@ -133,8 +134,8 @@ func (u *unit) fitToBackend(use usage, setup *unit) ([]string, error) {
 	// Without the values, a backend may well start on another state, and an empty one.
 	last := u.stamp.Read()
 	if notSetUp && !setup.args.SkipsBackend() && setup.lacksSettings(last) {
-		return nil, fmt.Errorf("%s needs an init, and its last one was given -backend-config or had another backend block. An init that you did not ask for "+
-			"never moves state, or guesses where it is; run init yourself with the same -backend-config, or put backend_config in tfcache.hcl", u.root)
+		return nil, remedy.Add(fmt.Errorf("%s needs an init, and its last one was given -backend-config or had another backend block. An init that you did not ask for "+
+			"never moves state, or guesses where it is", u.root), "run init yourself with the same -backend-config, or put backend_config in tfcache.hcl")
 	}
 	// Given none, the client keeps all its saved settings, and so the typed ones.
 	if last.Typed && last.Backend == u.stamp.BackendInputs(setup.args) {
@@ -158,7 +159,7 @@ func (u *unit) keepWorkspace(selection snapshot) error {
 	if u.args.Command == "workspace" || u.env.Get("TF_WORKSPACE") != "" {
 		return nil // the selection has no bearing on the command, or is its subject
 	}
-	return fmt.Errorf("%s has workspace %q selected, and its backend has only %q; run \"workspace select\" or \"workspace new\"", u.root, before, after)
+	return remedy.Add(fmt.Errorf("%s has workspace %q selected, and its backend has only %q", u.root, before, after), `run "workspace select" or "workspace new"`)
 }
 
 var aboutMigration = regexp.MustCompile(`(?i)backend configuration changed|-migrate-state|state\s+migration|migrating\s+from`)

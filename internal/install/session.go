@@ -27,6 +27,7 @@ import (
 	"github.com/tfcache/tfcache/internal/install/link"
 	"github.com/tfcache/tfcache/internal/install/modules"
 	"github.com/tfcache/tfcache/internal/process"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -94,10 +95,10 @@ type Session struct {
 func Open(ctx context.Context, options Options) (*Session, error) {
 	options.Route, options.Link = cmp.Or(options.Route, RouteRegistry), cmp.Or(options.Link, link.Auto)
 	if options.Route != RouteRegistry && options.Route != RouteMirror {
-		return nil, fmt.Errorf("there is no route %q; use registry or mirror", options.Route)
+		return nil, remedy.Add(fmt.Errorf("there is no route %q", options.Route), "use registry or mirror")
 	}
 	if options.Link != link.Auto && options.Link != link.Symlink && options.Link != link.Copy {
-		return nil, fmt.Errorf("there is no way to link called %q; use auto, symlink or copy", options.Link)
+		return nil, remedy.Add(fmt.Errorf("there is no way to link called %q", options.Link), "use auto, symlink or copy")
 	}
 	if options.Env == nil {
 		options.Env = os.Environ()

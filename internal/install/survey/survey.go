@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfcache/tfcache/internal/install"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
@@ -213,8 +214,8 @@ func (v *Survey) Required() []tfaddr.Provider {
 func (v *Survey) Locked(provider tfaddr.Provider) (_ versions.Version, locked bool, _ error) {
 	entry, locked := v.Lock[provider]
 	if constraints := v.Providers[provider]; locked && !constraints.Allows(entry.Version) {
-		return entry.Version, true, fmt.Errorf(`%s holds %s at %s, which does not meet %q; run "tfcache lock --upgrade"`,
-			lockfile.Name, provider, entry.Version, constraints)
+		return entry.Version, true, remedy.Add(fmt.Errorf("%s holds %s at %s, which does not meet %q", lockfile.Name, provider, entry.Version, constraints),
+			`run "tfcache lock --upgrade"`)
 	}
 	return entry.Version, locked, nil
 }
