@@ -24,6 +24,8 @@ type LockOptions struct {
 	Platforms []registry.Platform
 	// Upgrade moves each provider to the newest version that its constraints allow.
 	Upgrade bool
+	// UpgradeOnly limits an upgrade to the providers named, each as [[host/]namespace/]type. It implies Upgrade.
+	UpgradeOnly []string
 	// Check writes nothing, and fails if a file would change.
 	Check bool
 	// JSON prints every unit's result as JSON.
@@ -53,6 +55,12 @@ func Lock(ctx context.Context, options Options, lock LockOptions) (exit int, err
 
 func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, err error) {
 	platforms := distinct(options.Platforms)
+	locker := &relock.Locker{Platforms: platforms, Log: w.Log}
+	if options.Upgrade || len(options.UpgradeOnly) > 0 {
+		if locker.Upgrade, err = relock.NewUpgrade(options.UpgradeOnly); err != nil {
+			return 1, err
+		}
+	}
 	e, err := w.loadEstate(ctx, w.picker, w.configs, "")
 	if err != nil {
 		return 1, err
@@ -74,7 +82,6 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 		return 1, err
 	}
 	surveyor.ForLock = true
-	locker := &relock.Locker{Platforms: platforms, Upgrade: options.Upgrade, Log: w.Log}
 	results := make([]lockResult, len(units))
 	stop := w.console.Animate(w.downloading)
 	failures := surveyor.Each(ctx, units, func(i int, unit *survey.Survey) error {
@@ -97,7 +104,12 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 	if ctx.Err() != nil {
 		return 1, errors.New("interrupted; each lock file is either as it was or complete")
 	}
-	return w.printLocks(results, options)
+	exit, err = w.printLocks(results, options)
+	// A unit that failed may be the one that has the provider.
+	if err == nil && len(units) > 0 && errors.Join(failures...) == nil {
+		err = locker.Upgrade.Unused()
+	}
+	return exit, err
 }
 
 func (w *workbench) printLocks(results []lockResult, options LockOptions) (exit int, err error) {

@@ -2,6 +2,9 @@ package main
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,8 +24,17 @@ func newLock(g *globals) *cobra.Command {
 downloading each package once for the whole estate. It needs no init.`,
 		Example: `  tfcache lock --platform linux_amd64 --platform darwin_arm64
   tfcache lock --platform linux_amd64,darwin_arm64 --upgrade
+  tfcache lock --platform linux_amd64,darwin_arm64 --upgrade hashicorp/aws
   tfcache lock --platform linux_amd64,darwin_arm64 --check`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			// "--upgrade a/b" names a provider. No provider's name has the "_" of a platform's.
+			args = slices.DeleteFunc(args, func(word string) bool {
+				isProvider := lock.Upgrade && (strings.Contains(word, "/") || !strings.Contains(word, "_"))
+				if isProvider {
+					upgradeFlag{&lock}.add(word)
+				}
+				return isProvider
+			})
 			if len(args) > 0 && len(platforms) == 0 {
 				return remedy.Add(fmt.Errorf("lock takes no argument like %q", args[0]), "choose units with --dir or --filter, and platforms with --platform")
 			}
@@ -37,8 +49,31 @@ downloading each package once for the whole estate. It needs no init.`,
 	g.bindUnits(flags)
 	g.bindSources(flags)
 	platforms.bind(flags)
-	flags.BoolVar(&lock.Upgrade, "upgrade", false, "move each provider to the newest version that its constraints allow")
+	flags.VarPF(upgradeFlag{&lock}, "upgrade", "", "move each provider, or only those named after this flag, to the newest version that its constraints allow").NoOptDefVal = "true"
 	flags.BoolVar(&lock.Check, "check", false, "write nothing, and fail if a lock file would change")
 	flags.BoolVar(&lock.JSON, "json", false, "print the result as JSON")
 	return cmd
 }
+
+// upgradeFlag is a switch that also takes providers, as in --upgrade=hashicorp/aws.
+type upgradeFlag struct{ lock *orchestrator.LockOptions }
+
+func (f upgradeFlag) Set(text string) error {
+	if on, err := strconv.ParseBool(text); err == nil {
+		f.lock.Upgrade = on
+	} else {
+		f.add(text)
+	}
+	return nil
+}
+
+func (f upgradeFlag) add(providers string) {
+	f.lock.Upgrade, f.lock.UpgradeOnly = true, append(f.lock.UpgradeOnly, strings.Split(providers, ",")...)
+}
+
+func (f upgradeFlag) String() string { return strconv.FormatBool(f.lock.Upgrade) }
+
+func (upgradeFlag) Type() string { return "bool" }
+
+// IsBoolFlag keeps the help from showing a default.
+func (upgradeFlag) IsBoolFlag() bool { return true }

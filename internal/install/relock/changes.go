@@ -79,7 +79,7 @@ func (l *Locker) changes(ctx context.Context, unit *survey.Survey, next lockfile
 			})
 			change.NewHashes, change.NewConstraints = len(added), old.Constraints.String() != entry.Constraints.String()
 		}
-		if _, required := unit.Providers[provider]; l.Upgrade && required {
+		if _, required := unit.Providers[provider]; required && l.Upgrade.moves(provider) {
 			// The choice itself has reported any failure to list versions.
 			if newest, err := unit.Resolver.Choose(ctx, provider, nil, true); err == nil && newest.GreaterThan(entry.Version) {
 				change.Newest, change.HeldBy = newest.String(), holds(unit, provider, entry.Constraints, newest)

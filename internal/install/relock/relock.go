@@ -26,8 +26,8 @@ import (
 type Locker struct {
 	// Platforms defaults to that of each unit's client.
 	Platforms []registry.Platform
-	// Upgrade picks each required provider's version anew.
-	Upgrade bool
+	// Upgrade is nil if every locked version is to stay.
+	Upgrade *Upgrade
 	Log     *zap.Logger
 
 	// asked holds the client's answers, by all that they depend on.
@@ -57,6 +57,7 @@ func (l *Locker) Plan(ctx context.Context, unit *survey.Survey) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	l.Upgrade.see(next.Providers())
 	plan.Changed, plan.Changes = !bytes.Equal(plan.Bytes, unit.LockBytes), l.changes(ctx, unit, next)
 	return plan, nil
 }
@@ -104,8 +105,8 @@ func (l *Locker) build(ctx context.Context, unit *survey.Survey) (lockfile.File,
 func (l *Locker) entry(ctx context.Context, unit *survey.Survey, provider tfaddr.Provider) (lockfile.Entry, error) {
 	entry := lockfile.Entry{Constraints: unit.Providers[provider]}
 	version, locked, err := unit.Locked(provider)
-	if !locked || l.Upgrade {
-		version, err = unit.Resolver.Choose(ctx, provider, entry.Constraints, l.Upgrade)
+	if upgrade := l.Upgrade.moves(provider); !locked || upgrade {
+		version, err = unit.Resolver.Choose(ctx, provider, entry.Constraints, upgrade)
 	}
 	if err != nil {
 		return entry, err
@@ -163,8 +164,13 @@ func replaced(old, added []registry.Hash) bool {
 // providers, and start from the same file, share one answer.
 func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, []byte, error) {
 	from := unit.LockBytes
-	if l.Upgrade {
-		from = nil
+	if l.Upgrade != nil {
+		// The client picks anew each provider that the file lacks.
+		staying := maps.Clone(unit.Lock)
+		maps.DeleteFunc(staying, func(provider tfaddr.Provider, _ lockfile.Entry) bool { return l.Upgrade.moves(provider) })
+		if from = nil; len(staying) > 0 {
+			from = staying.Bytes(unit.Client.OpenTofu)
+		}
 	}
 	run := func() ([]byte, error) { return unit.ClientLock(ctx, from, l.platforms(unit)) }
 	if len(unit.Doubts) == 0 {
@@ -184,7 +190,7 @@ func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, [
 		return nil, nil, err
 	}
 	next, err := lockfile.Parse(lockfile.Name, raw)
-	if err != nil || !l.Upgrade {
+	if err != nil || l.Upgrade == nil {
 		return next, raw, err
 	}
 	for provider, old := range unit.Lock {
