@@ -25,6 +25,10 @@ import (
 // interrupt or a cancelled context.
 var ErrInterrupted = errors.New("interrupted")
 
+// ErrTimeLimit, as the cause of a context's end, interrupts a program together with
+// all that it has started, as Ctrl-C would. A script does not pass a signal on.
+var ErrTimeLimit = errors.New("the time limit has passed")
+
 // echoWindow is how long repeats of a signal count as the same one. Wrappers
 // such as timeout(1) signal both their child and its group.
 const echoWindow = 100 * time.Millisecond
@@ -92,7 +96,7 @@ func (g *Group) run(ctx context.Context, cmd *exec.Cmd, sheltered bool) (exit in
 		return 1, err
 	}
 	defer c.shelter.close()
-	forget := context.AfterFunc(ctx, func() { g.cancel(c) })
+	forget := context.AfterFunc(ctx, func() { g.cancel(c, context.Cause(ctx)) })
 	err = cmd.Wait()
 	forget()
 	g.mu.Lock()
@@ -147,12 +151,21 @@ func (g *Group) stopping() bool {
 
 // cancel interrupts a child whose context has ended. If a signal was the cause,
 // it does nothing, because [Group.Listen] delivers that signal.
-func (g *Group) cancel(c *child) {
+func (g *Group) cancel(c *child, cause error) {
 	time.Sleep(echoWindow)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.stopping() && !c.interrupted {
-		c.signal(os.Interrupt)
+	if _, running := g.children[c]; !running || g.stopping() || c.interrupted {
+		return
+	}
+	var descendants []*os.Process
+	if errors.Is(cause, ErrTimeLimit) {
+		descendants = descendantsOf(c.process.Pid)
+	}
+	c.signal(os.Interrupt)
+	for _, descendant := range descendants {
+		_ = descendant.Signal(os.Interrupt) // it may have ended
+		_ = descendant.Release()
 	}
 }
 

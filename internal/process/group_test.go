@@ -127,6 +127,20 @@ func TestCancelInterruptsAndWaits(t *testing.T) {
 	running.Wait()
 }
 
+func TestATimeLimitAlsoInterruptsWhatAScriptHasStarted(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	script := exec.Command("sh", "-c", `"$0"; true`, os.Args[0])
+	script.Env = play("child").Env
+	hangUp, expect := converse(t, script)
+	var running sync.WaitGroup
+	running.Go(func() { _, _ = NewGroup(1).Run(ctx, script) })
+	expect("ready")
+	cancel(ErrTimeLimit)
+	expect("interrupt")
+	hangUp()
+	running.Wait()
+}
+
 func TestSlotsBoundThePrograms(t *testing.T) {
 	group, dir := NewGroup(1), t.TempDir()
 	var running sync.WaitGroup

@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package process
+
+func listProcesses() []relation { return nil }
