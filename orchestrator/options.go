@@ -118,6 +118,8 @@ type RunOptions struct {
 	NoDestroy bool
 	// ReportFile is written as JSON, CSV or Markdown, by its extension.
 	ReportFile string
+	// ReportDiffs puts each changed unit's diff in the Markdown report.
+	ReportDiffs bool
 	// TraceFile is written in Chrome's trace format.
 	TraceFile string
 	// Timings prints the slowest units and phases, and the critical path.

@@ -4,17 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
-	"github.com/tfcache/tfcache/orchestrator/internal/report"
 	"github.com/tfcache/tfcache/orchestrator/internal/runner"
 )
 
@@ -31,7 +27,7 @@ func Run(ctx context.Context, options Options, args []string) (exit int, err err
 	if len(args) == 0 {
 		return 1, errors.New(`give the client's arguments after "--", as in "tfcache run -- plan"`)
 	}
-	files, err := options.Run.reportFiles()
+	files, err := options.reportFiles()
 	if err != nil {
 		return 1, err
 	}
@@ -83,7 +79,11 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 		return 1, err
 	}
 
-	summary, err := runner.Run(ctx, w.runnerOptions(e, targets, clients, args, past))
+	return w.runAndReport(ctx, w.runnerOptions(e, targets, clients, args, past), files)
+}
+
+func (w *workbench) runAndReport(ctx context.Context, options runner.Options, files []reportFile) (exit int, err error) {
+	summary, err := runner.Run(ctx, options)
 	if summary.Started.IsZero() {
 		return 1, err
 	}
@@ -93,6 +93,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 	for _, file := range files {
 		err = errors.Join(err, file.write(summary))
 	}
+	w.reportToActions(summary)
 	if lost := w.console.Lost(); lost != nil {
 		err = errors.Join(err, fmt.Errorf("the run has ended, but some of its output was lost: %w", lost))
 	}
@@ -108,8 +109,9 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, cl
 		Estate: e, Targets: targets, Narrowed: len(w.Filters)+len(w.Environments) > 0 || w.ChangedSince != "" || w.Run.Failed, Retrying: w.Run.Failed,
 		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
 		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
-		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, CountChanges: w.Run.ReportFile != "",
-		ClientOf: clients.of, Installer: installer{w.session}, Launch: w.launcher(), Interrupted: w.processes.Interrupted,
+		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, ByChanges: w.ChangedSince != "",
+		Reports: w.reports(), ReportDiffs: w.Run.ReportDiffs, EarlierFile: w.earlierFile(),
+		ClientOf: clients.of, Installer: installer{w.session}, Launch: w.launcher(), Execute: w.processes.Run, Interrupted: w.processes.Interrupted,
 		State: w.notes(w.cache), History: past, Traffic: w.traffic, Downloading: w.downloading,
 		Stdin: w.Stdin, Console: w.console, Log: w.Log,
 	}
@@ -144,47 +146,6 @@ func (w *workbench) printSelection(e *estate.Estate, targets []*estate.Target) {
 		line += fmt.Sprintf(`; %s with configuration left out (see "tfcache graph")`, quantity.Count(left, "folder"))
 	}
 	w.console.Err.Print(line)
-}
-
-// reportFile is a file to write after a run.
-type reportFile struct {
-	path   string
-	render func(report.Run) ([]byte, error)
-}
-
-// reportFiles checks the paths before the run, so that no run is wasted on a bad one.
-func (o RunOptions) reportFiles() (files []reportFile, err error) {
-	if o.ReportFile != "" {
-		render, err := report.Format(o.ReportFile)
-		if err != nil {
-			return nil, fmt.Errorf("--report-file %w", err)
-		}
-		files = append(files, reportFile{o.ReportFile, render})
-	}
-	if o.TraceFile != "" {
-		files = append(files, reportFile{o.TraceFile, report.Run.Trace})
-	}
-	for _, file := range files {
-		if info, err := os.Stat(file.path); err == nil && info.IsDir() {
-			return nil, fmt.Errorf("cannot write %s: it is a folder", file.path)
-		}
-		if err := os.MkdirAll(filepath.Dir(file.path), 0o777); err != nil {
-			return nil, fmt.Errorf("cannot write %s: %w", file.path, err)
-		}
-	}
-	return files, nil
-}
-
-func (f reportFile) write(summary report.Run) error {
-	data, err := f.render(summary)
-	if err != nil {
-		return err
-	}
-	// A link, a pipe or a device is written through, not replaced.
-	if info, err := os.Lstat(f.path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(f.path, data, 0o666)
-	}
-	return atomicfile.Write(f.path, data, 0o666)
 }
 
 // installer is a session whose Prepare does not return the providers, which the runner has no use for.

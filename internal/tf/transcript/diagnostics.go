@@ -13,43 +13,72 @@ type Diagnostic struct {
 	Text string
 }
 
-// ReadDiagnostics finds the errors and warnings in a client's output.
-func ReadDiagnostics(output string) (found []Diagnostic) {
-	var lines []string // of the open one
-	end := func() {
-		if len(lines) > 0 {
-			kind, title, _ := strings.Cut(lines[0], ": ")
-			found = append(found, Diagnostic{Warning: kind == "Warning", Title: title, Text: strings.TrimSpace(strings.Join(lines, "\n"))})
-		}
-		lines = nil
+const (
+	// longestDiagnostic is how many bytes of one diagnostic are kept.
+	longestDiagnostic = 256 << 10
+	// diagnosticsKept bounds the text of all those in a stream. Later ones keep only their title.
+	diagnosticsKept = 4 << 20
+	cutShort        = "(The rest of this message is too long to repeat here.)"
+)
+
+// diagnosticReader finds the errors and warnings in a client's output.
+type diagnosticReader struct {
+	found  []Diagnostic
+	kept   int
+	open   strings.Builder // the one that is being read
+	framed bool
+}
+
+// addLine reports whether the line is part of a diagnostic.
+func (r *diagnosticReader) addLine(line string) bool {
+	if line == "╷" || line == "╵" {
+		r.end()
+		r.framed = line == "╷"
+		return true
 	}
-	framed := false
-	for line := range strings.Lines(output) {
-		line = plainLine(line)
-		if e, ok := parseEvent(line); ok {
-			if e.Type == "diagnostic" {
-				found = append(found, e.diagnostic())
-			}
-			continue
-		}
-		if line == "╷" || line == "╵" {
-			end()
-			framed = line == "╷"
-			continue
-		}
-		if framed {
-			line = strings.TrimPrefix(strings.TrimPrefix(line, "│"), " ")
-		}
-		opens := strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "Warning: ")
-		if opens && !framed {
-			end()
-		}
-		if opens || len(lines) > 0 {
-			lines = append(lines, line)
-		}
+	if r.framed {
+		line = strings.TrimPrefix(strings.TrimPrefix(line, "│"), " ")
 	}
-	end()
-	return found
+	opens := strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "Warning: ")
+	if opens && !r.framed {
+		r.end()
+	}
+	if (opens || r.open.Len() > 0) && r.open.Len() < longestDiagnostic {
+		r.open.WriteString(line + "\n")
+	}
+	return r.open.Len() > 0
+}
+
+func (r *diagnosticReader) addEvent(e event) {
+	if e.Type == "diagnostic" {
+		r.keep(e.diagnostic())
+	}
+}
+
+func (r *diagnosticReader) end() {
+	if r.open.Len() == 0 {
+		return
+	}
+	heading, _, _ := strings.Cut(r.open.String(), "\n")
+	kind, title, _ := strings.Cut(heading, ": ")
+	r.keep(Diagnostic{Warning: kind == "Warning", Title: strings.Clone(title), Text: noteIfCut(strings.TrimSpace(r.open.String()), r.open.Len())})
+	r.open.Reset()
+}
+
+func (r *diagnosticReader) keep(d Diagnostic) {
+	if r.kept > diagnosticsKept {
+		heading, _, _ := strings.Cut(d.Text, "\n")
+		d.Text = heading + "\n" + cutShort
+	}
+	r.found, r.kept = append(r.found, d), r.kept+len(d.Text)
+}
+
+// noteIfCut marks a text of which so many bytes were read that the rest was not.
+func noteIfCut(text string, read int) string {
+	if read >= longestDiagnostic {
+		return text + "\n" + cutShort
+	}
+	return text
 }
 
 func (e event) diagnostic() Diagnostic {
@@ -90,3 +119,17 @@ func (d Diagnostic) MissingInput() bool {
 	}
 	return false
 }
+
+// LockNotAcquired reports whether the client stopped because it could not lock the state.
+func (d Diagnostic) LockNotAcquired() bool {
+	return d.Title == "Error acquiring the state lock" || strings.HasPrefix(d.Title, "Error locking state")
+}
+
+// AfterApply reports whether the error comes from what a client does once it has applied.
+func (d Diagnostic) AfterApply() bool {
+	return slices.ContainsFunc([]string{"Failed to save state", "Failed to persist state", "Failed to serialize state", "Error saving state", "Error releasing the state lock"},
+		func(title string) bool { return strings.HasPrefix(d.Title, title) })
+}
+
+// Unwrapped is the text with single spaces for all white space, as the client breaks lines where it likes.
+func (d Diagnostic) Unwrapped() string { return strings.Join(strings.Fields(d.Text), " ") }

@@ -68,9 +68,14 @@ func New(stdout, stderr io.Writer, env client.Env) *Console {
 // Write passes bytes on as they are. It never fails: a client must not die,
 // holding a lock, because the reader of our output has gone. See [Console.Lost].
 func (s *Stream) Write(data []byte) (int, error) {
+	s.console.mu.Lock()
+	defer s.console.mu.Unlock()
+	s.write(data)
+	return len(data), nil
+}
+
+func (s *Stream) write(data []byte) {
 	c := s.console
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if s.Terminal && len(data) > 0 {
 		c.draw("")
 		if plain := transcript.Plain(string(data)); plain != "" {
@@ -80,7 +85,6 @@ func (s *Stream) Write(data []byte) (int, error) {
 	if _, err := s.Direct.Write(data); err != nil && c.lost == nil {
 		c.lost = err
 	}
-	return len(data), nil
 }
 
 // Lost returns the first error in writing to either stream.

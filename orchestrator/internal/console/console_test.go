@@ -9,13 +9,11 @@ import (
 func TestLinesAreMarkedWhole(t *testing.T) {
 	var out strings.Builder
 	stream := New(&out, io.Discard, nil).Out
-	lines := &Lines{Emit: func(text string) { stream.Print(Mark("a\nb", text)) }}
-	for _, piece := range []string{"o", "ne\n\n\x1b[1mtw", "o\x1b[0m\nthr", "ee"} {
-		_, _ = io.WriteString(lines, piece)
-	}
-	lines.Flush()
-	if want := strings.ReplaceAll("@ one\n@\n@ two\n@ three\n", "@", `["a\nb"]`); out.String() != want {
-		t.Errorf("got %q", out.String())
+	long := strings.Repeat("x", 200_000)
+	stream.CopyMarked("a\nb", strings.NewReader("one\n\n\x1b[1mtwo\x1b[0m\n"+long+"\nthree"))
+	stream.CopyMarked("a", strings.NewReader("\x1b[0m"))
+	if want := strings.ReplaceAll("@ one\n@\n@ two\n@ "+long+"\n@ three\n", "@", `["a\nb"]`); out.String() != want {
+		t.Errorf("got %.100q", out.String())
 	}
 }
 

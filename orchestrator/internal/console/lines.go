@@ -1,54 +1,62 @@
 package console
 
 import (
-	"bytes"
+	"bufio"
+	"io"
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/internal/usertext"
 )
 
-// Mark puts a unit's name before each line of text.
-func Mark(name, text string) string {
-	var marked strings.Builder
-	mark := "[" + usertext.Printable(name) + "]"
-	for line := range strings.Lines(text) {
-		if transcript.Plain(line) == "" { // the client ends its output with a colour reset and no line end
-			continue
-		}
-		marked.WriteString(mark)
-		line = strings.TrimSuffix(line, "\n")
-		if transcript.Plain(line) != "" {
-			marked.WriteString(" " + line)
-			if strings.Contains(line, "\x1b") {
-				marked.WriteString("\x1b[0m") // or the colour would run into another unit's line
-			}
-		}
-		marked.WriteByte('\n')
-	}
-	return marked.String()
+// Copy is [Stream.Print] for a text of any length.
+func (s *Stream) Copy(text io.Reader) { s.copyLines("", text) }
+
+// CopyMarked is [Stream.Copy] with a unit's name before each line.
+func (s *Stream) CopyMarked(name string, text io.Reader) {
+	s.copyLines("["+usertext.Printable(name)+"]", text)
 }
 
-// Lines is a writer that hands on only whole lines, however long.
-type Lines struct {
-	Emit    func(text string)
-	partial []byte
+// copyLines holds the console throughout, so that no other unit's line comes between these.
+func (s *Stream) copyLines(mark string, text io.Reader) {
+	s.console.mu.Lock()
+	defer s.console.mu.Unlock()
+	out := bufio.NewWriterSize(heldStream{s}, 32<<10)
+	defer out.Flush() // a heldStream never fails
+	midLine, coloured := false, false
+	endLine := func() {
+		if coloured && mark != "" {
+			_, _ = out.WriteString("\x1b[0m") // or the colour would run into another unit's line
+		}
+		_ = out.WriteByte('\n')
+		midLine, coloured = false, false
+	}
+	for piece, starts := range transcript.Pieces(text) {
+		piece, ends := strings.CutSuffix(piece, "\n")
+		plain := transcript.Plain(piece)
+		if !s.colour || starts && mark != "" && plain == "" {
+			piece = plain // the client ends its output with a colour reset and no line end
+		}
+		if starts && piece != "" && mark != "" {
+			piece = mark + " " + piece
+		} else if starts && ends && piece == "" {
+			piece = mark
+		}
+		_, _ = out.WriteString(piece)
+		midLine, coloured = midLine || piece != "", coloured || strings.Contains(piece, "\x1b")
+		if ends {
+			endLine()
+		}
+	}
+	if midLine {
+		endLine()
+	}
 }
 
-func (l *Lines) Write(data []byte) (int, error) {
-	end := bytes.LastIndexByte(data, '\n') + 1
-	if end > 0 {
-		l.Emit(string(l.partial) + string(data[:end]))
-		l.partial = nil
-	}
-	l.partial = append(l.partial, data[end:]...)
+// heldStream writes to a stream whose console is already locked.
+type heldStream struct{ stream *Stream }
+
+func (h heldStream) Write(data []byte) (int, error) {
+	h.stream.write(data)
 	return len(data), nil
-}
-
-// Flush hands on a last line that has no end.
-func (l *Lines) Flush() {
-	if len(l.partial) > 0 {
-		l.Emit(string(l.partial))
-		l.partial = nil
-	}
 }

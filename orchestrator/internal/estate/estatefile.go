@@ -20,7 +20,8 @@ type description struct {
 	excludes []entry
 	units    []*unitBlock
 	// blocks are those at the top of the file that are not unit blocks.
-	blocks hcl.Blocks
+	blocks  hcl.Blocks
+	timeout *hcl.Attribute
 	// scope has the functions that any expression can call.
 	scope             *hcl.EvalContext
 	listsEnvironments bool
@@ -28,9 +29,9 @@ type description struct {
 
 // What tfcache.hcl may hold, beside exclude.
 var (
-	topBlockTypes  = []hcl.BlockHeaderSchema{{Type: "unit", LabelNames: []string{"pattern"}}}
-	unitKeys       = []string{"after", "not_after", "environments", "workspaces", "backend_config", "var_files", "vars", "env", "watch"}
-	unitBlockTypes []hcl.BlockHeaderSchema
+	topBlockTypes  = append([]hcl.BlockHeaderSchema{{Type: "unit", LabelNames: []string{"pattern"}}}, supervisionBlockTypes...)
+	unitKeys       = []string{"after", "not_after", "environments", "workspaces", "backend_config", "var_files", "vars", "env", "watch", timeoutKey}
+	unitBlockTypes = supervisionBlockTypes
 )
 
 // unitBlock is evaluated once for each unit that it matches.
@@ -65,12 +66,13 @@ func parseDescription(text []byte, scope *hcl.EvalContext) (d description, err e
 		return d, firstProblem(problems)
 	}
 	top, problems := file.Body.Content(&hcl.BodySchema{
-		Attributes: []hcl.AttributeSchema{{Name: "exclude"}},
+		Attributes: []hcl.AttributeSchema{{Name: "exclude"}, {Name: timeoutKey}},
 		Blocks:     topBlockTypes,
 	})
 	if problems.HasErrors() {
-		return d, remedy.Add(fmt.Errorf("%w This file takes exclude and unit blocks", firstProblem(problems)), "settings go in flags or --config")
+		return d, remedy.Add(fmt.Errorf("%w This file takes exclude and unit blocks, and timeout, retry, before_hook and after_hook", firstProblem(problems)), "settings go in flags or --config")
 	}
+	d.timeout = top.Attributes[timeoutKey]
 	if d.excludes, err = patternList(top.Attributes["exclude"], scope); err != nil {
 		return d, err
 	}

@@ -37,6 +37,8 @@ type Target struct {
 	// BackendConfig holds values for -backend-config. An instance's targets all have the same.
 	BackendConfig []Input
 
+	Supervision Supervision
+
 	// After lists the targets that it depends on, sorted by name.
 	After []Edge
 	// Unresolved are its reads of remote state that gave no edge.

@@ -28,10 +28,11 @@ type describer struct {
 	found            map[string]namedTargets // by pattern
 	watched          map[string]bool         // the patterns known to match a file
 	gaveEnvironments map[*unitBlock]bool     // for the blocks whose environments key was evaluated
+	retryPatterns    map[string]*regexp.Regexp
 }
 
 func (e *Estate) describe(described description, blocks blockMatches) error {
-	d := describer{Estate: e, described: described, found: map[string]namedTargets{}, watched: map[string]bool{}, gaveEnvironments: map[*unitBlock]bool{}}
+	d := describer{Estate: e, described: described, found: map[string]namedTargets{}, watched: map[string]bool{}, gaveEnvironments: map[*unitBlock]bool{}, retryPatterns: map[string]*regexp.Regexp{}}
 	eachUnit := func(step func(*Unit, []*unitBlock) error) error {
 		for _, folder := range e.Folders {
 			if folder.Unit == nil {
@@ -149,7 +150,7 @@ func (d describer) initInputs(unit *Unit, environment string, blocks []*unitBloc
 }
 
 func (d describer) describeUnit(unit *Unit, blocks []*unitBlock) error {
-	if len(blocks) == 0 {
+	if len(blocks)+len(d.described.blocks) == 0 && d.described.timeout == nil {
 		return nil
 	}
 	for _, target := range unit.Targets {
@@ -158,7 +159,14 @@ func (d describer) describeUnit(unit *Unit, blocks []*unitBlock) error {
 			fields["workspace"] = d.options.Workspace(unit.Dir, slices.Concat(d.options.Env, d.dataDirEntry(target)))
 		}
 		scope, patternScope := d.scope(unit, fields, asIs), d.scope(unit, fields, escape)
+		supervision := supervisionReader{scope, d.retryPatterns}
+		if err := supervision.read(&target.Supervision, d.described.timeout, d.described.blocks); err != nil {
+			return err
+		}
 		for _, block := range blocks {
+			if err := supervision.read(&target.Supervision, block.keys[timeoutKey], block.blocks); err != nil {
+				return err
+			}
 			if err := d.describeTarget(target, block, scope); err != nil {
 				return err
 			}

@@ -173,6 +173,14 @@ func (f *Folder) Keep(target *estate.Target, record Record) (err error) {
 	return nil
 }
 
+// Discard turns a target's plan into one that failed.
+func (f *Folder) Discard(target *estate.Target) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.index.Plans[target.Name] = Record{State: Unplanned, File: fileName(target)}
+	_ = os.Remove(f.Path(target)) // with that record it is never applied
+}
+
 // Save writes the records.
 func (f *Folder) Save() error {
 	f.mu.Lock()

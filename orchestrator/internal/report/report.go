@@ -4,6 +4,7 @@ package report
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -41,14 +42,30 @@ type Result struct {
 	Exit int
 	// Changes is nil for a command that has none, or that failed.
 	Changes *transcript.Changes
+	// Failure is empty unless the unit failed.
+	Failure Failure
+	// Retries counts the times that one of its clients was run again.
+	Retries int
+	// Providers are those whose locked version has moved.
+	Providers []ProviderMove
 	// Diff and Diagnostics are the client's words, and go in no report file.
-	Diff        string
+	// Diff can be read only until the run ends.
+	Diff        *io.SectionReader
 	Diagnostics []transcript.Diagnostic
+	// Excerpt is the diff for the Markdown report, with its secrets masked. Only --report-diffs fills it.
+	Excerpt string
 
 	Started, Ended time.Time // zero if it never started
 	Phases         []Phase
 	// After holds the results that it had to wait for.
 	After []*Result
+}
+
+// ProviderMove is a change of version in a unit's lock file.
+type ProviderMove struct {
+	Provider string `json:"provider"`
+	From     string `json:"from"`
+	To       string `json:"to"`
 }
 
 // Phase is a step of a unit's work.
@@ -62,6 +79,7 @@ type Run struct {
 	// Command is the client's, without its flags, which may hold values.
 	Command        string
 	Results        []*Result
+	Removed        []Removed
 	Started, Ended time.Time
 	Exit           int
 	Traffic        Traffic
@@ -105,19 +123,7 @@ func (r *Result) notes(limit int, quote func(string) string) (notes []string) {
 		return notes
 	}
 	c := r.Changes
-	list := func(verb string, addresses []string) {
-		var shown []string
-		for _, address := range addresses[:min(limit, len(addresses))] {
-			shown = append(shown, quote(address))
-		}
-		if more := len(addresses) - len(shown); more > 0 {
-			notes = append(notes, fmt.Sprintf("%s %s and %d more", verb, strings.Join(shown, ", "), more))
-		} else if len(shown) > 0 {
-			notes = append(notes, verb+" "+strings.Join(shown, ", "))
-		}
-	}
-	list("replaces", c.Replaces)
-	list("deletes", c.Deletes)
+	notes = slices.Concat(notes, listNote("replaces", c.Replaces, limit, quote), listNote("deletes", c.Deletes, limit, quote))
 	if c.Import > 0 {
 		notes = append(notes, fmt.Sprintf("imports %d", c.Import))
 	}
@@ -130,6 +136,22 @@ func (r *Result) notes(limit int, quote func(string) string) (notes []string) {
 		notes = append(notes, "only the state changes")
 	}
 	return notes
+}
+
+// listNote gives a note like "deletes a.b, a.c and 2 more", or none if there is no address.
+func listNote(verb string, addresses []string, limit int, quote func(string) string) []string {
+	if len(addresses) == 0 {
+		return nil
+	}
+	var shown []string
+	for _, address := range addresses[:min(limit, len(addresses))] {
+		shown = append(shown, quote(address))
+	}
+	note := verb + " " + strings.Join(shown, ", ")
+	if more := len(addresses) - len(shown); more > 0 {
+		note += fmt.Sprintf(" and %d more", more)
+	}
+	return []string{note}
 }
 
 // outcomeCounts gives "2 changed, 1 unchanged, 1 failed".
@@ -159,6 +181,9 @@ func (r Run) headline() string {
 	line := fmt.Sprintf("%s: %s in %s", r.Command, quantity.Count(len(r.Results), "unit"), formatDuration(r.Ended.Sub(r.Started)))
 	if len(r.Results) > 0 {
 		line += ": " + r.outcomeCounts()
+	}
+	if len(r.Removed) > 0 {
+		line += fmt.Sprintf("; %d removed", len(r.Removed))
 	}
 	return line
 }

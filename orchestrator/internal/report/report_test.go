@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -29,7 +30,7 @@ func render(t *testing.T, name string, results ...*Result) string {
 func TestNamesStayTextAndValuesStayOut(t *testing.T) {
 	result := &Result{
 		Name: "=a|`b`,\"c\"", Outcome: Skipped, Reason: "<b>@team</b> failed",
-		Diff: "s3cret", Diagnostics: []transcript.Diagnostic{{Title: "s3cret", Text: "s3cret"}},
+		Diff: io.NewSectionReader(strings.NewReader("s3cret"), 0, 6), Diagnostics: []transcript.Diagnostic{{Title: "s3cret", Text: "s3cret"}},
 	}
 	for _, name := range []string{"r.json", "r.CSV", "r.md"} {
 		if text := render(t, name, result); strings.Contains(text, "s3cret") {

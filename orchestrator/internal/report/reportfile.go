@@ -6,45 +6,55 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/tf/transcript"
-	"github.com/tfcache/tfcache/internal/usertext"
 )
 
 // Format returns what writes a report file of that name.
 func Format(name string) (func(Run) ([]byte, error), error) {
-	switch strings.ToLower(filepath.Ext(name)) {
-	case ".json":
+	switch extension := strings.ToLower(filepath.Ext(name)); {
+	case extension == ".json":
 		return Run.asJSON, nil
-	case ".csv":
+	case extension == ".csv":
 		return Run.asCSV, nil
-	case ".md", ".markdown":
-		return Run.asMarkdown, nil
+	case IsMarkdown(name):
+		return func(r Run) ([]byte, error) { return []byte(r.Markdown()), nil }, nil
 	}
 	return nil, fmt.Errorf("%s: the name must end in .json, .csv or .md", name)
+}
+
+// IsMarkdown reports whether a report file of that name is one.
+func IsMarkdown(name string) bool {
+	extension := strings.ToLower(filepath.Ext(name))
+	return extension == ".md" || extension == ".markdown"
 }
 
 func (r Run) asJSON() ([]byte, error) {
 	type unit struct {
 		Name        string              `json:"name"`
+		Environment string              `json:"environment,omitempty"`
 		Workspace   string              `json:"workspace,omitempty"`
 		Client      string              `json:"client,omitempty"`
 		Result      Outcome             `json:"result"`
 		Provisional bool                `json:"provisional"`
 		Reason      string              `json:"reason,omitempty"`
+		Failure     Failure             `json:"failure,omitempty"`
+		Retries     int                 `json:"retries,omitempty"`
 		Started     time.Time           `json:"started,omitzero"`
 		Ended       time.Time           `json:"ended,omitzero"`
 		Seconds     float64             `json:"seconds"`
 		Changes     *transcript.Changes `json:"changes,omitempty"`
+		Providers   []ProviderMove      `json:"moved_providers,omitempty"`
 	}
 	units := []unit{}
 	for _, u := range r.Results {
-		units = append(units, unit{u.Name, u.Workspace, u.Client, u.Outcome, u.Provisional, u.Reason, u.Started.UTC(), u.Ended.UTC(), u.Took().Seconds(), u.Changes})
+		units = append(units, unit{
+			u.Name, u.Environment, u.Workspace, u.Client, u.Outcome, u.Provisional, u.Reason, u.Failure, u.Retries,
+			u.Started.UTC(), u.Ended.UTC(), u.Took().Seconds(), u.Changes, u.Providers,
+		})
 	}
 	return indented(struct {
 		Command    string    `json:"command"`
@@ -55,7 +65,8 @@ func (r Run) asJSON() ([]byte, error) {
 		Downloaded int64     `json:"downloaded_bytes"`
 		Saved      int64     `json:"saved_bytes"`
 		Units      []unit    `json:"units"`
-	}{r.Command, r.Exit, r.Started.UTC(), r.Ended.UTC(), r.Traffic.Downloads, r.Traffic.Downloaded, r.Traffic.Saved, units})
+		Removed    []Removed `json:"removed,omitempty"`
+	}{r.Command, r.Exit, r.Started.UTC(), r.Ended.UTC(), r.Traffic.Downloads, r.Traffic.Downloaded, r.Traffic.Saved, units, r.Removed})
 }
 
 func indented[Document any](document Document) ([]byte, error) {
@@ -83,6 +94,11 @@ func (r Run) asCSV() ([]byte, error) {
 			when(u.Started), when(u.Ended), fmt.Sprintf("%.3f", u.Took().Seconds()),
 		}, numbers...))
 	}
+	for _, unit := range r.Removed {
+		row := make([]string, len(rows[0]))
+		copy(row, []string{csvCell(unit.Name), "", "removed", "false"})
+		rows = append(rows, row)
+	}
 	var out bytes.Buffer
 	err := csv.NewWriter(&out).WriteAll(rows)
 	return out.Bytes(), err
@@ -94,67 +110,4 @@ func csvCell(text string) string {
 		return "'" + text
 	}
 	return text
-}
-
-const (
-	// commentSize keeps a table below the 65,536 characters of a GitHub comment.
-	commentSize = 60_000
-	// listedAddresses is how many replaced or deleted resources a row names.
-	listedAddresses = 10
-)
-
-func (r Run) asMarkdown() ([]byte, error) {
-	var out bytes.Buffer
-	fmt.Fprintf(&out, "### %s\n", markdownText(r.headline()))
-	// What went wrong or destroys comes first, so that a cut never hides it.
-	var urgent, rest []string
-	for _, u := range r.Results {
-		if !u.needsAttention() {
-			continue
-		}
-		numbers := " | | "
-		if c := u.Changes; c != nil {
-			numbers = fmt.Sprintf("%d | %d | %d", c.Add, c.Change, c.Destroy)
-		}
-		safe := *u
-		safe.Reason = markdownText(u.Reason)
-		row := fmt.Sprintf("| %s | %s | %s |\n", markdownCode(u.Name), numbers, strings.Join(safe.notes(listedAddresses, markdownCode), "; "))
-		if u.Outcome == Failed || u.Changes != nil && u.Changes.Destroy > 0 {
-			urgent = append(urgent, row)
-		} else {
-			rest = append(rest, row)
-		}
-	}
-	rows := slices.Concat(urgent, rest)
-	if len(rows) > 0 {
-		out.WriteString("\n| Unit | Add | Change | Destroy | Notes |\n|---|--:|--:|--:|---|\n")
-	}
-	for i, row := range rows {
-		if out.Len()+len(row) > commentSize {
-			fmt.Fprintf(&out, "\n%d more did not fit.\n", len(rows)-i)
-			break
-		}
-		out.WriteString(row)
-	}
-	return out.Bytes(), nil
-}
-
-// markdownCode shows text literally in a table's cell.
-func markdownCode(text string) string {
-	text = strings.ReplaceAll(usertext.Printable(text), "|", `\|`)
-	fence := "`"
-	for strings.Contains(text, fence) {
-		fence += "`"
-	}
-	if fence != "`" {
-		text = " " + text + " "
-	}
-	return fence + text + fence
-}
-
-var markdownSyntax = regexp.MustCompile("[\\\\`*_[\\]<>|~&#$!]")
-
-// markdownText keeps text from becoming markup, HTML or a mention.
-func markdownText(text string) string {
-	return strings.ReplaceAll(markdownSyntax.ReplaceAllString(usertext.Printable(text), `\$0`), "@", "@<!-- -->")
 }

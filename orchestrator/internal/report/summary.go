@@ -33,6 +33,9 @@ func (r *Result) EndLine(done, total int) string {
 	} else if r.Changes != nil && !r.Changes.Any {
 		words = append(words, "no changes")
 	}
+	if r.Retries > 0 {
+		words = append(words, "retried "+quantity.Count(r.Retries, "time"))
+	}
 	if !r.Started.IsZero() {
 		words = append(words, formatDuration(r.Took()))
 	}
@@ -50,7 +53,7 @@ func (r Run) Problems() string {
 			if d.Warning {
 				list, text = &warnings, "Warning: "+d.Title
 			}
-			if d.Warning && result.Diff != "" || !d.Warning && result.Outcome == Waiting {
+			if d.Warning && result.Diff != nil || !d.Warning && result.Outcome == Waiting {
 				continue
 			}
 			if units[text] == nil {
@@ -87,7 +90,7 @@ func (r Run) UnitLines(width int) string {
 	var text strings.Builder
 	for _, result := range results {
 		notes := result.notes(namedAddresses, usertext.Printable)
-		if errs := transcript.Errors(result.Diagnostics); result.Outcome == Failed && len(errs) > 0 {
+		if errs := transcript.Errors(result.Diagnostics); result.Outcome == Failed && len(errs) > 0 && result.Failure != Timeout {
 			notes[0] = "failed: " + usertext.Printable(errs[0].Title)
 		}
 		colour := ""

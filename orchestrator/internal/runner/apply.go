@@ -107,7 +107,7 @@ func (w *worker) changeState(ctx context.Context, j *job, call client.Call, plan
 	err := w.launch(ctx, j, j.command.Name(), j.out.connect(call, false))
 	sure := planned != nil
 	if !sure && j.command.applies() && j.out.captured {
-		changes := transcript.ReadChanges(j.out.stdout.String())
+		changes := j.out.changes()
 		planned, sure = &changes, j.given.file == "" // the apply of a file prints no plan
 	}
 	if !sure || planned.Outputs {

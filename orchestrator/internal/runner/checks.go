@@ -10,6 +10,7 @@ import (
 	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/hook"
 )
 
 // checkFlags refuses flags that contradict each other.
@@ -39,7 +40,8 @@ func checkJobs(jobs jobList, c command) error {
 	}
 	data, files := map[string]*estate.Instance{}, map[string]*job{}
 	for _, j := range jobs {
-		if err := j.checkInputs(); err != nil {
+		// A hook may make the files, so a job that has one looks for them after it.
+		if err := j.checkInputs(); err != nil && len(j.hooks(hook.Before)) == 0 {
 			return fmt.Errorf("%s: %w", j.target.Name, err)
 		}
 		root, dir, err := client.Call{Dir: j.dir, Env: j.env}.Folders(j.command.Args)
@@ -80,7 +82,7 @@ func (j *job) checkInputs() error {
 	if j.command.is("plan", "destroy", "refresh", "import", "console") || j.command.is("apply") && j.given.file == "" {
 		needed = j.target.VarFiles
 	}
-	if j.command.usesWorkspace() || j.command.is("init") && !j.command.Off("backend") {
+	if j.command.usesWorkspace() && !j.command.is(hook.Each) || j.command.is("init") && !j.command.Off("backend") {
 		needed = slices.Concat(needed, j.target.BackendConfig)
 	}
 	for _, input := range needed {

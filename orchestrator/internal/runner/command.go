@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/hook"
 )
 
 // command is the client's command line, with what it means for an estate.
@@ -56,7 +57,7 @@ func (c command) worksOnFolder() bool {
 
 // usesWorkspace is true of commands that run once in each workspace.
 func (c command) usesWorkspace() bool {
-	return c.is("plan", "apply", "destroy", "refresh", "import", "taint", "untaint", "console", "force-unlock", "state", "output", "show", "graph", "query")
+	return c.is("plan", "apply", "destroy", "refresh", "import", "taint", "untaint", "console", "force-unlock", "state", "output", "show", "graph", "query", hook.Each)
 }
 
 // opensState is true of commands that would create the state of a new workspace.
@@ -72,6 +73,16 @@ func (c command) downloads() bool {
 // printsData is true of commands whose output is a state's values, which no log keeps.
 func (c command) printsData() bool {
 	return c.is("show", "output") || c.is("state") && (c.Sub == "pull" || c.Sub == "show")
+}
+
+// printsExactData is true of those whose output a program reads, where nothing may be masked.
+func (c command) printsExactData() bool {
+	return c.printsData() && (c.Bool("json") || c.Bool("raw") || c.Sub == "pull")
+}
+
+// isRoutine is true of the commands that a pipeline runs for their effect, and whose output only people read.
+func (c command) isRoutine() bool {
+	return c.is("init", "validate", "test", "plan", "apply", "destroy", "refresh", hook.Each)
 }
 
 // display is how the output of many units is shown.

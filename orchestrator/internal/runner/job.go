@@ -13,6 +13,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/hook"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
@@ -114,7 +115,7 @@ func newJobs(o Options, typed command, saved *outDir) (jobs jobList, _ error) {
 		if len(targets) > 1 {
 			j.env = j.env.With("TF_INPUT", "0") // nobody could answer
 		}
-		if j.command.Args, err = client.ParseArgs(o.Args, j.env); err != nil {
+		if j.command, err = o.parseCommand(j.env); err != nil {
 			return nil, fmt.Errorf("%s: %w", target.Name, err)
 		}
 		if err := checkOwnState(target, j.command); err != nil {
@@ -189,6 +190,7 @@ func (l jobList) certainInits() (calls []client.Call) {
 	for _, j := range l {
 		switch {
 		case j.noClient != nil:
+		case len(j.hooks(hook.Before)) > 0: // its init may need what a hook makes or supplies
 		case j.command.is("init"):
 			calls = append(calls, j.call())
 		case j.command.usesWorkspace() || j.command.is("validate", "test"):

@@ -89,12 +89,15 @@ func (r *run) readGivenPlans(ctx context.Context) error {
 			j.out = r.screen.newOutput(j)
 			defer func() { j.out, j.result.Phases = nil, nil }()
 			defer j.releaseLockFile()
+			if err := r.worker.signIn(ctx, j); err != nil {
+				return fmt.Errorf("%s: %w", j.target.Name, err)
+			}
 			if err := r.worker.prepare(ctx, j); err != nil {
-				return fmt.Errorf("%s: %w\n%s", j.target.Name, err, j.out.stderr.String())
+				return fmt.Errorf("%s: %w\n%s", j.target.Name, err, j.out.explanation())
 			}
 			plan, err := r.worker.inspect(ctx, j, j.given.file)
 			if err != nil {
-				return fmt.Errorf("%s: %w", j.target.Name, err)
+				return fmt.Errorf("%s: %s", j.target.Name, j.out.secrets.Hide(err.Error()))
 			}
 			j.given.Changes, j.given.known, j.given.destroysAll = plan.Changes, true, plan.Teardown
 			return nil

@@ -62,10 +62,10 @@ func (w *worker) plan(ctx context.Context, j *job) error {
 // readPlan learns what a plan that has succeeded would do. What the client printed
 // is enough for a review, but a plan that is saved for applying is read as JSON.
 func (w *worker) readPlan(ctx context.Context, j *job, file string) error {
-	changes := transcript.ReadChanges(j.out.stdout.String())
+	changes := j.out.changes()
 	changes.Any = changes.Any || j.result.Exit == exitChanges
 	if changes.Any {
-		j.result.Diff = transcript.Diff(j.out.stdout.String())
+		j.result.Diff = j.out.diff()
 	}
 	if changes.Any && file != "" {
 		plan, err := w.inspect(ctx, j, file)

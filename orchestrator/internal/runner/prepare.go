@@ -37,7 +37,9 @@ func (w *worker) initialise(ctx context.Context, j *job) error {
 		_, call.Env = w.guardedWorkspace(j)
 	}
 	defer j.lockFile.rewrite()()
-	return j.phase("init", func() (int, error) { return w.Installer.Init(ctx, call, j.initFlags()...) })
+	return w.step(ctx, j, "init", call, func(ctx context.Context, call client.Call) (int, error) {
+		return w.Installer.Init(ctx, call, j.initFlags()...)
+	})
 }
 
 // prepare initialises a job's instance if it needs that, and checks the job's workspace.
@@ -89,7 +91,9 @@ func (w *worker) initIfNeeded(ctx context.Context, j *job, env client.Env) (err 
 		if readOnly {
 			call.Stderr, flags = io.MultiWriter(call.Stderr, &said), append(flags, "-lockfile=readonly")
 		}
-		err = j.phase("init", func() (int, error) { return w.Installer.Prepare(ctx, call, flags) })
+		err = w.step(ctx, j, "init", call, func(ctx context.Context, call client.Call) (int, error) {
+			return w.Installer.Prepare(ctx, call, flags)
+		})
 		mustWrite = err != nil && strings.Contains(said.String(), lockFileIsReadOnly)
 		j.out.endUnaskedInit(err != nil && !mustWrite)
 		return mustWrite

@@ -9,6 +9,7 @@ package runner
 import (
 	"context"
 	"io"
+	"os/exec"
 	"time"
 
 	"go.uber.org/zap"
@@ -37,6 +38,10 @@ type Options struct {
 	Targets []*estate.Target
 	// Narrowed is set if the user chose the targets, and Retrying if by --failed.
 	Narrowed, Retrying bool
+	// ByChanges is set if --changed-since chose them.
+	ByChanges bool
+	// Each makes Args a program of the user's and its arguments, to run in place of the client.
+	Each bool
 	// Args are the client's. With -chdir among them, it starts in StartDir.
 	Args     []string
 	StartDir string
@@ -48,15 +53,21 @@ type Options struct {
 	FailFast, IgnoreErrors bool
 	OutDir                 string
 	NoDestroy              bool
-	// CountChanges asks for a lone unit's changes. Its client then writes to a
-	// pipe, and no longer sees the terminal.
-	CountChanges bool
+	// Reports is set if the results go in a report. A lone unit's client then
+	// writes to a pipe, and no longer sees the terminal.
+	Reports bool
+	// ReportDiffs fills in each result's Excerpt.
+	ReportDiffs bool
+	// EarlierFile, if set, reads a file as it was before the change under review. It is called before any job runs.
+	EarlierFile func(path string) ([]byte, error)
 
 	// ClientOf returns a target's client. An error fails that target alone.
 	ClientOf  func(*estate.Target) (*client.Client, error)
 	Installer Installer
 	// Launch runs a client to its end, for any command that installs nothing.
 	Launch func(context.Context, client.Call) (exit int, err error)
+	// Execute runs any other program to its end.
+	Execute func(context.Context, *exec.Cmd) (exit int, err error)
 	// Interrupted reports whether a signal has come, which the context may not yet show.
 	Interrupted func() bool
 	// State is the user's state folder, and History the estate's part of it.
@@ -85,20 +96,24 @@ type run struct {
 // Run returns an error if it refuses to start, or cannot keep what it made.
 // A unit's failure is in the report, which is zero after a refusal.
 func Run(ctx context.Context, options Options) (report.Run, error) {
-	args, err := client.ParseArgs(options.Args, options.Env)
+	typed, err := options.parseCommand(options.Env)
 	if err != nil {
 		return report.Run{}, err
 	}
-	r := &run{Options: options, command: command{args}}
-	summary := report.Run{Command: args.Name(), Started: time.Now()}
-	if err := r.setUp(ctx); err != nil {
+	r := &run{Options: options, command: typed}
+	summary := report.Run{Command: typed.Name(), Started: time.Now()}
+	err = r.setUp(ctx)
+	if r.screen != nil {
+		defer r.screen.spool.Close()
+	}
+	if err != nil {
 		return report.Run{}, err
 	}
 	if len(r.jobs) == 0 {
 		summary.Ended = summary.Started
 		return summary, nil
 	}
-	if !r.jobs.alone() {
+	if !r.screen.raw {
 		summary.Started = time.Now() // not the time that the user took to answer
 		r.saveHistory(false)         // so that --failed takes up a run that is killed
 		if logs, err := r.History.NewLogs(summary.Started); err == nil {
@@ -112,6 +127,7 @@ func Run(ctx context.Context, options Options) (report.Run, error) {
 		r.Installer.Prefetch(ctx, r.jobs.certainInits())
 	}
 
+	locks := readEarlierLocks(r.jobs, r.EarlierFile)
 	stop := r.screen.start(ctx)
 	r.schedule(ctx)
 	stop()
@@ -121,6 +137,7 @@ func Run(ctx context.Context, options Options) (report.Run, error) {
 		err = r.outDir.folder.Save()
 	}
 	for _, j := range r.jobs {
+		j.result.Providers = locks.moves(j.target.Unit)
 		summary.Results = append(summary.Results, j.result)
 	}
 	summary.Ended, summary.Exit, summary.Traffic = time.Now(), r.jobs.exitCode(), r.Traffic()
@@ -151,7 +168,7 @@ func (r *run) setUp(ctx context.Context) (err error) {
 	if r.order, err = newOrder(r.Options, r.command); err != nil {
 		return err
 	}
-	r.screen = &screen{options: r.Options, out: r.Console.Out, err: r.Console.Err, command: r.command, jobs: r.jobs, ended: map[*job]bool{}}
+	r.screen = newScreen(r.Options, r.command, r.jobs)
 	r.worker = newWorker(r.Options, r.jobs, r.order, r.outDir)
 	destroy, err := r.isDestroy(ctx)
 	if err != nil {
@@ -192,6 +209,9 @@ func (r *run) nextStep() string {
 	if !r.Retrying {
 		retry += " --failed"
 	}
+	if advice := r.migrationAdvice(retry); advice != "" {
+		return advice
+	}
 	switch {
 	case r.outDir.appliesPlans() && (failed || heldBack):
 		retry += " -- plan"
@@ -201,7 +221,7 @@ func (r *run) nextStep() string {
 		return "Plan the rest again, with the same variables, and then apply:\n  " + retry
 	case heldBack:
 		return "Plan the units that were held back again."
-	case failed && !r.jobs.alone():
+	case failed && !r.screen.raw:
 		return "Retry:\n  " + retry + " -- " + redact.ShellLine(r.Args...)
 	case r.jobs.anyEnded(report.Waiting):
 		return "Apply what the waiting units need, and then plan again."

@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
@@ -29,7 +30,9 @@ func (r *run) schedule(ctx context.Context) {
 		work[i].Estimate = cmp.Or(work[i].Estimate, total/time.Duration(known))
 	}
 	options := pool.Options{Slots: r.Parallelism, FailFast: r.FailFast, IgnoreErrors: r.IgnoreErrors}
-	if r.command.is("init") && !r.FailFast && r.Parallelism > 1 {
+	// A time limit must not run while its unit only waits for a client's turn.
+	limited := slices.ContainsFunc(r.jobs, func(j *job) bool { return j.target.Supervision.TimeLimit > 0 })
+	if r.command.is("init") && !r.FailFast && r.Parallelism > 1 && !limited {
 		options.Slots = max(options.Slots, initsAtOnce)
 	}
 	pool.Run(ctx, work, options, func(i int) bool {

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,28 +54,56 @@ func (r refusal) Error() string { return r.reason + "\n" + r.details }
 func (w *worker) do(ctx context.Context, j *job) bool {
 	result := j.result
 	result.Outcome, result.Started = report.Succeeded, time.Now()
-	err := w.perform(ctx, j)
+	err := j.withinTimeLimit(ctx, func(ctx context.Context) error {
+		if err := w.beforeHooks(ctx, j); err != nil {
+			return err
+		}
+		if w.Each {
+			return w.each(ctx, j)
+		}
+		return w.perform(ctx, j)
+	})
+	// These get the time limit anew, so that they can clean up after a command that used it all.
+	err = cmp.Or(err, j.withinTimeLimit(ctx, func(ctx context.Context) error { return w.afterHooks(ctx, j, err) }))
 	result.Ended = time.Now()
 
-	exit, byClient := errors.AsType[exitError](err)
 	switch {
 	case err == nil:
 		if result.Outcome == report.Succeeded && len(result.Phases) > 0 {
 			w.History.SetDuration(j.command.Name(), j.target.Name, result.Took())
 		}
 	case ctx.Err() != nil || w.Interrupted():
+		exit, _ := errors.AsType[exitError](err)
 		result.Outcome, result.Exit = report.Interrupted, max(exit.code, 1)
-	case byClient:
-		result.Outcome, result.Exit, result.Reason = report.Failed, exit.code, exit.Error()
 	default:
-		result.Outcome, result.Exit, result.Reason = report.Failed, 1, "tfcache could not run it"
-		if refused, ok := errors.AsType[refusal](err); ok {
-			result.Reason = refused.reason
-		}
-		j.out.notice(redact.Text(err.Error()))
+		j.fail(err)
 	}
 	result.Diagnostics = j.out.diagnostics(result.Outcome == report.Failed)
 	return err == nil
+}
+
+// fail records why a job failed, and says so unless its client has.
+func (j *job) fail(err error) {
+	const killed = 128 // an exit code above this is a signal's
+	result := j.result
+	result.Outcome, result.Exit, result.Provisional = report.Failed, 1, false
+	exit, byClient := errors.AsType[exitError](err)
+	if byClient {
+		result.Exit, result.Reason = exit.code, exit.Error()
+	} else {
+		result.Reason = "tfcache could not run it"
+		j.out.notice(redact.Text(err.Error()))
+	}
+	result.Failure = report.FailureIn(j.out.diagnostics(true))
+	if refused, ok := errors.AsType[refusal](err); ok {
+		result.Reason, result.Failure = refused.reason, report.Refused
+	} else if hook, ok := errors.AsType[hookError](err); ok {
+		result.Reason, result.Failure = hook.reason, report.HookFailure
+	} else if timeout, ok := errors.AsType[timeoutError](err); ok {
+		result.Reason, result.Failure = timeout.Error(), report.Timeout
+	} else if exit.code > killed {
+		result.Failure = report.Crash
+	}
 }
 
 // perform takes a job's steps. It sets the outcome only to waiting or held back.
@@ -110,7 +139,7 @@ func (w *worker) perform(ctx context.Context, j *job) error {
 	case j.command.rewritesOutputs():
 		return w.changeState(ctx, j, call, nil)
 	case j.command.downloads():
-		return j.phase(j.command.Name(), func() (int, error) { return w.Installer.Run(ctx, j.out.connect(call, false)) })
+		return w.step(ctx, j, j.command.Name(), j.out.connect(call, false), w.Installer.Run)
 	case j.given.file != "": // show, with --out-dir
 		call.Args = append(call.Args, j.given.file)
 	}
@@ -129,7 +158,7 @@ func (j *job) phase(name string, step func() (exit int, err error)) error {
 }
 
 func (w *worker) launch(ctx context.Context, j *job, phase string, call client.Call) error {
-	return j.phase(phase, func() (int, error) { return w.Launch(ctx, call) })
+	return w.step(ctx, j, phase, call, w.Launch)
 }
 
 // query runs a command that only reads, and returns its output, which goes in no log.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
@@ -45,7 +46,7 @@ func (s *Set) Command(args []string, env client.Env, dir string, chosen *client.
 	for _, name := range []string{"tofu", "terraform"} {
 		// A client that is not installed gets no shim, so that programs which
 		// look for one and then the other choose as they always do.
-		if _, err := lookPath(name, path, dir); err == nil {
+		if _, err := process.LookPath(name, path, dir); err == nil {
 			clients[name] = name
 		}
 	}
@@ -76,39 +77,11 @@ func (s *Set) Command(args []string, env client.Env, dir string, chosen *client.
 	}
 
 	path = first + string(os.PathListSeparator) + path
-	program, err := lookPath(args[0], path, dir)
+	program, err := process.LookPath(args[0], path, dir)
 	if err != nil {
 		return nil, err
 	}
 	return &exec.Cmd{Path: program, Args: args, Dir: dir, Env: env.With("PATH", path).With(folderVariable, first)}, nil
-}
-
-// lookPath is [exec.LookPath] for a child with its own PATH and folder.
-func lookPath(program, path, dir string) (string, error) {
-	candidates := []string{program}
-	if filepath.Base(program) == program {
-		candidates = nil
-		for _, folder := range filepath.SplitList(path) {
-			candidates = append(candidates, filepath.Join(folder, program))
-		}
-	}
-	err := exec.ErrNotFound
-	for _, candidate := range candidates {
-		if !filepath.IsAbs(candidate) {
-			candidate, _ = filepath.Abs(filepath.Join(dir, candidate))
-		}
-		found, failure := exec.LookPath(candidate)
-		if failure == nil {
-			return found, nil
-		}
-		if errors.Is(failure, os.ErrPermission) {
-			err = os.ErrPermission
-		}
-	}
-	if errors.Is(err, os.ErrPermission) {
-		return "", remedy.Add(fmt.Errorf("cannot run %q: %w", program, err), "make it executable")
-	}
-	return "", remedy.Add(fmt.Errorf("cannot run %q: there is no such program", program), "check its name and PATH")
 }
 
 // redirector puts a shim in front of a client that is named by its path, and so
@@ -122,7 +95,7 @@ type redirector struct {
 // redirect returns a name that starts the same client through a shim. One that
 // starts nothing is returned as it is, to fail as it would have.
 func (r *redirector) redirect(program string) string {
-	target, err := lookPath(program, r.path, r.dir)
+	target, err := process.LookPath(program, r.path, r.dir)
 	if err != nil || isClientName(program) {
 		return program
 	}

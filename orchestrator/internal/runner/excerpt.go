@@ -1,0 +1,50 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"io"
+
+	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/tf/transcript"
+	"github.com/tfcache/tfcache/orchestrator/internal/report"
+)
+
+// keepPrintedDiff keeps for --report-diffs the plan that the job's client has just printed. file
+// is that plan, if it was saved, and sensitive are the values that it marks.
+func (w *worker) keepPrintedDiff(ctx context.Context, j *job, file string, sensitive []string) {
+	switch {
+	case !w.ReportDiffs:
+	case !j.command.Bool("json") && !j.command.Bool("show-sensitive"):
+		j.keepExcerpt(j.out.stdout.all(), sensitive)
+	case file != "":
+		w.keepShownDiff(ctx, j, file, sensitive)
+	}
+}
+
+// keepSavedDiff keeps for --report-diffs a plan that is about to be applied, which the client will not print.
+func (w *worker) keepSavedDiff(ctx context.Context, j *job, file string) {
+	if !w.ReportDiffs {
+		return
+	}
+	if plan, err := w.inspect(ctx, j, file); err != nil {
+		j.out.progress("its diff is left out of the report: " + err.Error())
+	} else if plan.Changes.Any {
+		w.keepShownDiff(ctx, j, file, plan.Sensitive)
+	}
+}
+
+func (w *worker) keepShownDiff(ctx context.Context, j *job, file string, sensitive []string) {
+	text, err := w.query(ctx, j, j.env, []string{"show", "-no-color"}, file)
+	if err != nil {
+		j.out.progress("its diff is left out of the report: " + err.Error())
+		return
+	}
+	j.keepExcerpt(bytes.NewReader(text), sensitive)
+}
+
+func (j *job) keepExcerpt(plan io.Reader, sensitive []string) {
+	var secrets redact.Secrets
+	secrets.Add(sensitive...)
+	j.result.Excerpt = j.out.secrets.Hide(transcript.Excerpt(plan, &secrets, report.CommentSize))
+}

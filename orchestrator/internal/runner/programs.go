@@ -1,0 +1,65 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tfcache/tfcache/internal/process"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/hook"
+)
+
+// lingering is how long the output of a program that has ended is still read. A
+// hook may leave a tunnel running, which holds its streams open.
+const lingering = 2 * time.Second
+
+// each runs the user's own program in a job's unit. It is never retried, since nobody knows what it changes.
+func (w *worker) each(ctx context.Context, j *job) error {
+	call := j.out.connect(client.Call{Dir: j.target.Unit.Dir, Args: w.Args, Env: w.programEnv(j)}, false)
+	return j.phase(filepath.Base(w.Args[0]), func() (int, error) { return w.runProgram(ctx, call.Dir, call) })
+}
+
+// programEnv is the job's environment, with what a hook or the program of "each" may want to know.
+func (w *worker) programEnv(j *job) client.Env {
+	plan := j.given.file
+	if w.outDir.savesPlans() {
+		plan = w.outDir.folder.Path(j.target)
+	}
+	return slices.Concat(j.env, client.Env{
+		"PWD=" + j.target.Unit.Dir,
+		"TFCACHE_ESTATE=" + w.Estate.Root,
+		"TFCACHE_UNIT=" + j.target.Unit.Name,
+		"TFCACHE_ENVIRONMENT=" + j.result.Environment,
+		"TFCACHE_WORKSPACE=" + j.workspace(),
+		"TFCACHE_COMMAND=" + j.command.Name(),
+		"TFCACHE_PLAN=" + plan,
+	})
+}
+
+// runProgram runs a call whose first argument is the program. A relative path to that starts from base.
+func (w *worker) runProgram(ctx context.Context, base string, call client.Call) (exit int, err error) {
+	path, err := process.LookPath(call.Args[0], client.Env(call.Env).Get("PATH"), base)
+	if err != nil && strings.Contains(call.Args[0], "/") && !filepath.IsAbs(call.Args[0]) {
+		return 1, fmt.Errorf("%w (the path starts from %s)", err, base)
+	} else if err != nil {
+		return 1, err
+	}
+	cmd := exec.Command(path, call.Args[1:]...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = call.Dir, call.Env, lingering
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = call.Stdin, call.Stdout, call.Stderr
+	return w.Execute(ctx, cmd)
+}
+
+// parseCommand reads a run's arguments as a client with that environment would.
+func (o Options) parseCommand(env client.Env) (command, error) {
+	if o.Each {
+		return command{client.Args{Command: hook.Each}}, nil
+	}
+	args, err := client.ParseArgs(o.Args, env)
+	return command{args}, err
+}
