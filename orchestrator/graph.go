@@ -20,6 +20,8 @@ const (
 	GraphJSON    GraphFormat = "json"
 	GraphDOT     GraphFormat = "dot"
 	GraphMermaid GraphFormat = "mermaid"
+	// GraphMatrix is a job matrix for GitHub Actions.
+	GraphMatrix GraphFormat = "matrix"
 )
 
 // Graph prints the units, their order and the reasons for both. A cycle is an
@@ -47,7 +49,7 @@ func Graph(ctx context.Context, options Options, format GraphFormat) error {
 			return err
 		}
 	}
-	text, err := format.draw(report.NewGraph(e, targets))
+	text, err := format.draw(e, targets)
 	if err != nil {
 		return err
 	}
@@ -61,8 +63,8 @@ func Graph(ctx context.Context, options Options, format GraphFormat) error {
 	return err
 }
 
-func (f GraphFormat) draw(graph report.Graph) ([]byte, error) {
-	switch f {
+func (f GraphFormat) draw(e *estate.Estate, chosen []*estate.Target) ([]byte, error) {
+	switch graph := report.NewGraph(e, chosen); f {
 	case "", GraphText:
 		return graph.Text(), nil
 	case GraphJSON:
@@ -71,6 +73,8 @@ func (f GraphFormat) draw(graph report.Graph) ([]byte, error) {
 		return graph.DOT(), nil
 	case GraphMermaid:
 		return graph.Mermaid(), nil
+	case GraphMatrix:
+		return report.Matrix(chosen)
 	}
-	return nil, remedy.Add(fmt.Errorf("there is no graph format %q", f), "use text, json, dot or mermaid")
+	return nil, remedy.Add(fmt.Errorf("there is no graph format %q", f), "use text, json, dot, mermaid or matrix")
 }

@@ -52,7 +52,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 		}
 		return w.processes.Run(ctx, here.Client.Command(here))
 	}
-	e, err := w.loadEstate(ctx, w.picker, w.configs, parsed.Chdir)
+	e, err := w.loadEstate(ctx, w.picker, w.configs, parsed.Chdir, args...)
 	if err != nil {
 		return 1, err
 	}
@@ -66,7 +66,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 		return 1, err
 	}
 	past := history.Open(w.notes(w.cache), e.Root)
-	targets, err := w.choose(ctx, e, slices.Concat(parsed.Values("var-file"), parsed.Values("backend-config"))...)
+	targets, changed, err := w.chooseWithChanges(ctx, e)
 	if err == nil && w.Run.Failed {
 		targets, err = onlyUnfinished(targets, past)
 	}
@@ -87,6 +87,7 @@ func (w *workbench) runAndReport(ctx context.Context, options runner.Options, fi
 	if summary.Started.IsZero() {
 		return 1, err
 	}
+	addRemoved(&summary, changed, parsed)
 	if w.Run.Timings {
 		w.console.Err.Print(summary.Timings())
 	}

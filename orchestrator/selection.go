@@ -4,19 +4,20 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/orchestrator/internal/changes"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/runner"
 )
 
-// loadEstate reads the estate around o.Dir, or around the client's -chdir.
-func (o Options) loadEstate(ctx context.Context, picker *pick.Picker, configs *tfconfig.Memo, chdir string) (*estate.Estate, error) {
+// loadEstate reads the estate around o.Dir, or around the client's -chdir. args are
+// the client's, if it is to be run.
+func (o Options) loadEstate(ctx context.Context, picker *pick.Picker, configs *tfconfig.Memo, chdir string, args ...string) (*estate.Estate, error) {
 	dir, _, err := client.Call{Dir: o.Dir}.Folders(client.Args{Chdir: chdir})
 	if err != nil {
 		return nil, err
@@ -24,7 +25,7 @@ func (o Options) loadEstate(ctx context.Context, picker *pick.Picker, configs *t
 	return estate.Load(dir, estate.Options{
 		Memo: configs, Only: chdir != "",
 		Dialect:   func(dir string) tfconfig.Dialect { return picker.Dialect(ctx, dir) },
-		Workspace: runner.CurrentWorkspace, Env: o.Env,
+		Workspace: runner.CurrentWorkspace, Env: o.Env, Args: args,
 	})
 }
 
@@ -39,32 +40,27 @@ func refuseTerragrunt(e *estate.Estate, args ...string) error {
 }
 
 // choose applies Filters, Environments and ChangedSince. Choosing nothing is no error, but an
-// estate with no unit is. namedFiles are those in the client's arguments.
-func (o Options) choose(ctx context.Context, e *estate.Estate, namedFiles ...string) ([]*estate.Target, error) {
+// estate with no unit is.
+func (o Options) choose(ctx context.Context, e *estate.Estate) ([]*estate.Target, error) {
+	targets, _, err := o.chooseWithChanges(ctx, e)
+	return targets, err
+}
+
+// chooseWithChanges also returns what ChangedSince found, which is nil without it.
+func (o Options) chooseWithChanges(ctx context.Context, e *estate.Estate) ([]*estate.Target, *changes.Changes, error) {
 	if len(e.Targets()) == 0 {
 		dir := filepath.Join(e.Root, e.Scope)
 		if e.LeftOut() > 0 {
-			return nil, fmt.Errorf(`there is no unit in %s; "tfcache graph" says why its folders were left out`, dir)
+			return nil, nil, fmt.Errorf(`there is no unit in %s; "tfcache graph" says why its folders were left out`, dir)
 		}
-		return nil, remedy.Add(fmt.Errorf("there is no unit in %s: no folder there has configuration", dir), "check --dir")
+		return nil, nil, remedy.Add(fmt.Errorf("there is no unit in %s: no folder there has configuration", dir), "check --dir")
 	}
 	targets, err := e.Filter(o.Filters)
 	if err == nil {
 		targets, err = e.InEnvironments(targets, o.Environments)
 	}
 	if err != nil || o.ChangedSince == "" {
-		return targets, err
+		return targets, nil, err
 	}
-	files, err := e.ChangedFiles(ctx, o.ChangedSince, o.Env)
-	if err != nil {
-		return nil, err
-	}
-	// What an earlier run wrote is no change.
-	for _, own := range []string{o.Run.ReportFile, o.Run.TraceFile} {
-		if path, err := filepath.Abs(own); own != "" && err == nil {
-			files = slices.DeleteFunc(files, func(file string) bool { return file == path })
-		}
-	}
-	affected := e.AffectedBy(files, namedFiles)
-	return slices.DeleteFunc(targets, func(t *estate.Target) bool { return !affected[t.Unit] }), nil
+	return o.keepChanged(ctx, e, targets)
 }

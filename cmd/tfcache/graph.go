@@ -15,7 +15,8 @@ func newGraph(g *globals) *cobra.Command {
 		Short: "Show the units, their order, and the reasons for both",
 		Long: `Show why each folder is or is not a unit, where each dependency comes from, and
 which reads of remote state could not be traced to a unit. A cycle is printed
-after the graph, and gives exit code 1.`,
+after the graph, and gives exit code 1. "--format matrix" lists the chosen units
+and environments as a job matrix for GitHub Actions.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			// Settings are not applied yet. A typed --format beats a TFCACHE_JSON that is meant for ls.
 			typedFormat = cmd.Flags().Changed("format") && !cmd.Flags().Changed("json")
@@ -29,7 +30,7 @@ after the graph, and gives exit code 1.`,
 		},
 	}
 	g.bindUnits(cmd.Flags())
-	cmd.Flags().Var(settings.Choice(&format, orchestrator.GraphText, orchestrator.GraphJSON, orchestrator.GraphDOT, orchestrator.GraphMermaid), "format", "the form of the graph")
+	cmd.Flags().Var(settings.Choice(&format, orchestrator.GraphText, orchestrator.GraphJSON, orchestrator.GraphDOT, orchestrator.GraphMermaid, orchestrator.GraphMatrix), "format", "the form of the graph")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

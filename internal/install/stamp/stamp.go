@@ -36,7 +36,7 @@ const backendGiven = "given"
 // block's. That shows even an init that tfcache did not see, or that took the
 // settings from the user's answers.
 func (s Stamp) WithSavedBackend(block *tfconfig.Backend, saved datadir.Backend) Stamp {
-	if block == nil || block.Settings.Opaque || saved.Type != block.Type {
+	if block == nil || saved.Type != block.Type {
 		return s
 	}
 	var names []string

@@ -2,6 +2,7 @@ package tfconfig
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 )
@@ -16,24 +17,19 @@ type file struct {
 	imports      []importBlock
 	calls        []callBlock
 	doubts       []Doubt
-	unsaved      bool // see Module.UnsavedVariables
+	unsaved      bool         // see Module.UnsavedVariables
+	declared     []*hcl.Block // see Declarations
+	readsState   bool
 }
 
 // resource is a block of any kind that a provider implements.
 type resource struct {
 	resourceKey
 	provider string // the local name in the provider argument, if any
-	state    *stateRead
 	line     int
 }
 
 type resourceKey struct{ kind, typeName, name string }
-
-// stateRead holds the arguments of a terraform_remote_state.
-type stateRead struct {
-	backend, workspace argument
-	config             *Settings
-}
 
 type importBlock struct {
 	target   resource
@@ -97,22 +93,27 @@ func header(blockType string, labels ...string) hcl.BlockHeaderSchema {
 	return hcl.BlockHeaderSchema{Type: blockType, LabelNames: labels}
 }
 
-// decodeConfig reads a configuration file. The schemas are closed, so that a
-// kind of block that a later client adds is a doubt: it may need a provider.
-func decodeConfig(d *decoder, body hcl.Body) {
-	blocks := []hcl.BlockHeaderSchema{
+var (
+	// sharedBlocks are the top-level blocks of both clients.
+	sharedBlocks = []hcl.BlockHeaderSchema{
 		header("terraform"), header("provider", "name"), header("module", "name"), header("import"), header("check", "name"),
 		header("resource", "type", "name"), header("data", "type", "name"), header("ephemeral", "type", "name"),
 		header("variable", "name"), header("output", "name"), header("locals"), header("moved"), header("removed"),
 	}
+	actionBlock = header("action", "type", "name")
+)
+
+// decodeConfig reads a configuration file. The schemas are closed, so that a
+// kind of block that a later client adds is a doubt: it may need a provider.
+func decodeConfig(d *decoder, body hcl.Body) {
+	own := actionBlock
 	if d.dialect.OpenTofu {
-		blocks = append(blocks, header("language"))
-	} else {
-		blocks = append(blocks, header("action", "type", "name"))
+		own = header("language")
 	}
-	content, diags := body.Content(&hcl.BodySchema{Blocks: blocks})
+	content, diags := body.Content(&hcl.BodySchema{Blocks: append(slices.Clip(sharedBlocks), own)})
 	d.check(diags)
 	for _, block := range content.Blocks {
+		d.declare(block)
 		switch block.Type {
 		case "terraform":
 			d.terraformBlock(block.Body)
@@ -128,6 +129,7 @@ func decodeConfig(d *decoder, body hcl.Body) {
 			d.unsaved = d.unsaved || readArgument(d.pick(block.Body, "ephemeral")["ephemeral"]).text == "true"
 		case "check":
 			for _, data := range d.nested(block.Body, header("data", "type", "name")) {
+				d.declare(data)
 				d.resourceBlock(data)
 			}
 		case "resource", "data", "ephemeral", "action":
@@ -173,6 +175,7 @@ func (d *decoder) terraformBlock(body hcl.Body) {
 			if block.Type == "backend" {
 				backend.Type = block.Labels[0]
 			}
+			d.declare(block)
 			d.backends = append(d.backends, backend)
 		case "required_providers":
 			d.requiredProviders(block.Body)
@@ -200,13 +203,6 @@ func (d *decoder) resourceBlock(block *hcl.Block) {
 		resourceKey: resourceKey{block.Type, block.Labels[0], block.Labels[1]},
 		provider:    d.providerArgument(d.pick(block.Body, "provider")["provider"]),
 		line:        block.DefRange.Start.Line,
-	}
-	if r.kind == "data" && r.typeName == "terraform_remote_state" {
-		attrs := d.pick(block.Body, "backend", "workspace", "config")
-		r.state = &stateRead{backend: readArgument(attrs["backend"]), workspace: readArgument(attrs["workspace"])}
-		if config := attrs["config"]; config != nil {
-			r.state.config = objectSettings(config.Expr)
-		}
 	}
 	d.resources = append(d.resources, r)
 }

@@ -37,7 +37,15 @@ func (a argument) or(base argument) argument {
 // primitive evaluates a string, number or boolean.
 func primitive(expr hcl.Expression, ctx *hcl.EvalContext) (string, bool) {
 	value, diags := userfile.Evaluate(expr, ctx)
-	if diags.HasErrors() || value.IsNull() || !value.IsKnown() {
+	if diags.HasErrors() {
+		return "", false
+	}
+	return Text(value)
+}
+
+// Text spells a known string, number or boolean.
+func Text(value cty.Value) (string, bool) {
+	if value.IsNull() || !value.IsKnown() {
 		return "", false
 	}
 	text, err := convert.Convert(value, cty.String)
@@ -87,13 +95,6 @@ func stepNames(expr hcl.Expression) (names []string) {
 func bodySettings(body hcl.Body) Settings {
 	s := Settings{Literal: map[string]string{}}
 	s.addBody("", body)
-	slices.Sort(s.Computed)
-	return s
-}
-
-func objectSettings(expr hcl.Expression) *Settings {
-	s := &Settings{Literal: map[string]string{}}
-	s.Opaque = !s.addObject("", expr)
 	slices.Sort(s.Computed)
 	return s
 }

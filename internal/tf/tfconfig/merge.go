@@ -6,7 +6,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/hashicorp/hcl/v2"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
@@ -29,6 +31,7 @@ type merger struct {
 	resources   map[resourceKey]placed[resource]
 	calls       map[string]placed[callBlock]
 	imported    []placed[importBlock]
+	declared    []placed[*hcl.Block]
 }
 
 func newMerger(dir string, dialect Dialect) *merger {
@@ -61,6 +64,10 @@ func (m *merger) add(path string, f *file, override bool) {
 	m.Files = append(m.Files, path)
 	m.Doubts = append(m.Doubts, f.doubtsAt(path)...)
 	m.UnsavedVariables = m.UnsavedVariables || f.unsaved
+	m.readsState = m.readsState || f.readsState
+	for _, block := range f.declared {
+		m.declared = append(m.declared, placed[*hcl.Block]{block, path})
+	}
 	for i, backend := range f.backends {
 		if i > 0 || m.Backend != nil && !override {
 			m.doubt(path, backend.Position.Line, "a module may have only one backend or cloud block")
@@ -123,9 +130,6 @@ func (m *merger) addResource(path string, r resource, override bool) {
 		m.doubt(path, r.line, "clients differ on whether this block's provider can be overridden")
 	}
 	r.provider = cmp.Or(r.provider, base.item.provider)
-	if old := base.item.state; old != nil {
-		r.state = &stateRead{r.state.backend.or(old.backend), r.state.workspace.or(old.workspace), cmp.Or(r.state.config, old.config)}
-	}
 	m.resources[r.resourceKey] = placed[resource]{r, path}
 }
 
@@ -155,14 +159,7 @@ func (m *merger) finish() *Module {
 	slices.Sort(m.ProviderBlocks)
 	for _, r := range m.resources {
 		m.requireFor(r)
-		if read := r.item.state; read != nil {
-			m.RemoteStates = append(m.RemoteStates, RemoteState{
-				Name: r.item.name, Backend: read.backend.text, Config: *cmp.Or(read.config, &Settings{}),
-				Workspace: read.workspace.or(argument{text: "default"}).text, Position: Position{r.path, r.item.line},
-			})
-		}
 	}
-	slices.SortFunc(m.RemoteStates, func(a, b RemoteState) int { return cmp.Compare(a.Name, b.Name) })
 	for _, block := range m.imported {
 		target := block.item.target
 		m.imports = append(m.imports, Position{block.path, target.line})
@@ -179,6 +176,9 @@ func (m *merger) finish() *Module {
 	for _, name := range slices.Sorted(maps.Keys(m.calls)) {
 		m.Calls = append(m.Calls, m.calls[name].item.at(m.calls[name].path))
 	}
+	declared := m.declared // so that the module does not keep the whole merger alive
+	m.declarations = sync.OnceValue(func() *Declarations { return mergeDeclarations(declared) })
+	m.references, m.pathUses = sync.OnceValues(m.Module.findReferences), sync.OnceValues(m.Module.findPathUses)
 	return m.Module
 }
 

@@ -1,6 +1,7 @@
 // Package tfconfig reads a folder's configuration as a client does, as far as
 // that takes no evaluation: its backend, its module calls and the providers it
 // needs. Whatever it does not fully understand becomes a [Doubt], never a guess.
+// It hands the expressions that do need evaluation to package evaluate.
 package tfconfig
 
 import (
@@ -53,8 +54,6 @@ type Module struct {
 	ProviderBlocks []string
 	// Calls are sorted by name.
 	Calls []Call
-	// RemoteStates are sorted by name.
-	RemoteStates []RemoteState
 	// UnsavedVariables is set if a saved plan may not supply every variable:
 	// one is ephemeral, or the plan is encrypted and may need one to be read.
 	UnsavedVariables bool
@@ -68,6 +67,12 @@ type Module struct {
 	dialect    Dialect
 	localNames map[string]tfaddr.Provider
 	imports    []Position
+	readsState bool
+
+	// Each of these does its work once.
+	declarations func() *Declarations
+	references   func() ([]reference, error)
+	pathUses     func() ([]PathUse, error)
 }
 
 // Position is a place in a file. Line is 0 for the file as a whole.
@@ -98,16 +103,14 @@ type Doubt struct {
 
 func (d Doubt) String() string { return d.Position.String() + ": " + d.Reason }
 
-// Settings are the arguments of a backend or of a remote state's config. A
-// nested one has a dotted name, like "workspaces.name". The folder is taken for
-// a root module, so path.module and path.root are ".".
+// Settings are the arguments of a backend. A nested one has a dotted name, like
+// "workspaces.name". The folder is taken for a root module, so path.module and
+// path.root are ".".
 type Settings struct {
 	// Literal holds the strings, numbers and booleans that need no variable.
 	Literal map[string]string
 	// Computed holds the sorted names of those that need one.
 	Computed []string
-	// Opaque is set if even the names are computed.
-	Opaque bool
 }
 
 // Backend is where a root module keeps its state.
@@ -121,15 +124,6 @@ type Backend struct {
 // Hosted reports whether a type of backend is a service that its host's discovery
 // document names, and that must be told a workspace at init.
 func Hosted(backendType string) bool { return backendType == "cloud" || backendType == "remote" }
-
-// RemoteState is a terraform_remote_state data source.
-type RemoteState struct {
-	Name string
-	// Backend and Workspace are empty if they are computed.
-	Backend, Workspace string
-	Config             Settings
-	Position           Position
-}
 
 // Call is a module block, or the module of a test's run block.
 type Call struct {

@@ -144,21 +144,11 @@ func TestTheMemoMissesNoEditAndMixesNoNames(t *testing.T) {
 	}
 }
 
-func TestBackendsAndRemoteStatesGiveTheirLiteralSettings(t *testing.T) {
+func TestBackendsGiveTheirLiteralSettings(t *testing.T) {
 	const text = `terraform {
   backend "local" {}
 }
-data "terraform_remote_state" "net" {
-  backend   = "local"
-  workspace = var.w
-  config    = { path = "${path.module}/../net/terraform.tfstate", lock = true, key = "${var.env}/a" }
-}
-data "terraform_remote_state" "other" {
-  backend = "s3"
-  config  = local.config
-}
 -- override.tf --
-data "terraform_remote_state" "other" { workspace = "blue" }
 terraform {
   cloud {
     organization = "acme"
@@ -175,12 +165,6 @@ terraform {
 			Backend: &Backend{Type: "cloud", Settings: Settings{
 				Literal: map[string]string{"organization": "acme", "workspaces.name": "w"}, Computed: []string{"hostname"},
 			}},
-			RemoteStates: []RemoteState{
-				{Name: "net", Backend: "local", Config: Settings{
-					Literal: map[string]string{"path": "./../net/terraform.tfstate", "lock": "true"}, Computed: []string{"key"},
-				}},
-				{Name: "other", Backend: "s3", Workspace: "blue", Config: Settings{Opaque: true}},
-			},
 		}
 		if diff := cmp.Diff(want, module, cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(Position{}),
 			cmpopts.IgnoreUnexported(Module{}), cmpopts.IgnoreFields(Module{}, "Dir", "Files")); diff != "" {

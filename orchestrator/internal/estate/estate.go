@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -36,6 +37,8 @@ type Estate struct {
 	Terragrunt []string
 
 	options Options
+	typed   client.Args // options.Args, without any TF_CLI_ARGS
+	tracing sync.Mutex  // guards the maps below once the estate is loaded
 	byName  map[string]*Folder
 	modules map[string]*tfconfig.Module // by folder, links resolved; nil if unreadable
 	calls   map[string][]string         // the folders that each of those calls
@@ -92,9 +95,14 @@ type Options struct {
 	Workspace func(dir string, env client.Env) string
 	// Env is the user's environment.
 	Env client.Env
+	// Args are those that the user gives the client. With none, the estate is read as for a plan.
+	Args []string
 	// Only makes the folder asked for a unit, and looks for none below it that
 	// tfcache.hcl does not need.
 	Only bool
+
+	// partialCopy says that folders without configuration may be links, which patterns do not follow.
+	partialCopy bool
 }
 
 // Load reads the estate that dir is in.
@@ -104,7 +112,7 @@ func Load(dir string, options Options) (*Estate, error) {
 		return nil, err
 	}
 	e := &Estate{
-		Root: findRoot(dir), options: options,
+		Root: findRoot(dir), options: options, typed: parseArgs(nil, options.Args),
 		byName: map[string]*Folder{}, modules: map[string]*tfconfig.Module{}, calls: map[string][]string{},
 	}
 	e.Scope = e.name(dir)

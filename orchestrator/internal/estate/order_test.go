@@ -2,12 +2,9 @@ package estate
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 )
 
 func keeps(kind, settings string) string {
@@ -19,48 +16,6 @@ func reads(kind, settings string) string {
 }
 
 func readsUnit(name string) string { return reads("local", `path = "../`+name+`/terraform.tfstate"`) }
-
-func TestInferredEdges(t *testing.T) {
-	const s3, azure = `bucket = "b", key = "net"`, `storage_account_name = "s", container_name = "c", key = "net"`
-	for name, c := range map[string]struct {
-		net, app string
-		more     files
-		why      string // if there is no edge
-	}{
-		"local":               {net: provider, app: readsUnit("net")},
-		"local, with a path":  {net: keeps("local", `path = "../state/net"`), app: reads("local", `path = "${path.module}/../state/net"`)},
-		"s3":                  {net: keeps("s3", s3), app: reads("s3", s3+`, region = var.region`)},
-		"gcs":                 {net: keeps("gcs", `bucket = "b", prefix = "net/"`), app: reads("gcs", `bucket = "b", prefix = "net"`)},
-		"azurerm":             {net: keeps("azurerm", azure), app: reads("azurerm", azure)},
-		"in a module":         {net: backend, app: calls("../modules/m"), more: files{"modules/m/main.tf": readsUnit("net")}},
-		"another bucket":      {net: keeps("s3", s3), app: reads("s3", `bucket = "c", key = "net"`), why: "no unit is known to keep s3 state c/net"},
-		"a computed key":      {net: keeps("s3", s3), app: reads("s3", `bucket = "b", key = var.key`), why: "its key is computed"},
-		"an unknown backend":  {net: backend, app: reads("consul", `path = "net"`), why: "the consul backend is not followed"},
-		"dropped by the user": {net: backend, app: readsUnit("net"), more: files{FileName: `unit "app" { not_after = ["net"] }`}, why: "none"},
-		"a workspace's own key": {
-			net: keeps("s3", s3), app: reads("s3", `bucket = "b", key = "env:/blue/net"`), more: files{FileName: `unit "net" { workspaces = ["blue"] }`},
-		},
-		"settings from backend_config": {
-			net: keeps("s3", ""), app: reads("s3", s3),
-			more: files{FileName: `unit "net" { backend_config = ["all.tfbackend", "key=${unit.path}"] }`, "all.tfbackend": "bucket = \"b\"\r\n"},
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			all := files{"net/main.tf": c.net, "app/main.tf": backend + c.app}
-			maps.Copy(all, c.more)
-			app, why := all.load(t, ".").Targets()[0], "none"
-			if len(app.Unresolved) > 0 {
-				why = app.Unresolved[0].Why
-			}
-			if len(app.After) == 1 && app.After[0].To.Unit.Name == "net" && app.After[0].Inferred && why == "none" {
-				why = ""
-			}
-			if why != c.why {
-				t.Errorf("edges %v, unresolved %q; want %q", app.After, why, c.why)
-			}
-		})
-	}
-}
 
 func TestCycles(t *testing.T) {
 	t.Run("declared", func(t *testing.T) {
@@ -165,7 +120,7 @@ func TestFiltersFollowTheWorkspaceThatIsRead(t *testing.T) {
 	reader := func(arguments string) string {
 		return backend + "data \"terraform_remote_state\" \"net\" {\n backend = \"local\"\n" + arguments + "\n}\n"
 	}
-	const path = `config = { path = "../net/terraform.tfstate" }`
+	const path = `config = { path = "../net/terraform.tfstate", workspace_dir = "../net/terraform.tfstate.d" }`
 	e := files{
 		FileName: `unit "{net,same,plain,fixed,direct,later}" { workspaces = ["default", "dev"] }
 unit "{later,single}" { after = ["net"] }`,
@@ -197,34 +152,6 @@ func FuzzFilter(f *testing.F) {
 			t.Errorf("%q reaches outside the folder asked for: %s", filter, names(targets))
 		}
 	})
-}
-
-func TestAffectedBy(t *testing.T) {
-	e := twoEnvironments().load(t, ".")
-	for file, want := range map[string][]string{
-		"README.md":                    nil,
-		"prod/db/deleted.tf":           {"prod/app", "prod/db"},
-		"dns/templates/record.tftpl":   {"dns"},
-		"dns/inner/main.tf":            {"dns/inner"},
-		"shared/common.txt":            {"dns"},
-		"shared/deep.json":             {"dns"},
-		"prod/typed.tfvars":            {"prod/app", "prod/db", "prod/net"},
-		"zones/a/b.txt":                {"dns"},
-		"vars/dev.tfvars":              {"dev/app"},
-		"modules/subnet/files/init.sh": {"dev/app", "dev/db", "dev/net"},
-		"modules/gone/main.tf":         {"dev/app", "dev/db", "dev/net"},
-		"modules":                      {"dev/app", "dev/db", "dev/net"},
-		FileName:                       {"dev/app", "dev/db", "dev/net", "dns", "dns/inner", "prod/app", "prod/db", "prod/net"},
-	} {
-		var got []string
-		for unit := range e.AffectedBy([]string{e.path(file)}, []string{"../typed.tfvars"}) {
-			got = append(got, unit.Name)
-		}
-		slices.Sort(got)
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("%s: %s", file, diff)
-		}
-	}
 }
 
 func BenchmarkOrdering5000Units(b *testing.B) {

@@ -88,7 +88,7 @@ func (e *Estate) matchingUnits(pattern string) (units []*Unit, err error) {
 
 // exists reports whether a clean pattern matches any file or folder.
 func (e *Estate) exists(pattern string) bool {
-	if _, err := os.Lstat(e.path(pattern)); err == nil {
+	if _, err := os.Lstat(e.path(pattern)); err == nil || e.options.partialCopy {
 		return true
 	}
 	base, rest := doublestar.SplitPattern(pattern)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/tfcache/tfcache/internal/tf/stateaddr"
 )
 
 // Instance is a unit in one environment, or the whole of a unit that has none.
@@ -43,7 +45,11 @@ type Target struct {
 	After []Edge
 	// Unresolved are its reads of remote state that gave no edge.
 	Unresolved []UnresolvedRead
-	// SharesStateWith is an earlier target whose backend names the same state, or nil.
+	// State is the address of its own state, which is zero if it cannot be worked out.
+	State stateaddr.Address
+	// Reads are all its reads of remote state.
+	Reads []Read
+	// SharesStateWith is another target whose backend names the same state, or nil.
 	SharesStateWith *Target
 
 	watch    []string // patterns

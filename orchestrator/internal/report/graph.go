@@ -17,6 +17,8 @@ type Graph struct {
 	Root    string       `json:"root"`
 	Units   []graphUnit  `json:"units"`
 	LeftOut []leftFolder `json:"left_out"`
+
+	needsAfter bool
 }
 
 type graphUnit struct {
@@ -55,7 +57,7 @@ type leftFolder struct {
 
 // NewGraph takes the chosen targets of an estate. It shows the whole of their instances.
 func NewGraph(e *estate.Estate, chosen []*estate.Target) Graph {
-	g := Graph{Root: e.Root, Units: []graphUnit{}, LeftOut: []leftFolder{}}
+	g := Graph{Root: e.Root, Units: []graphUnit{}, LeftOut: []leftFolder{}, needsAfter: slices.ContainsFunc(chosen, (*estate.Target).NeedsAfter)}
 	instances := map[*estate.Unit][]*estate.Instance{}
 	for _, target := range estate.FirstOfEachInstance(chosen) {
 		instances[target.Unit] = append(instances[target.Unit], target.Instance)
@@ -167,7 +169,7 @@ func (g Graph) Text() []byte {
 	for _, folder := range g.LeftOut {
 		line("  ", folder.Name+": "+folder.Why)
 	}
-	if slices.ContainsFunc(g.Units, func(unit graphUnit) bool { return len(unit.Unresolved) > 0 }) {
+	if g.needsAfter {
 		line("\n", "An unresolved read gives no order: say what it reads with after in "+estate.FileName+".")
 	}
 	return out.Bytes()

@@ -83,6 +83,8 @@ type Run struct {
 	Started, Ended time.Time
 	Exit           int
 	Traffic        Traffic
+	// Removed are the units that --changed-since found deleted.
+	Removed []Removed
 	// Retry is the command to run next, if any, and Logs the folder of the units' logs.
 	Retry, Logs string
 }

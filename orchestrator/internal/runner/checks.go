@@ -63,17 +63,7 @@ func checkJobs(jobs jobList, c command) error {
 			files[file] = j
 		}
 	}
-	return nil
-}
-
-// warnOfSharedStates only warns, as the user's own -backend-config may tell the states apart.
-func warnOfSharedStates(o Options, c command) {
-	for _, target := range o.Targets {
-		if target.SharesStateWith != nil && c.is("plan", "apply", "destroy") {
-			o.Console.Err.Print(fmt.Sprintf("Warning: the backends of %s and %s name the same state, so each may plan to destroy the other's resources.",
-				usertext.Printable(target.SharesStateWith.Instance.Name), usertext.Printable(target.Instance.Name)))
-		}
-	}
+	return checkSharedStates(jobs, c)
 }
 
 // checkInputs finds the files that tfcache.hcl names and this command cannot do without.

@@ -117,7 +117,7 @@ func (u unready) excuse(j *job) bool {
 	case !noState && cmp.Or(u.changing, u.unsettled) != "":
 		j.result.Reason = cmp.Or(u.changing, u.unsettled) + " must be applied first"
 	default:
-		if noState && len(j.target.Unresolved) > 0 {
+		if noState && j.target.NeedsAfter() {
 			j.out.notice("if another unit makes that state, name it with after in " + estate.FileName + ".")
 		}
 		return false
