@@ -12,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/changes"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
+	"github.com/tfcache/tfcache/orchestrator/internal/runner"
 )
 
 // keepChanged narrows targets by ChangedSince, and tells the user what is taken in doubt and what is removed.
@@ -65,14 +66,15 @@ func (o Options) chooseEarlier(earlier *estate.Estate) (chosen []*estate.Target)
 }
 
 // addRemoved puts the removed units into a run's report. To -detailed-exitcode they are changes.
-func addRemoved(summary *report.Run, changed *changes.Changes, args client.Args) {
+func addRemoved(summary *report.Run, changed *changes.Changes, run runner.Options) {
 	if changed == nil {
 		return
 	}
 	for _, removed := range changed.Removed {
 		summary.Removed = append(summary.Removed, report.Removed(removed))
 	}
-	if len(summary.Removed) > 0 && summary.Exit == 0 && args.Bool("detailed-exitcode") {
+	args, _ := client.ParseArgs(run.Args, run.Env) // the run has reported any error
+	if len(summary.Removed) > 0 && summary.Exit == 0 && !run.Each && args.Bool("detailed-exitcode") {
 		summary.Exit = 2
 	}
 }

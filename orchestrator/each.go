@@ -38,7 +38,7 @@ func (w *workbench) each(ctx context.Context, program []string, files []reportFi
 		return 1, err
 	}
 	past := history.Open(w.notes(w.cache), e.Root)
-	targets, err := w.choose(ctx, e)
+	targets, changed, err := w.chooseWithChanges(ctx, e)
 	if err == nil && w.Run.Failed {
 		targets, err = onlyUnfinished(targets, past)
 	}
@@ -49,5 +49,5 @@ func (w *workbench) each(ctx context.Context, program []string, files []reportFi
 	options := w.runnerOptions(e, targets, nil, program, past)
 	options.Each = true
 	options.ClientOf = func(*estate.Target) (*client.Client, error) { return nil, client.ErrNotInstalled }
-	return w.runAndReport(ctx, options, files)
+	return w.runAndReport(ctx, options, changed, files)
 }

@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/changes"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
 
@@ -77,9 +79,12 @@ func (o Options) reports() bool {
 }
 
 // earlierFile reads the files with which a report compares the units' lock files. It is nil if there is no report.
-func (o Options) earlierFile() func(path string) ([]byte, error) {
+func (o Options) earlierFile(ctx context.Context, changed *changes.Changes) func(path string) ([]byte, error) {
 	if !o.reports() {
 		return nil
+	}
+	if changed != nil {
+		return func(path string) ([]byte, error) { return changed.Before(ctx, path) }
 	}
 	return os.ReadFile
 }

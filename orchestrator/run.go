@@ -9,6 +9,7 @@ import (
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/orchestrator/internal/changes"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
 	"github.com/tfcache/tfcache/orchestrator/internal/runner"
@@ -79,15 +80,17 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 		return 1, err
 	}
 
-	return w.runAndReport(ctx, w.runnerOptions(e, targets, clients, args, past), files)
+	return w.runAndReport(ctx, w.runnerOptions(e, targets, clients, args, past), changed, files)
 }
 
-func (w *workbench) runAndReport(ctx context.Context, options runner.Options, files []reportFile) (exit int, err error) {
+// runAndReport takes what ChangedSince found, which is nil without it.
+func (w *workbench) runAndReport(ctx context.Context, options runner.Options, changed *changes.Changes, files []reportFile) (exit int, err error) {
+	options.EarlierFile = w.earlierFile(ctx, changed)
 	summary, err := runner.Run(ctx, options)
 	if summary.Started.IsZero() {
 		return 1, err
 	}
-	addRemoved(&summary, changed, parsed)
+	addRemoved(&summary, changed, options)
 	if w.Run.Timings {
 		w.console.Err.Print(summary.Timings())
 	}
@@ -111,7 +114,7 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, cl
 		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
 		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
 		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, ByChanges: w.ChangedSince != "",
-		Reports: w.reports(), ReportDiffs: w.Run.ReportDiffs, EarlierFile: w.earlierFile(),
+		Reports: w.reports(), ReportDiffs: w.Run.ReportDiffs,
 		ClientOf: clients.of, Installer: installer{w.session}, Launch: w.launcher(), Execute: w.processes.Run, Interrupted: w.processes.Interrupted,
 		State: w.notes(w.cache), History: past, Traffic: w.traffic, Downloading: w.downloading,
 		Stdin: w.Stdin, Console: w.console, Log: w.Log,

@@ -12,6 +12,7 @@ import (
 
 	language "github.com/tfcache/tfcache/internal/tf/evaluate"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/orchestrator/internal/hook"
 )
 
 // Inputs are the files that a target's client may read. Paths are absolute, and may lead through links.
@@ -120,6 +121,7 @@ func (e *Estate) DescribedAlike(t *Target, other *Estate, counterpart *Target) b
 // line numbers, and its paths start from the root.
 type targetDescription struct {
 	env, vars, varFiles, backendConfig []string
+	hooks                              hook.List
 }
 
 func (e *Estate) descriptionOf(t *Target) targetDescription {
@@ -132,7 +134,7 @@ func (e *Estate) descriptionOf(t *Target) targetDescription {
 		}
 		return values
 	}
-	return targetDescription{env: t.Env, vars: t.VarArgs(), varFiles: values(t.VarFiles), backendConfig: values(t.BackendConfig)}
+	return targetDescription{env: t.Env, vars: t.VarArgs(), varFiles: values(t.VarFiles), backendConfig: values(t.BackendConfig), hooks: t.Supervision.Hooks}
 }
 
 // Hides reports whether a folder has configuration, and is left out only because it is

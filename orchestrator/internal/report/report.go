@@ -79,7 +79,6 @@ type Run struct {
 	// Command is the client's, without its flags, which may hold values.
 	Command        string
 	Results        []*Result
-	Removed        []Removed
 	Started, Ended time.Time
 	Exit           int
 	Traffic        Traffic
