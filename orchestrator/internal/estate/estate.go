@@ -12,8 +12,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hashicorp/hcl/v2"
-
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -76,6 +74,9 @@ type Unit struct {
 	module *tfconfig.Module
 }
 
+// Module is its configuration.
+func (u *Unit) Module() *tfconfig.Module { return u.module }
+
 // UnsavedVariables reports whether the apply of a saved plan may need variables.
 func (u *Unit) UnsavedVariables() bool { return u.module.UnsavedVariables }
 
@@ -100,6 +101,8 @@ type Options struct {
 	// Only makes the folder asked for a unit, and looks for none below it that
 	// tfcache.hcl does not need.
 	Only bool
+	// Description, unless it is nil, is read in place of tfcache.hcl.
+	Description []byte
 
 	// partialCopy says that folders without configuration may be links, which patterns do not follow.
 	partialCopy bool
@@ -116,7 +119,7 @@ func Load(dir string, options Options) (*Estate, error) {
 		byName: map[string]*Folder{}, modules: map[string]*tfconfig.Module{}, calls: map[string][]string{},
 	}
 	e.Scope = e.name(dir)
-	described, err := readDescription(e.Root, &hcl.EvalContext{Functions: e.functions()})
+	described, err := e.readDescription()
 	if err != nil {
 		return nil, err
 	}
@@ -135,6 +138,15 @@ func Load(dir string, options Options) (*Estate, error) {
 	}
 	e.inferEdges()
 	return e, nil
+}
+
+// FindRoot returns the root of the estate that dir is in.
+func FindRoot(dir string) (string, error) {
+	dir, err := physicalFolder(dir)
+	if err != nil {
+		return "", err
+	}
+	return findRoot(dir), nil
 }
 
 func physicalFolder(given string) (string, error) {

@@ -47,8 +47,11 @@ type entry struct{ text, at string }
 
 func place(r hcl.Range) string { return fmt.Sprintf("%s:%d", r.Filename, r.Start.Line) }
 
-func readDescription(root string, scope *hcl.EvalContext) (description, error) {
-	path := filepath.Join(root, FileName)
+func (e *Estate) readDescription() (description, error) {
+	path, scope := filepath.Join(e.Root, FileName), &hcl.EvalContext{Functions: e.functions()}
+	if e.options.Description != nil {
+		return parseDescription(e.options.Description, scope)
+	}
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return description{scope: scope}, nil
 	}

@@ -13,9 +13,11 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 
 	language "github.com/tfcache/tfcache/internal/tf/evaluate"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
-// functions returns those that tfcache.hcl can call: the clients' pure ones, and two of its own.
+// functions returns those that tfcache.hcl can call: the clients' pure ones, and some that look
+// at the estate's files or the user's environment.
 func (e *Estate) functions() map[string]function.Function {
 	functions := language.Functions()
 	functions["discover"] = function.New(&function.Spec{
@@ -31,6 +33,25 @@ func (e *Estate) functions() map[string]function.Function {
 				values = append(values, cty.StringVal(name))
 			}
 			return cty.ListVal(values), nil
+		},
+	})
+	functions["file"] = function.New(&function.Spec{
+		Params: []function.Parameter{{Name: "path", Type: cty.String}},
+		Type:   function.StaticReturnType(cty.String),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			text, err := userfile.ReadText(e.path(args[0].AsString()), userfile.Settings)
+			return cty.StringVal(string(text)), err
+		},
+	})
+	functions["fileexists"] = function.New(&function.Spec{
+		Params: []function.Parameter{{Name: "path", Type: cty.String}},
+		Type:   function.StaticReturnType(cty.Bool),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			_, err := os.Stat(e.path(args[0].AsString()))
+			if isAbsent(err) {
+				return cty.False, nil
+			}
+			return cty.True, err
 		},
 	})
 	functions["get_env"] = function.New(&function.Spec{
@@ -53,6 +74,10 @@ func (e *Estate) functions() map[string]function.Function {
 	return functions
 }
 
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
 // Discover returns, in order, each text that makes pattern the path of a file or
 // folder when it is put in place of the pattern's one "*". No other character is
 // special, so a unit's path needs no escaping. The pattern starts from root.
@@ -63,9 +88,8 @@ func Discover(root, pattern string) (names []string, _ error) {
 	before, after, _ := strings.Cut(pattern, "*")
 	folder, prefix := path.Split(before)
 	suffix, _, _ := strings.Cut(after, "/")
-	absent := func(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) }
 	entries, err := os.ReadDir(PathFrom(root, folder))
-	if err != nil && !absent(err) {
+	if err != nil && !isAbsent(err) {
 		return nil, err
 	}
 	for _, entry := range entries {
@@ -76,7 +100,7 @@ func Discover(root, pattern string) (names []string, _ error) {
 			continue
 		}
 		info, err := os.Stat(PathFrom(root, before+name+after))
-		if err != nil && !absent(err) {
+		if err != nil && !isAbsent(err) {
 			return nil, err
 		}
 		if err == nil && (info.IsDir() || !strings.HasSuffix(after, "/")) {
