@@ -9,10 +9,9 @@ import (
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/internal/usertext"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // description is tfcache.hcl, parsed.
@@ -55,7 +54,7 @@ func (e *Estate) readDescription() (description, error) {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return description{scope: scope}, nil
 	}
-	text, err := usertext.ReadFile(path)
+	text, err := userfile.ReadText(path, userfile.Estate)
 	if err != nil {
 		return description{}, err
 	}
@@ -64,7 +63,7 @@ func (e *Estate) readDescription() (description, error) {
 
 func parseDescription(text []byte, scope *hcl.EvalContext) (d description, err error) {
 	d.scope = scope
-	file, problems := hclsyntax.ParseConfig(text, FileName, hcl.InitialPos)
+	file, problems := userfile.ParseNative(text, FileName)
 	if problems.HasErrors() {
 		return d, firstProblem(problems)
 	}

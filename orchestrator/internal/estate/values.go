@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // The only unknown value in tfcache.hcl is unit.environment, for a unit that has
@@ -23,7 +24,7 @@ func wrongType(key *hcl.Attribute, example string) error {
 
 // evaluateKnown gives a key's value as the type wanted. Neither it nor any of its elements is null.
 func evaluateKnown(key *hcl.Attribute, scope *hcl.EvalContext, want cty.Type, example string) (cty.Value, error) {
-	value, problems := key.Expr.Value(scope)
+	value, problems := userfile.Evaluate(key.Expr, scope)
 	if problems.HasErrors() {
 		return value, firstProblem(problems)
 	}
