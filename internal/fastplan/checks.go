@@ -127,7 +127,8 @@ type outcome struct {
 
 // comparePlans also checks that a call reveals a type which only the state has.
 func (t *trial) comparePlans(ctx context.Context) error {
-	args := []string{"plan", "-out=plan", "-input=false", "-no-color"}
+	// A client that is slow to take the state's lock says so, which would look like a difference.
+	args := []string{"plan", "-out=plan", "-input=false", "-no-color", "-lock=false"}
 	plain, err := t.runPlain(ctx, nil, args...)
 	if err != nil {
 		return err
