@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/tools"
 )
@@ -246,7 +248,7 @@ var failures = []situation{
 		u.change(large + thing + `provider "widget" { region = "nowhere" }`)
 		expected := u.Run(u.client.Path, "plan")
 		got, _ := withoutLog(u.Run("tfcache", u.beneathExec("plan")...))
-		if got.Exit != 1 || got.Output() != expected.Output() {
+		if got.Exit != 1 || !cmp.Equal(outline(got), outline(expected)) {
 			t.Errorf("got %s\nwant %s", got, expected)
 		}
 	}},
@@ -254,12 +256,13 @@ var failures = []situation{
 		expected := u.Run(u.client.Path, "plan", "-no-color")
 		u.forgetEvents()
 		got, taken := withoutLog(u.Run("tfcache", u.beneathExec("plan", "-no-color")...))
-		// The plain client itself has two wordings for a call that a crash cuts short.
+		// The plain client has two wordings for a call that a crash cuts short, and may exit before it has read all of the trace.
 		trace := func(r testbed.Result) string {
 			_, trace, _ := strings.Cut(varying.ReplaceAllString(r.Stderr, ""), "\nStack trace from")
-			return trace
+			trace, _, _ = strings.Cut(trace, "\nError: The ")
+			return strings.TrimSpace(trace)
 		}
-		if got.Exit != 1 || taken != fast || trace(got) != trace(expected) || !strings.Contains(got.Stderr, "ReadDataSource") {
+		if got.Exit != 1 || taken != fast || !strings.HasPrefix(trace(got), trace(expected)) || !strings.Contains(got.Stderr, "ReadDataSource") {
 			t.Errorf("the way was %q, and got %s\nwant %s", taken, got, expected)
 		}
 		u.wantCount("configured", 1)

@@ -66,9 +66,9 @@ func TestTheFastPlanCanBeTurnedOffAndLeavesSmallProvidersAlone(t *testing.T) {
 
 // wrap puts a script in front of the unit's client. In it, CLIENT is the real one.
 func (u *unit) wrap(script string) {
-	path := u.Write("manager/tofu", "#!/bin/sh\nCLIENT="+testbed.Tool(u.t, tools.OpenTofu)+"\n"+script+"\n")
-	testbed.Must(u.t, os.Chmod(path, 0o755))
-	u.client.Path = path
+	u.client.Path = u.Path("manager/tofu")
+	testbed.Must(u.t, os.MkdirAll(u.Path("manager"), 0o755))
+	testbed.WriteProgram(u.t, u.client.Path, "#!/bin/sh\nCLIENT="+testbed.Tool(u.t, tools.OpenTofu)+"\n"+script+"\n")
 }
 
 func TestBehindAVersionManager(t *testing.T) {
@@ -84,6 +84,7 @@ func TestBehindAVersionManager(t *testing.T) {
 		"that adds arguments":     {planning + `exec "$CLIENT" "$@" -destroy`, plain, "No changes"},
 		"that adds hidden flags":  {planning + `TF_CLI_ARGS_plan=-destroy exec "$CLIENT" "$@"`, plain, "No changes"},
 		"that plans another unit": {planning + `cd nested && exec "$CLIENT" "$@"`, plain, `"nested AWS_EC2`},
+		"that runs an init":       {planning + `"$CLIENT" init -help >/dev/null && exec "$CLIENT" "$@"`, plain, "1 to add"},
 		"that runs two clients":   {planning + `"$CLIENT" "$@" && WIDGET_SECOND=1 "$CLIENT" "$@"`, plain, "WIDGET_SECOND=1"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -94,6 +95,16 @@ func TestBehindAVersionManager(t *testing.T) {
 			wantText(t, u.same(c.want, "plan"), 0, c.text)
 		})
 	}
+}
+
+func TestAConstraintThatAWrapperAddsIsStillChecked(t *testing.T) {
+	t.Parallel()
+	u := loneUnit(t, large+thing)
+	u.Write("newer", testbed.Requires("large/widget > 1.0.0"))
+	u.wrap(`[ "$1" = plan ] && cp newer newer_override.tf; exec "$CLIENT" "$@"`)
+	expected := u.Run(u.client.Path, "plan")
+	testbed.Must(t, os.Remove(u.Path("newer_override.tf")))
+	wantText(t, u.sameAs(expected, plain, u.beneathExec("plan")), 1, "Inconsistent dependency lock file")
 }
 
 func TestAClientThatBehavesDifferentlyBehindTheProxyPlansPlainly(t *testing.T) {

@@ -129,22 +129,34 @@ func TestNeverStuckOnDamagedRecords(t *testing.T) {
 	u.wantCount("asked for its schema", 1)
 }
 
+// onTerminal returns all that a command leaves on a screen.
+func (u *unit) onTerminal(program string, args ...string) testbed.Result {
+	command := u.Command(program, args...)
+	tty, err := pty.StartWithSize(command, &pty.Winsize{Rows: 24, Cols: 150})
+	testbed.Must(u.t, err)
+	defer tty.Close()
+	screen, _ := io.ReadAll(tty) // It ends with an error when the program does.
+	_ = command.Wait()
+	return testbed.Result{Exit: command.ProcessState.ExitCode(), Stdout: string(screen)}
+}
+
+func TestAPlanThatFindsItsStateLockedRunsOnce(t *testing.T) {
+	t.Parallel()
+	u := loneUnit(t, large+hanging)
+	holder := u.startHanging(u.beneathExec("plan"))
+	result := u.onTerminal("tfcache", u.beneathExec("plan")...)
+	wantText(t, result, 1, "Error acquiring the state lock", `"msg":"fast plan"`)
+	u.Write("gate", "")
+	holder.Wait()
+}
+
 func TestATerminalGetsTheSameText(t *testing.T) {
 	t.Parallel()
 	u := loneUnit(t, large+thing+relic)
 	u.change(large + `resource "widget_thing" "a" { name = "new" }`)
-	onTerminal := func(program string, args ...string) testbed.Result {
-		command := u.Command(program, args...)
-		tty, err := pty.StartWithSize(command, &pty.Winsize{Rows: 24, Cols: 150})
-		testbed.Must(t, err)
-		defer tty.Close()
-		screen, _ := io.ReadAll(tty) // It ends with an error when the program does.
-		_ = command.Wait()
-		return testbed.Result{Exit: command.ProcessState.ExitCode(), Stdout: string(screen)}
-	}
-	expected := onTerminal(u.client.Path, "plan")
+	expected := u.onTerminal(u.client.Path, "plan")
 	u.forgetEvents()
-	got := onTerminal("tfcache", "exec", "--", u.client.Path, "plan")
+	got := u.onTerminal("tfcache", "exec", "--", u.client.Path, "plan")
 	if diff := cmp.Diff(outline(expected), outline(got)); diff != "" || !strings.Contains(got.Stdout, strings.Repeat("─", 140)) {
 		t.Errorf("the screen differs (-plain +tfcache):\n%s\n%s", diff, got)
 	}

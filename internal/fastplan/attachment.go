@@ -53,7 +53,7 @@ type reattachEntry struct {
 
 // attach starts the proxies. On the first fault it calls mute, and then makes the client fail.
 func attach(ctx context.Context, plan *Plan, scratch string, keep schema.Types, mute func()) (_ *attachment, err error) {
-	a := &attachment{plan: plan, caller: caller{command: plan.command}, proxies: make([]*proxy.Proxy, len(plan.packages))}
+	a := &attachment{plan: plan, caller: caller{command: plan.command, onConnect: plan.onConnect}, proxies: make([]*proxy.Proxy, len(plan.packages))}
 	failed, fail := context.WithCancelCause(context.Background())
 	a.failed, a.fail = failed, func(reason error) {
 		mute()
@@ -161,6 +161,13 @@ func (a *attachment) start(ctx context.Context, pkg installed, env client.Env) (
 
 // fault returns the first fault that a proxy reported, or nil.
 func (a *attachment) fault() error { return context.Cause(a.failed) }
+
+// abort gives the run up, so that closing the proxies also gives back its leases.
+func (a *attachment) abort() {
+	for _, p := range a.proxies {
+		p.Abort()
+	}
+}
 
 // wereReached reports whether the client has connected to any provider.
 func (a *attachment) wereReached() bool { return a.caller.connected() }

@@ -52,6 +52,7 @@ func (p *Plan) attempt(ctx context.Context, scratch string, output *holdback.Out
 		undo()
 		// After an interrupt there is no second run, so a failure must be seen: it may tell of a lock.
 		if exit == 0 || ctx.Err() == nil {
+			providers.abort()
 			return 1, fault{reason}
 		}
 	}
@@ -74,11 +75,14 @@ func (p *Plan) doubtResult(ctx context.Context, exit int, run *holdback.Run, pro
 	if exit == 0 && p.args.Command != "plan" {
 		return nil
 	}
+	locked := false
 	run.Lines(func(raw []byte) {
 		switch line := transcript.Plain(string(raw)); {
 		case strings.HasPrefix(line, "  Enter a value:") && p.call.Stdin != nil:
 			reason = errors.New("the client has a question")
 		case exit != 1:
+		case strings.Contains(line, "Error acquiring the state lock"):
+			locked = true
 		case strings.Contains(line, "Reattachment process not found"):
 			reason = errors.New("the client cannot reach the proxy")
 		default:
@@ -92,7 +96,7 @@ func (p *Plan) doubtResult(ctx context.Context, exit int, run *holdback.Run, pro
 		}
 	})
 	switch {
-	case reason != nil || exit != 1:
+	case reason != nil || exit != 1 || locked:
 		return reason
 	case !providers.wereReached() && isTerminal(p.call):
 		return errors.New("the client failed early, perhaps because its backend wanted to ask for credentials")

@@ -18,7 +18,8 @@ import (
 // can add credentials before it starts the real client. A provider inherits its
 // client's environment, so that is read from the process which has connected.
 type caller struct {
-	command command
+	command   command
+	onConnect func() error // may be nil
 
 	mu     sync.Mutex
 	pid    int // 0 until the first connection
@@ -37,6 +38,11 @@ func (c *caller) admit(connection net.Conn) error {
 	if c.pid == 0 {
 		if c.itsEnv, err = c.inspect(pid); err != nil {
 			return err
+		}
+		if c.onConnect != nil {
+			if err := c.onConnect(); err != nil {
+				return err
+			}
 		}
 		c.pid = pid
 	}
@@ -64,10 +70,12 @@ func (c *caller) inspect(pid int) (client.Env, error) {
 			return nil, fmt.Errorf("the program that has connected has another %s than expected", theirs)
 		}
 	}
-	given, found := client.Env(c.command.call.Env), client.Env(env).Without(client.ReattachVariable)
+	given, found := client.Env(c.command.call.Env).Without(client.ReattachVariable), client.Env(env).Without(client.ReattachVariable)
 	for _, entry := range slices.Concat(given, found) {
 		name, _, _ := strings.Cut(entry, "=")
-		if steersClient(name) && given.Get(name) != found.Get(name) {
+		// Only behind a known wrapper does a provider wait for the client's environment.
+		matters := steersClient(name) || !c.command.call.Client.Wrapper
+		if matters && given.Get(name) != found.Get(name) {
 			return nil, fmt.Errorf("%s was changed on the way to the client", name)
 		}
 	}

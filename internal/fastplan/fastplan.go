@@ -63,6 +63,8 @@ type Plan struct {
 	// backendEnv is what the client adds to its own environment before it starts a provider.
 	backendEnv client.Env
 	verdict    Verdict
+	// onConnect, if set, can still refuse the client when it first connects.
+	onConnect func() error
 }
 
 // Prepare returns nil for a call that the plain client should run, and logs why.
@@ -79,6 +81,9 @@ func (p *Planner) Prepare(ctx context.Context, call client.Call) *Plan {
 		plan.log.Debug("plain "+command.args.Command, zap.String("reason", err.Error()))
 		return nil
 	}
+	if call.Client.Wrapper {
+		plan.onConnect = func() error { return plan.checkAgain(ctx) }
+	}
 	return plan
 }
 
@@ -94,7 +99,7 @@ func (p *Plan) check(ctx context.Context) (err error) {
 	if !p.call.Client.Quirks.PredictableLocks {
 		return fmt.Errorf("%s may check its lock file by rules that tfcache does not know", p.call.Client)
 	}
-	if err := p.checkCLIConfig(); err != nil {
+	if err := errors.Join(p.checkWrapper(), p.checkCLIConfig()); err != nil {
 		return err
 	}
 	needs, err := p.readConfiguration(p.planner.Configs)
