@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"context"
 	"net/http"
 	"strconv"
 	"time"
@@ -10,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/protocol"
 )
 
@@ -28,8 +28,8 @@ type metrics struct {
 	tokens   prometheus.Gauge
 }
 
-func newMetrics(c *cache.Cache, stored *inventory) *metrics {
-	registry := prometheus.NewRegistry()
+func newMetrics(s *server) *metrics {
+	c, registry := s.cache, prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(prometheus.WrapRegistererWithPrefix("tfcache_", registry))
 	counter := func(name, help string, read func() int64) {
@@ -37,6 +37,14 @@ func newMetrics(c *cache.Cache, stored *inventory) *metrics {
 	}
 	gauge := func(name, help string, read func() int64) {
 		add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
+	}
+	flag := func(name, help string, read func() bool) {
+		gauge(name, help, func() int64 {
+			if read() {
+				return 1
+			}
+			return 0
+		})
 	}
 
 	counter("hits_total", "Archives served with no download from an origin.", func() int64 { return c.Stats().Hits })
@@ -47,10 +55,17 @@ func newMetrics(c *cache.Cache, stored *inventory) *metrics {
 	counter("origin_errors_total", "Failed calls to origins.", func() int64 { return c.Stats().OriginErrors })
 	counter("bucket_received_bytes_total", "Archive bytes from the bucket.", func() int64 { return c.Stats().BucketBytesIn })
 	counter("bucket_errors_total", "Failed calls to the bucket.", func() int64 { return c.Stats().BucketErrors })
+	counter("disk_errors_total", "Calls that met a full or broken disk, or found no free descriptor.", func() int64 { return c.Stats().Disk.Failures })
+	counter("cache_deletions_total", "Times that the cache folder was deleted under the server.", func() int64 { return c.Stats().Disk.Deletions })
+	counter("evictions_total", "Packages removed from the cache folder to make room.", func() int64 { return c.Stats().Limit.Evictions })
+	flag("over_max_size", "1 while what cannot be evicted is more than --max-size, else 0.", func() bool { return c.Stats().Limit.OverMaxSize })
+	flag("ready", "1 while /readyz gives 200, else 0.", func() bool { return s.whyNotReady(context.Background()) == "" })
+	flag("bucket_up", "0 while the bucket is silent, down or refusing, else 1.", func() bool { return c.Store.BucketTrouble() == nil })
+	flag("signing_key_shared", "0 while other replicas may refuse this one's file URLs, else 1.", s.keys.agreed)
 	gauge("pending_uploads", "Uploads that have yet to reach the bucket.", func() int64 { return c.Stats().PendingUploads })
 	gauge("flights", "Archives on their way in, from an origin or the bucket.", func() int64 { return int64(len(c.Flights())) })
 	registry.MustRegister(storageCollector{
-		stored:   stored,
+		stored:   s.inventory,
 		packages: prometheus.NewDesc("tfcache_storage_packages", "Provider and module packages in store.", nil, nil),
 		bytes:    prometheus.NewDesc("tfcache_storage_bytes", "Size of the archives in store.", nil, nil),
 	})

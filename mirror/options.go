@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -26,7 +27,8 @@ type Options struct {
 	// CacheDir is the cache folder. With a Bucket, it is a cache in front of that.
 	CacheDir string
 	Bucket   *storage.S3
-	// MaxSize bounds the cache folder, in bytes. Zero is no bound.
+	// MaxSize bounds the cache folder, in bytes. Zero is no bound. With one, the
+	// server also evicts when the disk is full.
 	MaxSize int64
 	// MaxFlights bounds the downloads that run at once. Zero is the cache's default.
 	MaxFlights int
@@ -59,8 +61,9 @@ type Options struct {
 	NoAccessLog bool
 
 	// Tests move these.
-	now         func() time.Time
-	reloadEvery time.Duration
+	now                           func() time.Time
+	reloadEvery, checkBucketEvery time.Duration
+	files                         filesys.FS
 }
 
 // Policy says whom a server answers, and with what.

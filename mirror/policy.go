@@ -206,8 +206,8 @@ func (s *server) adopt(ctx context.Context, p *policy) {
 	defaultBuild := func(registry.Package) cache.Choice { return cache.Choice{} }
 	p.handlers = &protocol.Handlers{Provider: p.provider, Modules: p.viewOf, Choose: defaultBuild, Status: statusOf}
 	if !p.gate.Open() {
-		s.refreshKey(ctx)
-		p.handlers.Sign = func(path, caller string) string { return s.key.Load().Sign(path, access.Caller(caller), s.now()) }
+		s.keys.update(ctx)
+		p.handlers.Sign = s.keys.sign
 	}
 	p.router = s.routes(p)
 	s.policy.Store(p)

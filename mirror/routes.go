@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"errors"
-	"io"
 	"net/http"
 	"strings"
 
@@ -54,20 +53,6 @@ func (s *server) routes(p *policy) chi.Router {
 	return router
 }
 
-// health looks at no origin and no bucket: a server that has lost either still
-// serves what it holds, and must not be taken out of service.
-func (s *server) health(w http.ResponseWriter, r *http.Request) {
-	w.(*protocol.Response).Group = healthGroup
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.Header().Set("Cache-Control", "no-store")
-	text := "ok\n"
-	if r.URL.Path == route.Ready && s.draining.Load() {
-		w.WriteHeader(http.StatusServiceUnavailable)
-		text = "draining\n"
-	}
-	_, _ = io.WriteString(w, text)
-}
-
 // admit lets into a group of routes only the callers that the policy knows.
 func (s *server) admit(p *policy, group string) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
@@ -83,7 +68,7 @@ func (s *server) admit(p *policy, group string) func(http.Handler) http.Handler 
 				next.ServeHTTP(w, r)
 			case errors.Is(err, access.ErrForbidden):
 				w.Fail(http.StatusForbidden, err)
-			case errors.Is(err, access.ErrIssuerDown):
+			case errors.Is(err, access.ErrIssuerDown), errors.Is(err, errKeyUnknown):
 				w.Fail(http.StatusServiceUnavailable, err)
 			default:
 				w.Header().Add("WWW-Authenticate", `Bearer realm="tfcache"`)
@@ -99,7 +84,7 @@ func (s *server) admit(p *policy, group string) func(http.Handler) http.Handler 
 // identify names the caller by a file URL's signature, or else by a token.
 func (s *server) identify(r *http.Request, gate access.Gate, group string) (access.Caller, error) {
 	if group == filesGroup && !gate.Open() && access.Signed(r.URL.Query()) {
-		caller, err := s.key.Load().Check(r.URL.Path, r.URL.Query(), s.now())
+		caller, err := s.keys.check(r.Context(), r.URL)
 		if err == nil || r.Header.Get("Authorization") == "" {
 			return caller, err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,7 +24,6 @@ import (
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/ready"
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/mirror/internal/access"
 )
 
 // server is the long-running server's state.
@@ -38,9 +38,9 @@ type server struct {
 	inventory *inventory
 	metrics   *metrics
 	jobs      *jobs
+	keys      *keyring
 
 	policy           atomic.Pointer[policy]
-	key              atomic.Pointer[access.Key] // nil until a policy needs it
 	localCertificate atomic.Pointer[tls.Certificate]
 	draining         atomic.Bool
 
@@ -61,6 +61,9 @@ func Serve(ctx context.Context, options Options) (err error) {
 	if s.address, err = net.ResolveTCPAddr("tcp", options.Listen); err != nil {
 		return remedy.Add(fmt.Errorf("--listen: %w", err), "write it like 127.0.0.1:8443")
 	}
+	// Go reads the system's certificates once, and keeps a failure for good. Left to the
+	// first request to an origin, that may come in a moment with no descriptor to spare.
+	_, _ = x509.SystemCertPool()
 	first, err := s.readPolicy(ctx, options.Policy, &policy{})
 	if err != nil {
 		return err
@@ -77,7 +80,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 
 	s.cache, err = cache.Open(ctx, cache.Options{
 		Dir: options.CacheDir, Offline: options.Offline, Bucket: options.Bucket,
-		MaxSize: options.MaxSize, MaxFlights: options.MaxFlights, Log: s.log, Now: s.now,
+		MaxSize: options.MaxSize, MaxFlights: options.MaxFlights, Log: s.log, Now: s.now, Files: options.files,
 	})
 	if err != nil {
 		return err
@@ -89,7 +92,8 @@ func Serve(ctx context.Context, options Options) (err error) {
 		}
 	}
 	s.inventory = &inventory{cache: s.cache}
-	s.metrics = newMetrics(s.cache, s.inventory)
+	s.keys = newKeyring(s.cache, s.now)
+	s.metrics = newMetrics(s)
 	s.jobs = newJobs(s)
 	defer s.jobs.tasks.Stop()
 	s.adopt(ctx, first)
@@ -123,6 +127,7 @@ func (s *server) run(ctx context.Context, listener net.Listener) error {
 		}
 	}
 	background.Go(func() { s.keepReloading(ctx) })
+	background.Go(func() { s.keepCheckingBucket(ctx) })
 	if file := s.options.UntilFile; file != "" {
 		background.Go(func() {
 			if err := ready.File(ctx, file); err == nil {

@@ -6,12 +6,16 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
+	"sync/atomic"
 	"time"
 
-	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
+	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/layout"
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -26,32 +30,101 @@ const (
 	bucketTimeout = 5 * time.Second
 )
 
-// refreshKey is called at each reload, so replicas that began with different
-// keys, as when the bucket was down, come to agree.
-func (s *server) refreshKey(ctx context.Context) {
-	folder := s.cache.Local("server")
-	var key access.Key
-	kept, _ := os.ReadFile(folder.Path(keyName))
-	if len(kept) == len(key) {
-		key = access.Key(kept)
-	} else if current := s.key.Load(); current != nil {
-		key = *current
-	} else {
-		key = newKey()
-	}
+// keyring holds the key that signs file URLs, and keeps it the same as other replicas'.
+type keyring struct {
+	cache *cache.Cache
+	now   func() time.Time
 
-	if s.options.Bucket != nil {
-		if shared, err := sharedKey(ctx, s.options.Bucket); err == nil {
-			key = shared
-		} else {
-			s.log.Warn("cannot share the key for file URLs through the bucket; other replicas may refuse this one's URLs", zap.Error(err))
+	refreshes flight.Group[struct{}, struct{}]
+	// pace keeps callers with wrong signatures from flooding the bucket.
+	pace *rate.Limiter
+	keys atomic.Pointer[keys] // nil until a policy needs them
+}
+
+type keys struct {
+	current access.Key
+	// shared is set if the bucket had the current key when it was last asked.
+	shared bool
+	// former signed URLs that are good until formerUntil.
+	former      access.Key
+	formerUntil time.Time
+}
+
+func newKeyring(c *cache.Cache, now func() time.Time) *keyring {
+	return &keyring{cache: c, now: now, pace: rate.NewLimiter(5, 5)}
+}
+
+func (r *keyring) sign(path, caller string) string {
+	return r.keys.Load().current.Sign(path, access.Caller(caller), r.now())
+}
+
+// errKeyUnknown says that a URL may well be another replica's.
+var errKeyUnknown = errors.New("this URL's signature cannot be checked now, because the bucket that holds the key is failing; try again")
+
+// check returns the caller for whom a URL was signed. If the signature is not this
+// replica's, it looks in the bucket for a newer key first.
+func (r *keyring) check(ctx context.Context, address *url.URL) (access.Caller, error) {
+	caller, err := r.keys.Load().check(address, r.now())
+	if !errors.Is(err, access.ErrWrongSignature) || r.cache.Store.Bucket == nil {
+		return caller, err
+	}
+	if err := r.refresh(ctx, true); err != nil {
+		return "", errKeyUnknown // the cache has logged the cause, which is not for a stranger
+	}
+	return r.keys.Load().check(address, r.now())
+}
+
+func (k *keys) check(address *url.URL, now time.Time) (access.Caller, error) {
+	caller, err := k.current.Check(address.Path, address.Query(), now)
+	if errors.Is(err, access.ErrWrongSignature) && now.Before(k.formerUntil) {
+		return k.former.Check(address.Path, address.Query(), now)
+	}
+	return caller, err
+}
+
+// inUse reports whether any policy has needed a key.
+func (r *keyring) inUse() bool { return r.keys.Load() != nil }
+
+// agreed reports whether other replicas can be expected to accept this one's URLs.
+func (r *keyring) agreed() bool {
+	k := r.keys.Load()
+	return k == nil || k.shared || r.cache.Store.Bucket == nil
+}
+
+// update makes sure that there is a key. It does not wait for a bucket that is known to be down.
+func (r *keyring) update(ctx context.Context) {
+	_ = r.refresh(ctx, r.cache.Store.Bucket != nil && r.cache.Store.BucketTrouble() == nil) // the next update tries again
+}
+
+// refresh takes the bucket's key, or else keeps the cache folder's. It returns the bucket's failure.
+func (r *keyring) refresh(ctx context.Context, askBucket bool) error {
+	_, err := r.refreshes.Do(ctx, struct{}{}, func() (_ struct{}, err error) {
+		folder, old := r.cache.Local("server"), r.keys.Load()
+		kept, _ := os.ReadFile(folder.Path(keyName))
+		next := keys{current: newKey()}
+		if old != nil {
+			next = *old
 		}
-	}
-	s.key.Store(&key)
-	if string(kept) != string(key[:]) {
-		// In a read-only cache, URLs merely do not outlive a restart.
-		_ = folder.Write(keyName, key[:], 0o600)
-	}
+		if len(kept) == len(next.current) && !next.shared {
+			next.current = access.Key(kept)
+		}
+		if askBucket {
+			var key access.Key
+			if key, err = r.sharedKey(ctx); err == nil {
+				next.current, next.shared = key, true
+			}
+		}
+		if old != nil && old.current != next.current {
+			next.former, next.formerUntil = old.current, r.now().Add(access.URLLife)
+		}
+		r.keys.Store(&next)
+		if string(kept) != string(next.current[:]) {
+			// In a read-only cache, URLs merely do not outlive a restart.
+			_ = folder.Write(keyName, next.current[:], 0o600)
+		}
+		return struct{}{}, err
+	})
+	return err
 }
 
 func newKey() (key access.Key) {
@@ -60,7 +133,11 @@ func newKey() (key access.Key) {
 }
 
 // sharedKey returns the bucket's key, and first stores one if there is none.
-func sharedKey(ctx context.Context, bucket *storage.S3) (access.Key, error) {
+func (r *keyring) sharedKey(ctx context.Context) (access.Key, error) {
+	if err := r.pace.Wait(ctx); err != nil {
+		return access.Key{}, err
+	}
+	bucket := r.cache.Store.Bucket
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
 	const size = len(access.Key{})
@@ -80,7 +157,7 @@ func sharedKey(ctx context.Context, bucket *storage.S3) (access.Key, error) {
 	return access.Key(raw), nil
 }
 
-func readObject(ctx context.Context, bucket *storage.S3, key string, limit int) (content []byte, version string, err error) {
+func readObject(ctx context.Context, bucket storage.Bucket, key string, limit int) (content []byte, version string, err error) {
 	object, info, err := bucket.Get(ctx, key)
 	if err != nil {
 		return nil, "", err

@@ -1,17 +1,18 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"iter"
-	"os"
 	"path"
 	"path/filepath"
-	"syscall"
 	"time"
+
+	"github.com/tfcache/tfcache/internal/filesys"
 )
 
 // Disk keeps each blob as a file, at its key below one folder. Processes may
@@ -19,6 +20,7 @@ import (
 type Disk struct {
 	dir     string
 	staging func() (string, error)
+	files   filesys.FS
 }
 
 // NewDisk keeps blobs below dir, which is made when first written to. staging
@@ -28,6 +30,9 @@ func NewDisk(dir string, staging func() (string, error)) *Disk {
 	return &Disk{dir: dir, staging: staging}
 }
 
+// Through returns the same folder, reached by way of files. It is for tfcache's own cache.
+func (d *Disk) Through(files filesys.FS) *Disk { return &Disk{d.dir, d.staging, files} }
+
 // Path is the file that holds a valid key.
 func (d *Disk) Path(key string) string { return filepath.Join(d.dir, filepath.FromSlash(key)) }
 
@@ -36,7 +41,7 @@ func (d *Disk) Get(_ context.Context, key string) (io.ReadCloser, Info, error) {
 	if err := checkKey(key); err != nil {
 		return nil, Info{}, err
 	}
-	file, err := os.Open(d.Path(key))
+	file, err := d.files.Open(d.Path(key))
 	if err != nil {
 		return nil, Info{}, missing(err)
 	}
@@ -54,7 +59,7 @@ func (d *Disk) Stat(_ context.Context, key string) (Info, error) {
 	if err := checkKey(key); err != nil {
 		return Info{}, err
 	}
-	stat, err := os.Stat(d.Path(key))
+	stat, err := d.files.Stat(d.Path(key))
 	return d.describe(key, stat, err)
 }
 
@@ -70,7 +75,7 @@ func (d *Disk) describe(key string, stat fs.FileInfo, err error) (Info, error) {
 
 // missing counts a path that cannot exist as one that does not.
 func missing(err error) error {
-	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG) {
+	if filesys.Absent(err) && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: %w", fs.ErrNotExist, err)
 	}
 	return err
@@ -85,22 +90,22 @@ func (d *Disk) Put(ctx context.Context, key string, content io.Reader, size int6
 	if err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(dir, "put-")
+	file, err := d.files.CreateTemp(dir, "put-")
 	if err != nil {
 		return err
 	}
-	_, err = io.CopyN(file, content, size)
+	_, err = io.CopyN(io.NewOffsetWriter(file, 0), content, size)
 	if err != nil {
 		err = fmt.Errorf("storing %s: %w", d.Path(key), err)
 	} else {
 		err = file.Sync()
 	}
-	err = errors.Join(err, file.Close())
+	err = cmp.Or(err, file.Close())
 	if err == nil {
 		err = d.Move(key, file.Name())
 	}
 	if err != nil {
-		_ = os.Remove(file.Name())
+		_ = d.files.Remove(file.Name())
 	}
 	return err
 }
@@ -115,14 +120,14 @@ func (d *Disk) Move(key, staged string) (err error) {
 	// While it is at that, the folder can be seen but takes no file, so trying
 	// again at once does not help.
 	for pause := 100 * time.Microsecond; ; pause *= 2 {
-		err = os.MkdirAll(filepath.Dir(target), 0o700)
+		err = d.files.MkdirAll(filepath.Dir(target), 0o700)
 		if err == nil {
-			err = os.Rename(staged, target)
+			err = d.files.Rename(staged, target)
 		}
 		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) || pause > time.Second {
 			return err
 		}
-		if _, gone := os.Lstat(staged); gone != nil {
+		if _, gone := d.files.Lstat(staged); gone != nil {
 			return err
 		}
 		time.Sleep(pause)
@@ -133,12 +138,12 @@ func (d *Disk) Move(key, staged string) (err error) {
 func (d *Disk) Delete(ctx context.Context, key string) error {
 	_, err := d.Stat(ctx, key)
 	if err == nil {
-		err = os.Remove(d.Path(key))
+		err = d.files.Remove(d.Path(key))
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	for folder := path.Dir(key); folder != "." && syscall.Rmdir(d.Path(folder)) == nil; {
+	for folder := path.Dir(key); folder != "." && d.files.Rmdir(d.Path(folder)) == nil; {
 		folder = path.Dir(folder)
 	}
 	return nil
@@ -158,8 +163,8 @@ func (d *Disk) List(ctx context.Context, folder string) iter.Seq2[Info, error] {
 
 // walk skips what is deleted under it, and reports whether to go on.
 func (d *Disk) walk(ctx context.Context, folder string, yield func(Info, error) bool) bool {
-	entries, err := os.ReadDir(d.Path(folder))
-	if errors.Is(missing(err), fs.ErrNotExist) {
+	entries, err := d.files.ReadDir(d.Path(folder))
+	if filesys.Absent(err) {
 		return true
 	}
 	if err := errors.Join(err, ctx.Err()); err != nil {
@@ -172,7 +177,11 @@ func (d *Disk) walk(ctx context.Context, folder string, yield func(Info, error) 
 			if !d.walk(ctx, key, yield) {
 				return false
 			}
-		} else if info, err := d.Stat(ctx, key); err == nil && !yield(info, nil) {
+			continue
+		}
+		switch info, err := d.Stat(ctx, key); {
+		case checkKey(key) != nil, errors.Is(err, fs.ErrNotExist):
+		case !yield(info, err), err != nil:
 			return false
 		}
 	}

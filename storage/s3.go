@@ -145,6 +145,8 @@ func (s *S3) failure(doing, key string, err error) error {
 		err = remedy.Add(fmt.Errorf("the bucket %q does not exist at %s", s.bucket, s.client.EndpointURL().Host), "create it, or check its name")
 	case reply.StatusCode == http.StatusForbidden || reply.StatusCode == http.StatusUnauthorized:
 		err = remedy.Add(fmt.Errorf("%s: %w", reply.Code, trimmed{err}), "check the access key, its secret, and that it may list, read, write and delete here")
+	case reply.Code == "ExpiredToken", reply.Code == "TokenRefreshRequired", reply.Code == "InvalidToken":
+		err = remedy.Add(fmt.Errorf("%s: %w", reply.Code, trimmed{err}), "renew the AWS credentials")
 	case errors.As(err, &untrusted):
 		err = remedy.Add(untrusted, "give the certificate of the authority that signed it as the S3 CA file")
 	case errors.Is(err, http.ErrSchemeMismatch):

@@ -41,14 +41,17 @@ type S3Options struct {
 	// AccessKey and SecretKey, if set, take the place of AWS's usual sources: the
 	// environment, a profile, and a web identity, container or instance role.
 	AccessKey, SecretKey string
+	// SkipProbe makes [OpenS3] send no request to the server, for a caller that makes
+	// its own check and cannot spare five seconds for a server that hangs.
+	SkipProbe bool
 }
 
 // OpenS3 connects to a bucket, and fails if the server refuses to list it. A
 // server that is only unavailable is no error, since it may come back.
 func OpenS3(ctx context.Context, options S3Options) (*S3, error) {
 	s, err := newS3(ctx, options)
-	if err != nil {
-		return nil, err
+	if err != nil || options.SkipProbe {
+		return s, err
 	}
 	probe, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -25,7 +25,9 @@ func (b *bucketFlags) bind(flags *pflag.FlagSet) {
 // open returns nil without --storage.
 func (b *bucketFlags) open(ctx context.Context) (*storage.S3, error) {
 	if b.URL != "" {
-		return storage.OpenS3(ctx, storage.S3Options(*b))
+		options := storage.S3Options(*b)
+		options.SkipProbe = true // opening the cache checks the bucket
+		return storage.OpenS3(ctx, options)
 	}
 	return nil, b.check()
 }

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache/evict"
+	"github.com/tfcache/tfcache/internal/cache/health"
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/source"
@@ -27,6 +29,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/cache/throttle"
 	"github.com/tfcache/tfcache/internal/cache/trees"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
@@ -40,12 +43,16 @@ type Options struct {
 	// Bucket, if set, is shared with other machines, and Dir is a cache in front of it.
 	Bucket storage.Bucket
 	// MaxSize bounds the bytes in Dir, as far as what is in use allows. Zero is no bound.
+	// With one, a full disk is cause to evict too.
 	MaxSize int64
 	// MaxFlights bounds the archives that are fetched at once. Zero is 16.
 	MaxFlights int
 	Log        *zap.Logger
 	// Now dates freshness and last use.
 	Now func() time.Time
+	// Tests set these, to make the disk fail and to wait longer for the bucket.
+	Files          filesys.FS
+	BucketPatience store.Patience
 }
 
 // Cache is one cache folder, and the bucket behind it if there is one. It is safe
@@ -56,6 +63,7 @@ type Cache struct {
 	Trees     *trees.Trees
 	Providers *Providers
 	Modules   *modules.Cache
+	Health    *health.Disk
 
 	limit    *evict.Limit
 	tempDir  *staging.Dir // for Scratch, when the cache folder cannot be written to
@@ -87,15 +95,19 @@ func Open(ctx context.Context, options Options) (*Cache, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	log, stagingDir := cmp.Or(options.Log, zap.NewNop()), staging.NewDir(filepath.Join(dir, layout.Staging), dir)
-	c := &Cache{limit: &evict.Limit{Max: options.MaxSize}, tempDir: staging.NewDir(os.TempDir(), dir)}
+	log := throttle.NewLog(cmp.Or(options.Log, zap.NewNop()))
+	c := &Cache{Health: &health.Disk{Log: log}, limit: &evict.Limit{Max: options.MaxSize}, tempDir: staging.NewDir(filesys.FS{}, os.TempDir(), dir)}
+	files := options.Files.Inside(c.limit.MakeRoomWhenFull).Inside(c.Health.Watch)
+	stagingDir := staging.NewDir(files, filepath.Join(dir, layout.Staging), dir)
 	c.Store = store.New(store.Options{
-		Disk: storage.NewDisk(dir, stagingDir.Path), Bucket: options.Bucket, Staging: stagingDir, Locks: staging.NewLocks(dir, log),
-		MaxFetches: cmp.Or(max(options.MaxFlights, 0), 16), EvictIfOver: c.limit.EvictIfOver, Log: throttle.NewLog(log), Now: options.Now,
+		Disk: storage.NewDisk(dir, stagingDir.Path).Through(files), Files: files, Staging: stagingDir, Locks: staging.NewLocks(files, dir, log.Logger),
+		Bucket: options.Bucket, Patience: options.BucketPatience,
+		MaxFetches: cmp.Or(max(options.MaxFlights, 0), 16), EvictIfOver: c.limit.EvictIfOver, Log: log, Now: options.Now,
 	})
 	c.Sources, c.Trees = source.New(c.Store, options.Offline), trees.New(c.Store)
 	c.Providers, c.Modules = newProviders(c.Store, c.Sources, c.Trees), modules.New(c.Store, c.Sources)
 	c.limit.Store, c.limit.Trees, c.limit.Tasks, c.limit.Removed = c.Store, c.Trees, c.Sources.Tasks, c.Providers.Forget
+	c.Health.Store, c.Health.ReadOnly = c.Store, options.Offline && options.Bucket == nil
 	if err := c.start(ctx); err != nil {
 		_ = c.Close()
 		return nil, err
@@ -104,7 +116,8 @@ func Open(ctx context.Context, options Options) (*Cache, error) {
 }
 
 func (c *Cache) start(ctx context.Context) error {
-	marked, err := c.Store.CheckFormat(ctx)
+	warm := c.holdsSomething()
+	marked, err := c.Store.CheckFormat(ctx, warm)
 	if err != nil {
 		return err
 	}
@@ -116,11 +129,10 @@ func (c *Cache) start(ctx context.Context) error {
 		err = c.Store.MarkFormat(ctx)
 	}
 	if err != nil {
-		_, noProviders := os.Stat(c.Store.Disk.Path(layout.Providers))
-		_, noModules := os.Stat(c.Store.Disk.Path(layout.Modules))
-		if noProviders != nil && noModules != nil {
+		if !warm {
 			return err
 		}
+		c.Health.ReadOnly = c.Health.ReadOnly || filesys.Unwritable(err)
 		c.Store.Log.Warn("only what is already cached can be used", zap.Error(err))
 	}
 	c.Store.ResumeUploads(ctx)
@@ -128,17 +140,27 @@ func (c *Cache) start(ctx context.Context) error {
 	return nil
 }
 
+func (c *Cache) holdsSomething() bool {
+	return slices.ContainsFunc([]string{layout.Providers, layout.Modules}, func(folder string) bool {
+		_, err := c.Store.Files.Stat(c.Store.Disk.Path(folder))
+		return err == nil
+	})
+}
+
 // Close ends the fetches, gives pending uploads a last try, and lets go of the
 // trees and scratch folders.
-func (c *Cache) Close() (err error) {
+func (c *Cache) Close() error {
 	c.shutdown.Do(func() {
 		c.Sources.Tasks.Stop()
 		c.Store.Close()
 		c.limit.Close()
 		c.Store.Locks.Close()
-		err = errors.Join(c.Store.Staging.Close(), c.tempDir.Close())
+		// The work is done, and a later Open removes what is left.
+		if err := errors.Join(c.Store.Staging.Close(), c.tempDir.Close()); err != nil {
+			c.Store.Log.Warn("some temporary files could not be removed", zap.Error(err))
+		}
 	})
-	return err
+	return nil
 }
 
 // Dir is the cache folder, as an absolute path.
@@ -149,7 +171,8 @@ func (c *Cache) Offline() bool { return c.Sources.Offline }
 
 // TreeOf is [trees.Trees.Use].
 func (c *Cache) TreeOf(digest registry.Digest) (Tree, bool) {
-	return c.Trees.Use(c.Sources.Tasks.Context(), digest)
+	tree, err := c.Trees.Use(c.Sources.Tasks.Context(), digest)
+	return tree, err == nil
 }
 
 // Linked is [trees.Trees.RecordLink].
@@ -160,16 +183,24 @@ func (c *Cache) Linked(tree Tree, link string) error { return c.Trees.RecordLink
 // unchanged in clients, hints, outputs, runs and stamps.
 func (c *Cache) Local(name string) atomicfile.Folder {
 	dir := filepath.Join(c.Store.Disk.Path(layout.Local), name)
-	_ = os.MkdirAll(dir, 0o700) // whoever writes there meets the error, and knows if it matters
+	_ = c.Store.Files.MkdirAll(dir, 0o700) // whoever writes there meets the error, and knows if it matters
 	return atomicfile.Folder{Dir: dir, Staging: c.Store.Staging.Path}
 }
 
-// Scratch makes a folder that only this user can enter. Close removes it, or a
-// later Open does after a kill.
+// scratchRoom is enough for what an init writes for its client. A full disk may still
+// take a new folder, so only a write shows that there is room.
+const scratchRoom = 512 << 10
+
+// Scratch makes a folder that only this user can enter: in the cache, or else among
+// the system's temporary files. Close removes it, or a later Open does after a kill.
+// It goes if the cache is deleted, so ask for one for each piece of work.
 func (c *Cache) Scratch() (string, error) {
-	dir, err := c.Store.Staging.Subfolder()
+	err := c.Store.Staging.Probe(scratchRoom)
 	if err == nil {
-		return dir, nil
+		var dir string
+		if dir, err = c.Store.Staging.Subfolder(); err == nil {
+			return dir, nil
+		}
 	}
 	c.tempDir.Sweep()
 	if dir, tempErr := c.tempDir.Subfolder(); tempErr == nil {
@@ -182,10 +213,14 @@ func (c *Cache) Scratch() (string, error) {
 type Stats struct {
 	source.Stats
 	store.BucketStats
+	Disk  health.Stats
+	Limit evict.Stats
 }
 
 // Stats returns the counts so far.
-func (c *Cache) Stats() Stats { return Stats{c.Sources.Stats(), c.Store.BucketStats()} }
+func (c *Cache) Stats() Stats {
+	return Stats{c.Sources.Stats(), c.Store.BucketStats(), c.Health.Stats(), c.limit.Stats()}
+}
 
 // Flights lists this process's live downloads of providers.
 func (c *Cache) Flights() []staging.Progress { return c.Store.Staging.Progress() }

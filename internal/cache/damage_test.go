@@ -14,7 +14,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/layout"
-	"github.com/tfcache/tfcache/internal/cache/staging"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/cachebed"
 )
@@ -121,14 +121,13 @@ func TestNeverStuckAFullDiskPublishesNothingAndTheNextRunWorks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.Publish("1.0.0", cachebed.ZipOf(t, cachebed.Zipped{Name: "first", Content: "x"}, cachebed.Zipped{Name: cachebed.ThingProgram, Content: strings.Repeat("program ", 400_000)}))
-			full := r.Open()
 			var used atomic.Int64
-			full.Cache.Store.Staging.WriteAt = func(file *os.File, p []byte, offset int64) (int, error) {
-				if used.Add(int64(len(p))) > room {
-					return 0, &fs.PathError{Op: "write", Path: file.Name(), Err: syscall.ENOSPC}
+			full := r.Open(cachebed.Hooked(func(call *filesys.Call, do func() error) error {
+				if strings.Contains(call.Path, "put-") || call.Op != filesys.Write || used.Add(int64(len(call.Data))) <= room {
+					return do()
 				}
-				return file.WriteAt(p, offset)
-			}
+				return &fs.PathError{Op: "write", Path: call.Path, Err: syscall.ENOSPC}
+			}))
 			_, err := cachebed.TreeOf(t.Context(), full, r.Pkg)
 			r.FailsWith(err, cachebed.Thing, r.Dir, "is full", "tfcache prune")
 			r.Warned("does not fit")
@@ -164,7 +163,7 @@ func (r *rig) freeze() {
 	testbed.Must(r, filepath.WalkDir(r.Dir, func(path string, _ fs.DirEntry, err error) error {
 		return errors.Join(err, os.Chmod(path, 0o500))
 	}))
-	r.Cleanup(func() { _ = staging.RemoveAll(r.Dir) })
+	r.Cleanup(func() { _ = filesys.FS{}.RemoveAll(r.Dir) })
 }
 
 func TestWorksOfflineFromAReadOnlyCache(t *testing.T) {

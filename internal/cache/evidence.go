@@ -1,12 +1,10 @@
 package cache
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/source"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -29,14 +28,14 @@ type chosenEvidence struct {
 // chosenLife is how soon a process sees what other machines have stored.
 const chosenLife = time.Minute
 
-func (c chosenEvidence) holds(now time.Time) bool {
+func (c chosenEvidence) holds(files filesys.FS, now time.Time) bool {
 	if now.Sub(c.at).Abs() >= chosenLife {
 		return false
 	}
 	if c.file == nil {
 		return true
 	}
-	file, err := os.Stat(c.path)
+	file, err := files.Stat(c.path)
 	return err == nil && store.Unchanged(c.file, file)
 }
 
@@ -46,7 +45,7 @@ func (c chosenEvidence) holds(now time.Time) bool {
 func (v *View) Evidence(ctx context.Context, pkg registry.Package, choice Choice) (registry.Evidence, error) {
 	return follow(ctx, v, pkg.Provider.Hostname, func(v hostView) (registry.Evidence, error) {
 		key := memoKey{v.Via, pkg.Provider, fmt.Sprint(pkg.Version, pkg.Platform, choice.Policy, choice.Hashes)}
-		if known, ok := v.chosenEvidence.Get(key); ok && known.holds(v.store.Now()) {
+		if known, ok := v.chosenEvidence.Get(key); ok && known.holds(v.store.Files, v.store.Now()) {
 			return known.evidence, nil
 		}
 		call, _ := source.Start(v.sources, &v.choosing, fmt.Sprint(key.via, key.provider, key.question), func(ctx context.Context) (registry.Evidence, error) {
@@ -55,7 +54,7 @@ func (v *View) Evidence(ctx context.Context, pkg registry.Package, choice Choice
 				return registry.Evidence{}, err
 			}
 			known := chosenEvidence{evidence: chosen.evidence, at: v.store.Now(), path: v.store.Disk.Path(chosen.Key(layout.Evidence))}
-			known.file, _ = os.Stat(known.path)
+			known.file, _ = v.store.Files.Stat(known.path)
 			v.chosenEvidence.Add(key, known)
 			return chosen.evidence, nil
 		})
@@ -66,23 +65,26 @@ func (v *View) Evidence(ctx context.Context, pkg registry.Package, choice Choice
 // choose finds what is stored, and carries out what [decide] makes of it.
 func (v hostView) choose(ctx context.Context, pkg registry.Package, choice Choice) (*ratedArchive, error) {
 	s := situation{offline: v.sources.Offline}
-	var ownErr, importedErr error
-	s.own, ownErr = v.bestStored(ctx, layout.Archive{Via: v.Via, Package: pkg}, choice)
+	var ownErr, importedErr, standInErr error
+	from := v.readerFor(ctx, packageFolder(pkg))
+	s.own, ownErr = v.bestStored(ctx, from, layout.Archive{Via: v.Via, Package: pkg}, choice)
 	s.ownIsFresh = s.own != nil && v.sources.Fresh(s.own.Described)
 	d := decide(s)
 	// Looking further may take requests, so it is done only if it can matter.
 	if !d.serve.suits() {
-		s.imported, importedErr = v.bestStored(ctx, layout.Archive{Via: layout.ViaImport, Package: pkg}, choice)
+		s.imported, importedErr = v.bestStored(ctx, from, layout.Archive{Via: layout.ViaImport, Package: pkg}, choice)
 		if !s.own.stored() && !s.imported.stored() {
-			s.standIn = v.bestStandIn(ctx, pkg, choice)
+			s.standIn, standInErr = v.bestStandIn(ctx, pkg, choice)
 		}
 		d = decide(s)
 	}
-	if d.serve != nil {
+	search := store.FirstFailure(ownErr, importedErr, standInErr)
+	if d.serve != nil && (d.serve.suits() || search == nil) {
 		return d.serve, d.serve.refusal
 	}
-	if s.offline {
-		return nil, source.NotCached(pkg.String(), cmp.Or(ownErr, importedErr))
+	// With no descriptors, the source cannot be reached either.
+	if s.offline || filesys.OutOfDescriptors(search) {
+		return nil, source.NotCached(pkg.String(), search)
 	}
 
 	evidence, err := v.askForEvidence(ctx, pkg, d.ifUnreachable.suits() && d.ifUnreachable.stored())
@@ -94,7 +96,7 @@ func (v hostView) choose(ctx context.Context, pkg registry.Package, choice Choic
 		fallback = d.ifNotFound
 	}
 	if fallback == nil || !source.MayStandIn(ctx, err) {
-		return nil, err
+		return nil, source.UnlessStored(err, search)
 	}
 	v.store.Log.Debug("the source gave no package record; using the stored one", zap.Stringer("package", pkg), zap.Error(err))
 	return fallback, fallback.refusal
@@ -102,11 +104,11 @@ func (v hostView) choose(ctx context.Context, pkg registry.Package, choice Choic
 
 // bestStored returns the archive beside like that suits a choice best, or nil. With
 // an error, it is the best that could be seen.
-func (p *Providers) bestStored(ctx context.Context, like layout.Archive, choice Choice) (found *ratedArchive, err error) {
-	for _, from := range p.store.NearestFirst() {
+func (p *Providers) bestStored(ctx context.Context, farthest store.Reader, like layout.Archive, choice Choice) (found *ratedArchive, err error) {
+	for _, from := range farthest.NearestFirst() {
 		archives, listErr := from.Archives(ctx, like.Folder())
 		rated, readErr := p.rate(ctx, from, archives, choice)
-		found, err = best(rated), cmp.Or(listErr, readErr)
+		found, err = best(rated), store.FirstFailure(listErr, readErr)
 		if found.unbeatable() {
 			break
 		}
@@ -119,10 +121,13 @@ func (p *Providers) rate(ctx context.Context, from store.Reader, archives []*sto
 	for _, a := range archives {
 		record, err := from.Evidence(ctx, a.Archive)
 		if err != nil {
-			failure = cmp.Or(failure, store.Failure(err))
+			failure = store.FirstFailure(failure, err)
 			continue
 		}
-		pin, _ := from.Pin(ctx, a.Archive)
+		pin, err := from.Pin(ctx, a.Archive)
+		if store.DiskFailure(err) != nil && len(archives) > 1 {
+			return nil, err // the wrong one might pass for the default
+		}
 		r := &ratedArchive{Archive: *a, evidence: record.Evidence, installable: p.Installable(a), pinned: pin == a.Digest}
 		var tree store.TreeHash
 		if a.HasTreeHash && len(choice.Hashes) > 0 && !slices.Contains(choice.Hashes, a.Digest.Hash()) {

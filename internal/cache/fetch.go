@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io/fs"
 	"slices"
 
 	"go.uber.org/zap"
@@ -15,6 +15,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/cache/trees"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -26,17 +27,19 @@ func (v hostView) fetch(ctx context.Context, evidence registry.Evidence) (id lay
 		return id, false, err
 	}
 	name := v.fetchName(evidence)
+	var search error
 	err = v.store.FetchOnce(ctx, store.FetchJob{
 		Name: name, Offline: v.sources.Offline,
 		Find: func(ctx context.Context) error {
-			ids := v.archivesFor(ctx, v.store.Reader, evidence)
+			ids, listErr := v.archivesFor(ctx, v.store.Reader, evidence)
 			var keys []string
 			for _, id := range ids {
 				keys = append(keys, id.Key(layout.Zip))
 			}
 			found, err := v.store.Find(ctx, name, keys...)
 			if err != nil {
-				return source.NotCached(evidence.Package.String(), err)
+				search = store.FirstFailure(listErr, err)
+				return source.NotCached(evidence.Package.String(), search)
 			}
 			id = ids[found]
 			v.Forget(id.Package.Provider)
@@ -48,7 +51,7 @@ func (v hostView) fetch(ctx context.Context, evidence registry.Evidence) (id lay
 			return id.Keys(), err
 		},
 	})
-	return id, downloaded, err
+	return id, downloaded, source.UnlessStored(err, search)
 }
 
 // download stages an archive from the source, checks it and publishes it.
@@ -118,14 +121,14 @@ func (p *Providers) check(ctx context.Context, evidence registry.Evidence, name 
 		return checked, nil
 	}
 	// Unpacking also keeps out what is no zip at all, where a mirror gave no hash.
-	archive, err := os.Open(file.Path)
+	archive, err := file.Open()
 	if err != nil {
 		return checkedArchive{}, err
 	}
 	defer archive.Close()
-	tree, err := hasher.Hash(ctx, archive, file.Digest)
+	tree, err := hasher.Hash(ctx, archive.OS, file.Digest)
 	switch {
-	case ctx.Err() != nil, errors.Is(err, registry.ErrTooLarge):
+	case ctx.Err() != nil, errors.Is(err, registry.ErrTooLarge), filesys.Failed(err):
 		return checkedArchive{}, packageError{"checking", evidence.Package, errors.Join(err, ctx.Err())}
 	case err != nil:
 		return checkedArchive{}, refuse("%s", err)
@@ -160,7 +163,14 @@ func (p *Providers) publish(ctx context.Context, via string, checked checkedArch
 	}
 	// The first archive of a package is its default for as long as it is stored.
 	pin, err := p.store.Pin(ctx, id)
-	if err != nil || pin != id.Digest && !p.Holds(ctx, p.store.Reader, layout.Archive{Via: via, Package: id.Package, Digest: pin}) {
+	pinned := err == nil
+	if pinned && pin != id.Digest {
+		pinned, err = p.Holds(ctx, p.store.Reader, layout.Archive{Via: via, Package: id.Package, Digest: pin})
+	}
+	if !pinned {
+		if store.DiskFailure(err) != nil && !errors.Is(err, fs.ErrPermission) {
+			return id, err
+		}
 		if err := p.store.SetPin(ctx, id); err != nil {
 			return id, err
 		}
@@ -171,7 +181,7 @@ func (p *Providers) publish(ctx context.Context, via string, checked checkedArch
 // dropEvidence removes evidence that its source did not live up to, so that the next
 // try asks again: the version may have been republished. It stays if a tree needs it.
 func (p *Providers) dropEvidence(ctx context.Context, id layout.Archive) {
-	if !p.Holds(ctx, p.store.Near, id) {
+	if held, err := p.Holds(ctx, p.store.Near, id); !held && err == nil {
 		p.store.Optional(p.store.Disk.Delete(ctx, id.Key(layout.Evidence)))
 	}
 	p.Forget(id.Package.Provider)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"os"
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/modules"
@@ -89,8 +88,14 @@ func (in *Import) commitPackage(ctx context.Context, checked checkedArchive) (er
 		id.Via = layout.ViaRedirectedImport
 	}
 	// A mirror's copy of the same bytes does not replace a signature.
-	if known, err := in.cache.Store.Evidence(ctx, id); err == nil && !known.Mirrored && checked.evidence.Mirrored {
-		checked.evidence.Evidence = known.Evidence
+	if checked.evidence.Mirrored {
+		known, err := in.cache.Store.Evidence(ctx, id)
+		if store.Failure(err) != nil {
+			return err
+		}
+		if err == nil && !known.Mirrored {
+			checked.evidence.Evidence = known.Evidence
+		}
 	}
 	if _, err := in.cache.Providers.publish(ctx, id.Via, checked); err != nil {
 		return err
@@ -104,7 +109,7 @@ func (in *Import) take(staged staging.File) (staging.File, error) {
 	if in.users[staged.Path] == 0 {
 		return staged, nil
 	}
-	file, err := os.Open(staged.Path)
+	file, err := staged.Open()
 	if err != nil {
 		return staging.File{}, err
 	}

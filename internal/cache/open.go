@@ -3,7 +3,9 @@ package cache
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -11,9 +13,9 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/source"
-	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/cache/trees"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -47,8 +49,10 @@ type openedArchive struct {
 
 func (v *View) openArchive(ctx context.Context, evidence registry.Evidence) (openedArchive, error) {
 	return follow(ctx, v, evidence.Package.Provider.Hostname, func(v hostView) (openedArchive, error) {
-		if archive, ok := v.openFirst(v.archivesFor(ctx, v.store.Near, evidence)...); ok {
-			return archive, nil
+		ids, _ := v.archivesFor(ctx, v.store.Near, evidence) // a fetch looks again
+		archive, err := v.openFirst(ids...)
+		if err == nil || filesys.OutOfDescriptors(err) {
+			return archive, err
 		}
 		if evidence.Digest != (registry.Digest{}) {
 			defer v.store.EvictIfOver(0) // what the hold kept from eviction may go after it
@@ -67,9 +71,9 @@ func (v *View) openArchive(ctx context.Context, evidence registry.Evidence) (ope
 			if err != nil {
 				return openedArchive{}, err
 			}
-			if archive, ok := v.openFirst(id); ok {
+			if archive, err := v.openFirst(id); err == nil || store.Failure(err) != nil {
 				archive.downloaded = downloaded
-				return archive, nil
+				return archive, err
 			}
 		}
 		return openedArchive{}, remedy.Add(fmt.Errorf("%s keeps being removed from the cache folder %s", evidence.Package, v.store.Disk.Path("")), "stop whatever is clearing it")
@@ -77,40 +81,49 @@ func (v *View) openArchive(ctx context.Context, evidence registry.Evidence) (ope
 }
 
 // openFirst passes over an archive that cannot be opened, since a fetch replaces it.
-func (p *Providers) openFirst(ids ...layout.Archive) (openedArchive, bool) {
+func (p *Providers) openFirst(ids ...layout.Archive) (_ openedArchive, failure error) {
 	for _, id := range ids {
 		file, info, err := p.store.OpenBlob(id.Key(layout.Zip))
 		if err == nil {
 			p.store.RecordUse(id.Keys()...)
-			return openedArchive{Archive: id, file: file, size: info.Size()}, true
+			return openedArchive{Archive: id, file: file, size: info.Size()}, nil
 		}
+		failure = store.FirstFailure(failure, err)
 	}
-	return openedArchive{}, false
+	return openedArchive{}, cmp.Or(failure, fs.ErrNotExist)
 }
 
 // archivesFor lists where the archive that evidence describes may be. An imported
-// one with the right digest is as good as the source's own.
-func (v hostView) archivesFor(ctx context.Context, from store.Reader, evidence registry.Evidence) (ids []layout.Archive) {
+// one with the right digest is as good as the source's own. With an error, there
+// may be more.
+func (v hostView) archivesFor(ctx context.Context, from store.Reader, evidence registry.Evidence) (ids []layout.Archive, failure error) {
 	own := archiveOf(v.Via, evidence)
 	if evidence.Digest != (registry.Digest{}) {
 		ids = []layout.Archive{own, archiveOf(layout.ViaImport, evidence)}
 		for _, via := range v.standInVias() {
-			if id := archiveOf(via, evidence); v.isLastResort(id) || v.isStandIn(ctx, from, id) {
+			id := archiveOf(via, evidence)
+			standsIn := v.isLastResort(id)
+			if !standsIn {
+				var err error
+				standsIn, err = v.isStandIn(ctx, from, id)
+				failure = store.FirstFailure(failure, err)
+			}
+			if standsIn {
 				ids = append(ids, id)
 			}
 		}
-		return ids
+		return ids, failure
 	}
 	// A mirror named no digest, so only the stored evidence can tell.
-	archives, _ := v.installable(ctx, from, own.Folder())
-	rated, _ := v.rate(ctx, from, archives, Choice{})
+	archives, listErr := v.installable(ctx, from, own.Folder())
+	rated, readErr := v.rate(ctx, from, archives, Choice{})
 	slices.SortStableFunc(rated, bestFirst)
 	for _, a := range rated {
 		if sameArchive(evidence, a.evidence) {
 			ids = append(ids, a.Archive.Archive)
 		}
 	}
-	return ids
+	return ids, store.FirstFailure(listErr, readErr)
 }
 
 // fetchName is the same for all who want the archive that evidence describes.
@@ -135,17 +148,20 @@ func (v *View) Tree(ctx context.Context, evidence registry.Evidence) (Tree, erro
 	p := v.providers
 	// Packages with the same bytes share a tree, but each must have been stored in its
 	// own right, which its hash record shows.
-	find := func(ctx context.Context, host hostView) (Tree, bool) {
-		for _, id := range host.archivesFor(ctx, p.store.Near, evidence) {
-			if _, err := p.store.Near.TreeHash(ctx, id); err != nil {
-				continue
+	find := func(ctx context.Context, host hostView) (tree Tree, _ error) {
+		ids, failure := host.archivesFor(ctx, p.store.Near, evidence)
+		for _, id := range ids {
+			_, err := p.store.Near.TreeHash(ctx, id)
+			if err == nil {
+				tree, err = p.trees.Use(ctx, id.Digest)
 			}
-			if tree, ok := p.trees.Use(ctx, id.Digest); ok {
+			if err == nil {
 				p.store.RecordUse(id.Keys()...)
-				return tree, true
+				return tree, nil
 			}
+			failure = store.FirstFailure(failure, err)
 		}
-		return Tree{}, false
+		return Tree{}, cmp.Or(failure, fs.ErrNotExist)
 	}
 	return v.unpackOnce(ctx, "tree", evidence, find, func(ctx context.Context, download string, open trees.OpenArchive) (Tree, error) {
 		if evidence.Digest != (registry.Digest{}) {
@@ -158,15 +174,17 @@ func (v *View) Tree(ctx context.Context, evidence registry.Evidence) (Tree, erro
 
 // TreeHash returns a package's "h1:" hash, and keeps no tree for it.
 func (v *View) TreeHash(ctx context.Context, evidence registry.Evidence) (registry.Hash, error) {
-	find := func(ctx context.Context, host hostView) (Tree, bool) {
-		for _, from := range host.store.NearestFirst() {
-			for _, id := range host.archivesFor(ctx, from, evidence) {
+	find := func(ctx context.Context, host hostView) (Tree, error) {
+		// After any failure, the archive is hashed again.
+		for _, from := range host.readerFor(ctx, packageFolder(evidence.Package)).NearestFirst() {
+			ids, _ := host.archivesFor(ctx, from, evidence)
+			for _, id := range ids {
 				if record, err := from.TreeHash(ctx, id); err == nil {
-					return Tree{Hash: record.Hash, Digest: id.Digest, ArchiveSize: record.ArchiveSize}, true
+					return Tree{Hash: record.Hash, Digest: id.Digest, ArchiveSize: record.ArchiveSize}, nil
 				}
 			}
 		}
-		return Tree{}, false
+		return Tree{}, fs.ErrNotExist
 	}
 	tree, err := v.unpackOnce(ctx, "hash", evidence, find, func(ctx context.Context, download string, open trees.OpenArchive) (Tree, error) {
 		hasher := v.providers.trees.StartStream(ctx, download, "")
@@ -184,10 +202,10 @@ func (v *View) TreeHash(ctx context.Context, evidence registry.Evidence) (regist
 
 // unpackOnce looks, locks, looks again, unpacks, and records the hash that this gave.
 func (v *View) unpackOnce(ctx context.Context, goal string, evidence registry.Evidence,
-	find func(context.Context, hostView) (Tree, bool), unpack func(context.Context, string, trees.OpenArchive) (Tree, error),
+	find func(context.Context, hostView) (Tree, error), unpack func(context.Context, string, trees.OpenArchive) (Tree, error),
 ) (Tree, error) {
 	p, host := v.providers, v.at(ctx, evidence.Package.Provider.Hostname)
-	if tree, ok := find(ctx, host); ok {
+	if tree, err := find(ctx, host); err == nil {
 		p.sources.CountServed(false, tree.ArchiveSize)
 		return tree, nil
 	}
@@ -195,7 +213,8 @@ func (v *View) unpackOnce(ctx context.Context, goal string, evidence registry.Ev
 	call, started := source.Start(p.sources, &p.unpacking, goal+" "+download, func(ctx context.Context) (unpacked, error) {
 		unlock := p.store.Locks.Lock(ctx, goal+" "+download)
 		defer unlock()
-		if tree, ok := find(ctx, host); ok {
+		tree, search := find(ctx, host)
+		if search == nil {
 			return unpacked{Tree: tree}, nil
 		}
 		var archive openedArchive
@@ -204,9 +223,12 @@ func (v *View) unpackOnce(ctx context.Context, goal string, evidence registry.Ev
 			archive, openErr = v.openArchive(ctx, evidence)
 			return archive.file, archive.Digest, openErr
 		})
-		if staging.DiskFull(err) {
+		if filesys.Full(err) {
 			// A runner may get by without the tree, and then nothing else says why.
 			p.store.Log.WarnOnce("disk", "a provider does not fit in the cache", zap.Error(cmp.Or(openErr, err)))
+		}
+		if errors.Is(openErr, ErrNotCached) && store.Failure(search) != nil {
+			return unpacked{}, search // the tree may have outlived its archive
 		}
 		if err != nil {
 			return unpacked{}, cmp.Or(openErr, err)

@@ -69,10 +69,13 @@ func (p *Providers) installable(ctx context.Context, from store.Reader, folder s
 	return slices.DeleteFunc(archives, func(a *store.Archive) bool { return !p.Installable(a) }), err
 }
 
-// Holds reports whether this very archive is installable.
-func (p *Providers) Holds(ctx context.Context, from store.Reader, id layout.Archive) bool {
-	archives, _ := p.installable(ctx, from, id.Folder())
-	return slices.ContainsFunc(archives, func(a *store.Archive) bool { return a.Archive == id })
+// Holds reports whether this very archive is installable. An error says that it cannot tell.
+func (p *Providers) Holds(ctx context.Context, from store.Reader, id layout.Archive) (bool, error) {
+	archives, err := p.installable(ctx, from, id.Folder())
+	if slices.ContainsFunc(archives, func(a *store.Archive) bool { return a.Archive == id }) {
+		return true, nil
+	}
+	return false, err
 }
 
 // View is the cache in front of one source. What the source cannot give, it takes
@@ -115,6 +118,18 @@ func follow[T any](ctx context.Context, v *View, host svchost.Hostname, do func(
 	})
 }
 
+// readerFor returns the reader with which to look for all that is below a folder. If
+// the disk has something there, the work can go on without the bucket, which then
+// gets only a glance.
+func (v hostView) readerFor(ctx context.Context, folder folderOf) store.Reader {
+	if v.store.Bucket != nil {
+		if cached, _ := v.cachedPackages(ctx, v.store.Near, folder); len(cached) > 0 {
+			return v.store.Glance
+		}
+	}
+	return v.store.Reader
+}
+
 // standIns lists archives of other vias that the view may use only when its source
 // gives no answer. This matters only where a host block is or was involved.
 //
@@ -122,18 +137,21 @@ func follow[T any](ctx context.Context, v *View, host svchost.Hostname, do func(
 // or what earlier releases stored as the origin's without saying where it came from.
 // lastResorts were imported from another redirect. They count only offline, because
 // the inside of an air gap seldom has the host blocks of the outside.
-func (v hostView) standIns(ctx context.Context, folder folderOf) (standIns, lastResorts []*store.Archive) {
+func (v hostView) standIns(ctx context.Context, from store.Reader, folder folderOf) (standIns, lastResorts []*store.Archive, failure error) {
 	for _, via := range v.standInVias() {
-		archives, _ := v.installable(ctx, v.store.Reader, folder(via))
+		archives, listErr := v.installable(ctx, from, folder(via))
+		failure = store.FirstFailure(failure, listErr)
 		for _, a := range archives {
-			if v.isStandIn(ctx, v.store.Reader, a.Archive) {
+			standsIn, err := v.isStandIn(ctx, from, a.Archive)
+			failure = store.FirstFailure(failure, err)
+			if standsIn {
 				standIns = append(standIns, a)
 			} else if v.isLastResort(a.Archive) {
 				lastResorts = append(lastResorts, a)
 			}
 		}
 	}
-	return standIns, lastResorts
+	return standIns, lastResorts, failure
 }
 
 func (v hostView) standInVias() []string {
@@ -146,10 +164,10 @@ func (v hostView) standInVias() []string {
 	return nil
 }
 
-func (v hostView) isStandIn(ctx context.Context, from store.Reader, a layout.Archive) bool {
+func (v hostView) isStandIn(ctx context.Context, from store.Reader, a layout.Archive) (bool, error) {
 	// The signature is checked when the archive is chosen.
 	record, err := store.Load(ctx, from, a.Key(layout.Evidence), func(e store.Evidence) bool { return e.Digest == a.Digest })
-	return err == nil && (record.Via == v.Via || record.Via == "" && a.Via == layout.ViaOrigin)
+	return err == nil && (record.Via == v.Via || record.Via == "" && a.Via == layout.ViaOrigin), store.Failure(err)
 }
 
 func (v hostView) isLastResort(a layout.Archive) bool {
@@ -157,12 +175,12 @@ func (v hostView) isLastResort(a layout.Archive) bool {
 }
 
 // bestStandIn returns the one that suits a choice best, or nil.
-func (v hostView) bestStandIn(ctx context.Context, pkg registry.Package, choice Choice) *ratedArchive {
-	archives, lastResorts := v.standIns(ctx, func(via string) string { return layout.Archive{Via: via, Package: pkg}.Folder() })
+func (v hostView) bestStandIn(ctx context.Context, pkg registry.Package, choice Choice) (*ratedArchive, error) {
+	archives, lastResorts, listErr := v.standIns(ctx, v.store.Reader, packageFolder(pkg))
 	if len(archives) == 0 && len(lastResorts) > 0 {
 		archives = lastResorts
 		v.sources.WarnOfLastResort(pkg.String())
 	}
-	rated, _ := v.rate(ctx, v.store.Reader, archives, choice)
-	return best(rated)
+	rated, readErr := v.rate(ctx, v.store.Reader, archives, choice)
+	return best(rated), store.FirstFailure(listErr, readErr)
 }

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -76,29 +75,44 @@ func (v hostView) offerVersions(ctx context.Context, provider tfaddr.Provider, w
 	if err != nil && !source.MayStandIn(ctx, err) {
 		return offeredList{}, err
 	}
-	cached, _ := v.cachedPackages(ctx, v.store.Reader, folder) // the store has warned of any failure
-	if err == nil {
-		return offeredList{listed.Reply.With(cached), listed.Fetched.Add(source.FreshFor)}, nil
+	from := v.store.Reader
+	if err == nil && (!needed || listed.Reply.Has(want.Need)) {
+		from = v.store.Glance
+	} else if !needed {
+		from = v.readerFor(ctx, folder)
 	}
+	cached, search := v.cachedPackages(ctx, from, folder)
 	if errors.Is(err, registry.ErrNotFound) {
 		listed = source.Document[registry.VersionList]{}
-	} else {
-		standIns, _ := v.standIns(ctx, folder)
-		cached = append(cached, packagesOf(standIns)...)
+	} else if err != nil {
+		standIns, _, standInErr := v.standIns(ctx, from, folder)
+		cached, search = append(cached, packagesOf(standIns)...), store.FirstFailure(search, standInErr)
 	}
-	// A stand-in that lacks what is wanted would turn an outage into "not found".
 	list := listed.Reply.With(cached)
-	if !listed.Exists() && len(cached) == 0 || needed && !list.Has(want.Need) {
-		return offeredList{}, err
+	// A list that lacks what is wanted would turn a failure into "not found".
+	lacking := !listed.Exists() && len(cached) == 0 || needed && !list.Has(want.Need)
+	switch {
+	case store.DiskFailure(search) != nil, lacking && err == nil && search != nil:
+		return offeredList{}, search
+	case err == nil && search != nil: // the store has warned of it
+		return offeredList{list: list}, nil
+	case err == nil:
+		return offeredList{list, listed.Fetched.Add(source.FreshFor)}, nil
+	case lacking:
+		return offeredList{}, source.UnlessStored(err, search)
 	}
 	v.store.Log.WarnOnce(provider.Hostname.String(), "the source gave no version list; using what is cached", zap.Stringer("provider", provider), zap.Error(err))
 	return offeredList{list: list}, nil
 }
 
 func (v hostView) offerOffline(ctx context.Context, provider tfaddr.Provider, folder folderOf, need versions.Version) (offeredList, error) {
-	cached, err := v.cachedPackages(ctx, v.store.Reader, folder)
-	standIns, lastResorts := v.standIns(ctx, folder)
-	cached = append(cached, packagesOf(standIns)...)
+	from := v.store.Reader
+	if need == versions.Unspecified {
+		from = v.readerFor(ctx, folder)
+	}
+	cached, err := v.cachedPackages(ctx, from, folder)
+	standIns, lastResorts, standInErr := v.standIns(ctx, from, folder)
+	cached, err = append(cached, packagesOf(standIns)...), store.FirstFailure(err, standInErr)
 	for _, a := range lastResorts {
 		if a.Package.Version == need {
 			cached = append(cached, a.Package)
@@ -107,10 +121,10 @@ func (v hostView) offerOffline(ctx context.Context, provider tfaddr.Provider, fo
 	if len(cached) == 0 {
 		cached = packagesOf(lastResorts)
 	}
-	if len(cached) == 0 {
+	offered := offeredList{list: registry.NewVersionList(cached)}
+	if len(cached) == 0 || store.DiskFailure(err) != nil || err != nil && need != versions.Unspecified && !offered.list.Has(need) {
 		return offeredList{}, source.NotCached(provider.String(), err)
 	}
-	offered := offeredList{list: registry.NewVersionList(cached)}
 	if need == versions.Unspecified { // or else it may hold a last resort, which is not for other callers
 		offered.until = v.store.Now().Add(offlineListLife)
 	}
@@ -133,27 +147,33 @@ func (v hostView) sourceList(ctx context.Context, provider tfaddr.Provider, want
 	})
 }
 
-// CachedPlatforms lists those for which a version can be installed with no source.
-func (v *View) CachedPlatforms(ctx context.Context, provider tfaddr.Provider, version versions.Version) (platforms []registry.Platform) {
+// CachedPlatforms lists those for which a version can be installed with no source. It
+// does without a bucket that fails.
+func (v *View) CachedPlatforms(ctx context.Context, provider tfaddr.Provider, version versions.Version) (platforms []registry.Platform, _ error) {
 	host, folder := v.at(ctx, provider.Hostname), func(via string) string { return layout.VersionFolder(via, provider, version) }
-	cached, _ := host.cachedPackages(ctx, host.store.Reader, folder)
-	standIns, lastResorts := host.standIns(ctx, folder)
+	from := host.readerFor(ctx, folder)
+	cached, err := host.cachedPackages(ctx, from, folder)
+	standIns, lastResorts, standInErr := host.standIns(ctx, from, folder)
 	for _, pkg := range append(cached, packagesOf(append(standIns, lastResorts...))...) {
 		if !slices.Contains(platforms, pkg.Platform) {
 			platforms = append(platforms, pkg.Platform)
 		}
 	}
-	return platforms
+	return platforms, store.DiskFailure(store.FirstFailure(err, standInErr))
 }
 
 // folderOf gives the same provider's, version's or package's folder for any via.
 type folderOf func(via string) string
 
+func packageFolder(pkg registry.Package) folderOf {
+	return func(via string) string { return layout.Archive{Via: via, Package: pkg}.Folder() }
+}
+
 // cachedPackages lists the view's own and the imported ones. With an error, it returns what could be seen.
 func (v hostView) cachedPackages(ctx context.Context, from store.Reader, folder folderOf) ([]registry.Package, error) {
 	own, ownErr := v.installable(ctx, from, folder(v.Via))
 	imported, importedErr := v.installable(ctx, from, folder(layout.ViaImport))
-	return packagesOf(append(own, imported...)), cmp.Or(ownErr, importedErr)
+	return packagesOf(append(own, imported...)), store.FirstFailure(ownErr, importedErr)
 }
 
 func packagesOf(archives []*store.Archive) (packages []registry.Package) {

@@ -20,7 +20,7 @@ import (
 func (u *unit) newGateway(ctx context.Context, hosts []svchost.Hostname) *gateway.Gateway {
 	g := &gateway.Gateway{
 		Fetcher: u.fetcher, Modules: u.modules.ForClient(u.forModules(u.background.Context())),
-		Root: u.root, Lock: u.lock, Scratch: u.scratch, TakesCertificate: u.takesCertificate,
+		Root: u.root, Lock: u.lock, Scratch: u.options.Cache.Scratch, TakesCertificate: u.takesCertificate,
 		MayUseHostedBackend: func() bool {
 			backend, unsure := u.needs.Root.Backend, len(u.needs.Root.Doubts) > 0 || u.args.Has("from-module")
 			return unsure || backend != nil && tfconfig.Hosted(backend.Type) || tfconfig.Hosted(u.data.Backend().Type)

@@ -79,7 +79,6 @@ type Session struct {
 	options Options
 	// logOnce logs each distinct message one time, however many units meet it.
 	logOnce  *zap.Logger
-	scratch  func() (string, error)
 	modules  *modules.Installer
 	fetching *fetch.Shared
 	linker   *link.Linker
@@ -109,7 +108,6 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 		logOnce: options.Log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 			return zapcore.NewSamplerWithOptions(core, 24*time.Hour, 1, 0)
 		})),
-		scratch:          sync.OnceValues(options.Cache.Scratch),
 		background:       flight.NewTasks(ctx),
 		takesCertificate: runtime.GOOS != "darwin" && runtime.GOOS != "windows",
 	}

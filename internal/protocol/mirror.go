@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/apparentlymart/go-versions/versions"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -89,18 +91,25 @@ func allBuilds(ctx context.Context, provider Provider, version versions.Version,
 	pkg := func(platform registry.Platform) registry.Package {
 		return registry.Package{Provider: provider.Address, Version: version, Platform: platform}
 	}
-	cached := provider.View.CachedPlatforms(ctx, provider.Address, version)
-	found := make([]registry.Evidence, len(cached))
+	cached, err := provider.View.CachedPlatforms(ctx, provider.Address, version)
+	if err != nil {
+		return nil, err
+	}
+	found, failures := make([]registry.Evidence, len(cached)), make([]error, len(cached))
 	var lookups sync.WaitGroup
 	for i, platform := range cached {
-		// One that fails is then treated like any that is not cached.
 		lookups.Go(func() {
 			if evidence, err := provider.View.Evidence(ctx, pkg(platform), cache.Choice{}); err == nil {
 				found[i] = evidence
+			} else if filesys.Failed(err) { // after any other failure, it is treated like one that is not cached
+				failures[i] = err
 			}
 		})
 	}
 	lookups.Wait()
+	if err := cmp.Or(failures...); err != nil {
+		return nil, err
+	}
 	found = slices.DeleteFunc(found, func(e registry.Evidence) bool { return e.Package.Provider.IsZero() })
 	have := func(platform registry.Platform) bool {
 		return slices.ContainsFunc(found, func(e registry.Evidence) bool { return e.Package.Platform == platform })

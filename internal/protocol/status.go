@@ -8,6 +8,9 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/staging"
+	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -39,15 +42,20 @@ func (u Unserved) Error() string {
 func (Unserved) Unwrap() error { return registry.ErrNotFound }
 
 // StatusOf gives a failure's status. What an origin did wrong is a 502, even a
-// refusal: the caller's token is not the one at fault.
+// refusal: the caller's token is not the one at fault. Trouble with this machine
+// or its bucket is a 503, since another replica or a later try may do better.
 func StatusOf(err error) int {
 	if chosen, ok := errors.AsType[statusError](err); ok {
 		return chosen.status
 	}
 	switch {
+	case filesys.OutOfDescriptors(err): // that keeps origins out of reach too
+		return http.StatusServiceUnavailable
 	case is[*registry.OutageError](err), is[*registry.DeniedError](err), is[*registry.VerifyError](err),
 		is[*registry.GuardError](err), errors.Is(err, registry.ErrTooLarge):
 		return http.StatusBadGateway
+	case filesys.Failed(err), is[staging.WriteError](err), is[store.BucketError](err):
+		return http.StatusServiceUnavailable
 	case isMissing(err):
 		return http.StatusNotFound
 	default:

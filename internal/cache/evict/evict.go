@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -34,6 +35,14 @@ type Files struct {
 
 // LastUse counts storing as a use if there was no other.
 func (f *Files) LastUse() time.Time { return cmp.Or(f.Used, f.Stored) }
+
+func (f *Files) size() int64 {
+	size := f.TreeSize
+	for _, file := range f.Disk {
+		size += file.Size
+	}
+	return size
+}
 
 // Usage is what is stored, by digest.
 type Usage map[registry.Digest]*Files
@@ -71,21 +80,21 @@ func (u Usage) OldestFirst() []*Files {
 	})
 }
 
-// Measure lists what can be seen on the disk, and adds up its bytes.
-func Measure(ctx context.Context, s *store.Store, t *trees.Trees) (usage Usage, total int64) {
+// Measure lists what is on the disk, and adds up its bytes. With an error, that is
+// what could be seen.
+func Measure(ctx context.Context, s *store.Store, t *trees.Trees) (usage Usage, total int64, _ error) {
 	usage = Usage{}
-	for _, folder := range []string{layout.Providers, layout.Modules} {
-		_ = s.Near.List(ctx, folder, func(info storage.Info, _ bool) {
-			total += info.Size
-			usage.Add(info, false)
-		})
-	}
-	for digest, tree := range t.List(ctx) {
+	filesErr := store.ListAll(ctx, s.Disk, func(info storage.Info) {
+		total += info.Size
+		usage.Add(info, false)
+	}, layout.Providers, layout.Modules)
+	unpacked, treesErr := t.List(ctx)
+	for digest, tree := range unpacked {
 		f := usage.of(digest)
 		f.HasTree, f.TreeSize, f.Used = true, tree.Size, store.Later(f.Used, tree.Used)
 		total += tree.Size
 	}
-	return usage, total
+	return usage, total, cmp.Or(filesErr, treesErr)
 }
 
 // Limit evicts in the background. It measures the folder only when a running
@@ -98,6 +107,10 @@ type Limit struct {
 	Tasks *flight.Tasks
 	// Removed is told of each provider that loses an archive.
 	Removed func(tfaddr.Provider)
+
+	evictions  atomic.Int64
+	over       atomic.Bool
+	makingRoom flight.Group[struct{}, bool]
 
 	mu       sync.Mutex
 	measured bool
@@ -148,8 +161,9 @@ func (l *Limit) Close() {
 // Evict is one round, and returns the size left. It goes a tenth below the limit,
 // so that not every download sets it off.
 func (l *Limit) Evict(ctx context.Context) int64 {
-	usage, total := Measure(ctx, l.Store, l.Trees)
-	if total <= l.Max {
+	usage, total, err := Measure(ctx, l.Store, l.Trees)
+	if total <= l.Max || err != nil { // a listing with gaps would make the wrong things look unused
+		l.over.Store(total > l.Max)
 		return total
 	}
 	oldestFirst := usage.OldestFirst()
@@ -161,51 +175,97 @@ func (l *Limit) Evict(ctx context.Context) int64 {
 			break
 		}
 	}
-	unsent := slices.Concat(l.Store.Unsent(ctx)...)
-	for _, f := range oldestFirst {
-		if total <= l.Max-l.Max/10 || ctx.Err() != nil {
-			break
-		}
-		if !slices.ContainsFunc(f.Disk, func(file storage.Info) bool { return slices.Contains(unsent, file.Key) }) {
-			total -= l.evictOne(ctx, f)
-		}
-	}
-	if total > l.Max && len(unsent) == 0 && ctx.Err() == nil {
+	sent := l.withoutUnsent(ctx, oldestFirst)
+	total -= l.evictUntil(ctx, sent, total-(l.Max-l.Max/10))
+	l.over.Store(total > l.Max)
+	if total > l.Max && len(sent) == len(oldestFirst) && ctx.Err() == nil {
 		l.Store.Log.WarnOnce("limit", "the cache folder is over --max-size, and what is left is in use or linked by a unit",
 			zap.Stringer("size", quantity.Size(total)), zap.Stringer("max", quantity.Size(l.Max)))
 	}
 	return total
 }
 
-// evictOne returns the bytes freed. Of a linked tree it takes only the archive.
-func (l *Limit) evictOne(ctx context.Context, f *Files) (freed int64) {
-	release, unused := l.Store.Locks.ClaimUnused(f.Digest)
-	defer release()
-	if !unused {
-		return 0
+// Stats says what eviction has done.
+type Stats struct {
+	// Evictions counts the packages removed.
+	Evictions int64
+	// OverMaxSize is set if the last round left the folder too large.
+	OverMaxSize bool
+}
+
+// Stats returns the counts so far.
+func (l *Limit) Stats() Stats { return Stats{l.evictions.Load(), l.over.Load()} }
+
+// withoutUnsent leaves out what has yet to reach the bucket, or may have.
+func (l *Limit) withoutUnsent(ctx context.Context, all []*Files) []*Files {
+	jobs, err := l.Store.Unsent(ctx)
+	if err != nil {
+		return nil
 	}
-	linked := f.HasTree && len(l.Trees.Links(f.Digest)) > 0
-	if f.HasTree && !linked {
-		if err := l.Trees.Remove(ctx, f.Digest); err == nil {
-			freed += f.TreeSize
+	unsent := slices.Concat(jobs...)
+	return slices.DeleteFunc(slices.Clone(all), func(f *Files) bool {
+		// On a full disk, an upload may have no record.
+		return slices.ContainsFunc(f.Disk, func(file storage.Info) bool { return slices.Contains(unsent, file.Key) || l.Store.Uploading(file.Key) })
+	})
+}
+
+// evictUntil removes from the front until it has freed the bytes wanted.
+func (l *Limit) evictUntil(ctx context.Context, candidates []*Files, wanted int64) (freed int64) {
+	for _, f := range candidates {
+		if freed >= wanted || ctx.Err() != nil {
+			break
 		}
+		if release, ok := l.claim(f); ok {
+			freed += l.remove(ctx, f)
+			release()
+		}
+	}
+	return freed
+}
+
+// claim reports whether no process uses the files and no unit links them, which then
+// holds until release. A linked tree keeps its archive, because a client that has
+// no lock file asks for that.
+func (l *Limit) claim(f *Files) (release func(), ok bool) {
+	release, ok, _ = l.Store.Locks.ClaimUnused(f.Digest)
+	if ok && f.HasTree {
+		links, err := l.Trees.Links(f.Digest)
+		ok = err == nil && len(links) == 0
+	}
+	if !ok {
+		release()
+	}
+	return release, ok
+}
+
+// remove returns the bytes freed. It stops at a failure, so that no archive or tree
+// outlives its records.
+func (l *Limit) remove(ctx context.Context, f *Files) (freed int64) {
+	if f.HasTree {
+		if err := l.Trees.Remove(ctx, f.Digest); err != nil {
+			return 0
+		}
+		freed += f.TreeSize
 	}
 	// Backwards, an archive goes before its records.
 	for _, file := range slices.Backward(f.Disk) {
-		archive, kind, _ := layout.ParseArchiveKey(file.Key)
-		if linked && kind != layout.Zip {
-			continue
-		}
 		if err := l.Store.Disk.Delete(ctx, file.Key); err != nil {
-			continue
+			return freed
 		}
 		freed += file.Size
-		if kind == layout.Zip {
-			if pin, _ := l.Store.Near.Pin(ctx, archive); pin == f.Digest && !linked {
+		if archive, kind, _ := layout.ParseArchiveKey(file.Key); kind == layout.Zip {
+			if pin, _ := l.Store.Near.Pin(ctx, archive); pin == f.Digest {
 				l.Store.Optional(l.Store.Disk.Delete(ctx, archive.Pin()))
 			}
 			l.Removed(archive.Package.Provider)
 		}
 	}
+	l.evictions.Add(1)
 	return freed
+}
+
+// IsArchive tells an archive from the records that are named after it.
+func IsArchive(file storage.Info) bool {
+	_, kind, _ := layout.ParseDigestKey(file.Key)
+	return kind.IsArchive()
 }

@@ -64,12 +64,12 @@ func TestTheLimitSparesTreesThatAreLinkedOrInUse(t *testing.T) {
 	r.Pass(time.Second)
 	r.Serves(done, r.Publish("1.3.0", cachebed.ThingZip(t, 4)))
 	testbed.Must(t, done.Cache.Close())
-	if links := running.Cache.Trees.Links(linked.Digest); !slices.Equal(links, []string{link}) {
-		t.Errorf("links: %q", links)
+	if links, err := running.Cache.Trees.Links(linked.Digest); err != nil || !slices.Equal(links, []string{link}) {
+		t.Errorf("links: %q, %v", links, err)
 	}
 
 	testbed.Must(t, r.Open(atMost(1)).Cache.Close())
-	r.stores("[1.0.0] 1.2.0 1.3.0")
+	r.stores("1.0.0 1.2.0 1.3.0")
 	r.Warned("over --max-size")
 
 	testbed.Must(t, errors.Join(os.Remove(link), running.Cache.Close(), r.Open(atMost(1)).Cache.Close()))

@@ -15,7 +15,7 @@
 //	v1/leases/<id>                                  only in a bucket
 //	v1/server/signing-key, jobs/<id>.json           only in a bucket
 //	v1/local/                                       only on a disk
-//	    trees/<sha256>/, trees/<sha256>.json, links/<sha256>/<id>, uploads/<id>, locks/, tmp/
+//	    trees/<sha256>/, trees/<sha256>.json, links/<sha256>/<id>, uploads/<id>, silent/<id>, locks/, tmp/
 package layout
 
 import (
@@ -70,6 +70,9 @@ func Hold(digest registry.Digest) string { return Locks + "/" + digest.String() 
 
 // Upload is the key of the record that these keys have yet to reach the bucket.
 func Upload(keys []string) string { return Uploads + "/" + ID(strings.Join(keys, "\n")) }
+
+// Silent is the key of the empty file whose time says when a bucket was last found not to answer.
+func Silent(bucket string) string { return Local + "/silent/" + ID(bucket) }
 
 // Tree is the folder of an archive's unpacked files.
 func Tree(digest registry.Digest) string { return Trees + "/" + digest.String() }

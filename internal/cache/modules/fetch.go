@@ -20,6 +20,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/source"
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
@@ -58,8 +59,8 @@ func (c *Cache) open(ctx context.Context, r request) (*Archive, error) {
 		return nil, err
 	}
 	if m, err := load(ctx, c.store.Near, key, c.upToDate(r)); err == nil {
-		if archive := c.openArchive(ctx, m, false); archive != nil {
-			return archive, nil
+		if archive, err := c.openArchive(ctx, m, false); err == nil || filesys.OutOfDescriptors(err) {
+			return archive, err
 		}
 	}
 	// A prune can take the archive between its fetch and its opening.
@@ -73,8 +74,8 @@ func (c *Cache) open(ctx context.Context, r request) (*Archive, error) {
 		if err != nil {
 			return nil, err
 		}
-		if archive := c.openArchive(ctx, m, downloaded); archive != nil {
-			return archive, nil
+		if archive, err := c.openArchive(ctx, m, downloaded); err == nil || store.Failure(err) != nil {
+			return archive, err
 		}
 	}
 	return nil, remedy.Add(fmt.Errorf("module %s keeps being removed from the cache folder %s", r.name, c.store.Disk.Path("")), "stop whatever is clearing it")
@@ -86,7 +87,11 @@ func (c *Cache) open(ctx context.Context, r request) (*Archive, error) {
 func (c *Cache) keyFor(ctx context.Context, from store.Reader, r request) (string, error) {
 	remote := r.remote
 	if remote == "" && r.user.MayRewrite() {
-		for _, m := range loadAll(ctx, from, path.Dir(r.key), anyModule) {
+		records, err := loadAll(ctx, from, path.Dir(r.key), anyModule)
+		if store.DiskFailure(err) != nil {
+			return "", err
+		}
+		for _, m := range records {
 			if m.FromServer && r.hasServer {
 				return r.key, nil
 			}
@@ -120,7 +125,7 @@ func (c *Cache) worthRefetching(m Module) bool {
 
 // fetch gets the archive onto the disk, from the nearest place that has it.
 func (c *Cache) fetch(ctx context.Context, r request) (m Module, downloaded bool, err error) {
-	key := r.key
+	key, search := r.key, error(nil)
 	err = c.store.FetchOnce(ctx, store.FetchJob{
 		Name: r.key, Offline: c.sources.Offline,
 		Find: func(ctx context.Context) (err error) {
@@ -129,6 +134,7 @@ func (c *Cache) fetch(ctx context.Context, r request) (m Module, downloaded bool
 				m, err = c.find(ctx, key, c.upToDate(r))
 			}
 			if err != nil {
+				search = err
 				return source.NotCached("module "+r.name.String(), err)
 			}
 			return nil
@@ -151,7 +157,7 @@ func (c *Cache) fetch(ctx context.Context, r request) (m Module, downloaded bool
 	last, found := c.lastKnown(ctx, key)
 	// An import stands in whatever the network says: it is for places that have none.
 	if !found || isRefusal(err) && !last.imported() && !last.Pinned {
-		return Module{}, false, err
+		return Module{}, false, source.UnlessStored(err, search)
 	}
 	if errors.Is(err, source.ErrNotCached) {
 		err = errors.New("tfcache is offline")
@@ -190,7 +196,8 @@ func (c *Cache) lastKnown(ctx context.Context, key string) (Module, bool) {
 	}
 	// Two kinds will do whatever the user's git rules. An import was meant for this
 	// machine, and a record with no source does not say which rules it was fetched under.
-	for _, m := range loadAll(ctx, c.store.Reader, path.Dir(key), anyModule) {
+	others, _ := loadAll(ctx, c.store.Reader, path.Dir(key), anyModule) // the caller has a failure to report already
+	for _, m := range others {
 		if (m.imported() || !m.HasSource) && c.findArchive(ctx, m) == nil {
 			return m, true
 		}
@@ -208,7 +215,7 @@ func (c *Cache) download(ctx context.Context, r request, known Module) (m Module
 	if err != nil {
 		return Module{}, false, c.store.Staging.Explain(err)
 	}
-	defer func() { _ = staging.RemoveAll(dir) }()
+	defer func() { _ = c.store.Files.RemoveAll(dir) }()
 
 	c.store.Log.Debug("fetching a module", zap.Stringer("module", r.name), zap.Stringer("from", location))
 	options := registry.FetchOptions{WorkDir: dir, Env: r.user.Git.Env, Dir: r.user.Git.Dir, Known: known.Revision, WithSource: true}
@@ -226,7 +233,7 @@ func (c *Cache) download(ctx context.Context, r request, known Module) (m Module
 		return out.Flush()
 	})
 	switch {
-	case staging.DiskFull(err):
+	case filesys.Full(err):
 		return Module{}, false, c.store.Staging.Explain(err)
 	case errors.Is(err, errors.ErrUnsupported):
 		return Module{}, false, err

@@ -63,16 +63,19 @@ func load(ctx context.Context, from store.Reader, key string, willDo func(Module
 	return store.Load(ctx, from, key, func(m Module) bool { return m.Key() == key && willDo(m) })
 }
 
-// loadAll returns the records below a folder that can be read and will do.
-func loadAll(ctx context.Context, from store.Reader, folder string, willDo func(Module) bool) (records []Module) {
+// loadAll returns the records below a folder that will do. With an error, it returns
+// those that could be read.
+func loadAll(ctx context.Context, from store.Reader, folder string, willDo func(Module) bool) (records []Module, _ error) {
 	keys := map[string]bool{}
-	_ = from.List(ctx, folder, func(info storage.Info, _ bool) { keys[info.Key] = true })
+	failure := from.List(ctx, folder, func(info storage.Info, _ bool) { keys[info.Key] = true })
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		if m, err := load(ctx, from, key, willDo); err == nil {
+		m, err := load(ctx, from, key, willDo)
+		if err == nil {
 			records = append(records, m)
 		}
+		failure = store.FirstFailure(failure, err)
 	}
-	return records
+	return records, failure
 }
 
 // find returns a record that will do, and whose archive can now be opened.
@@ -92,13 +95,13 @@ func (c *Cache) findArchive(ctx context.Context, m Module) error {
 	return err
 }
 
-// openArchive counts as a use. It returns nil if the archive cannot be opened.
-func (c *Cache) openArchive(ctx context.Context, m Module, downloaded bool) *Archive {
+// openArchive counts as a use.
+func (c *Cache) openArchive(ctx context.Context, m Module, downloaded bool) (*Archive, error) {
 	release := c.store.Locks.Hold(ctx, m.Digest)
 	file, info, err := c.store.OpenBlob(m.ArchiveKey())
 	if err != nil {
 		release()
-		return nil
+		return nil, err
 	}
 	m.Size = info.Size()
 	c.store.RecordUse(m.Key(), m.ArchiveKey())
@@ -106,7 +109,7 @@ func (c *Cache) openArchive(ctx context.Context, m Module, downloaded bool) *Arc
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.used[m.Key()] = m
-	return &Archive{Module: m, file: file, release: release}
+	return &Archive{Module: m, file: file, release: release}, nil
 }
 
 // CheckImport makes sure that a record describes an archive, and that the archive
@@ -115,7 +118,7 @@ func CheckImport(m Module, archive staging.File) error {
 	if m.Key() == "" || m.Digest != archive.Digest {
 		return fmt.Errorf("the record of module %q is not valid", m)
 	}
-	file, err := os.Open(archive.Path)
+	file, err := archive.Open()
 	if err != nil {
 		return err
 	}
@@ -132,6 +135,9 @@ func CheckImport(m Module, archive staging.File) error {
 func (c *Cache) Import(ctx context.Context, imported Module, take func() (staging.File, error)) error {
 	imported.Checked = time.Time{}
 	m, err := c.find(ctx, imported.Key(), func(m Module) bool { return m.Pinned && (m.HasSource || !imported.HasSource) })
+	if store.Failure(err) != nil {
+		return err // what is cached for good must not be replaced unseen
+	}
 	if err != nil {
 		file, err := take()
 		if err != nil {
@@ -155,13 +161,19 @@ func (c *Cache) ReplaceEarlierImports(ctx context.Context, bundled []Module) err
 	}
 	for _, key := range slices.Sorted(maps.Keys(inBundle)) {
 		m, err := load(ctx, c.store.Reader, key, Module.imported)
-		if err != nil {
+		if store.Failure(err) != nil {
+			return err
+		} else if err != nil {
 			continue // what was cached for good has stayed
 		}
 		outdated := func(old Module) bool {
 			return old.imported() && !inBundle[old.Key()] && (!old.Pinned || !old.HasSource && m.HasSource)
 		}
-		for _, old := range loadAll(ctx, c.store.Reader, path.Dir(key), outdated) {
+		earlier, err := loadAll(ctx, c.store.Reader, path.Dir(key), outdated)
+		if err != nil {
+			return err
+		}
+		for _, old := range earlier {
 			m.Rewrite = old.Rewrite
 			if err := cmp.Or(store.Save(ctx, c.store, m.Key(), m), c.store.UploadNow(ctx, m.Key())); err != nil {
 				return err

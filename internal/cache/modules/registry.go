@@ -15,6 +15,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/source"
+	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
@@ -61,8 +62,8 @@ func (r Registry) Open(ctx context.Context, module tfaddr.ModulePackage, version
 			locate:    func(ctx context.Context) (registry.Location, error) { return locate(ctx, route, module, version) },
 		})
 		if m, ok := c.standInFor(ctx, route.Via, module, version, err); ok {
-			if archive := c.openArchive(ctx, m, false); archive != nil {
-				return archive, nil
+			if archive, err := c.openArchive(ctx, m, false); err == nil || store.Failure(err) != nil {
+				return archive, err
 			}
 		}
 		return archive, err
@@ -101,12 +102,14 @@ func (r Registry) Place(ctx context.Context, module tfaddr.ModulePackage, versio
 			return Place{Subdir: m.Subdir}, nil
 		}
 		// The sub-folder is the same whatever git rules the package was fetched under.
-		if others := loadAll(ctx, c.store.Reader, path.Dir(layout.ModuleVersion(route.Via, module, version)), anyModule); len(others) > 0 {
+		others, othersErr := loadAll(ctx, c.store.Reader, path.Dir(layout.ModuleVersion(route.Via, module, version)), anyModule)
+		if len(others) > 0 {
 			return Place{Subdir: others[0].Subdir}, nil
 		}
+		search := store.FirstFailure(err, othersErr)
 		var location registry.Location
 		if c.sources.Offline {
-			err = source.NotCached("module "+module.String()+" "+version.String(), err)
+			err = source.NotCached("module "+module.String()+" "+version.String(), search)
 		} else {
 			location, err = locate(ctx, route, module, version)
 		}
@@ -116,7 +119,7 @@ func (r Registry) Place(ctx context.Context, module tfaddr.ModulePackage, versio
 		if err == nil && !location.Fetchable() {
 			return Place{Elsewhere: location.Address()}, nil
 		}
-		return Place{Subdir: location.Subdir}, err
+		return Place{Subdir: location.Subdir}, source.UnlessStored(err, search)
 	})
 }
 
@@ -136,9 +139,13 @@ func (r Registry) Versions(ctx context.Context, module tfaddr.ModulePackage, ref
 	c := r.cache
 	return source.Follow(ctx, c.sources, r.source, module.Host, registry.ModulesService, func(route source.Route) (Versions, error) {
 		var listed source.Document[registry.ModuleList]
-		cached, err := c.cachedVersions(ctx, route.Via, module)
+		cached, search := c.cachedVersions(ctx, route.Via, module)
+		if store.DiskFailure(search) != nil {
+			return Versions{}, search
+		}
+		var err error
 		if c.sources.Offline {
-			err = source.NotCached("module "+module.String(), err)
+			err = source.NotCached("module "+module.String(), search)
 		} else {
 			listed, err = c.sourceList(ctx, route, module, refresh)
 		}
@@ -151,7 +158,7 @@ func (r Registry) Versions(ctx context.Context, module tfaddr.ModulePackage, ref
 			cached = c.withStandIns(ctx, route.Via, module, cached)
 		}
 		if !source.MayStandIn(ctx, err) || !listed.Exists() && len(cached) == 0 {
-			return Versions{}, err
+			return Versions{}, source.UnlessStored(err, search)
 		}
 		if !c.sources.Offline {
 			c.store.Log.WarnOnce(module.Host.String(), "the source gave no version list; using what is cached", zap.Stringer("module", module), zap.Error(err))
@@ -174,9 +181,20 @@ func (c *Cache) sourceList(ctx context.Context, route source.Route, module tfadd
 	})
 }
 
-// cachedVersions returns what could be seen, even with an error.
-func (c *Cache) cachedVersions(ctx context.Context, via string, module tfaddr.ModulePackage) (cached []*goversion.Version, _ error) {
-	err := c.store.List(ctx, layout.ModuleFolder(via, module), func(info storage.Info, remote bool) {
+// cachedVersions returns what could be seen, even with an error. If the disk has a
+// version, the bucket gets only a glance.
+func (c *Cache) cachedVersions(ctx context.Context, via string, module tfaddr.ModulePackage) ([]*goversion.Version, error) {
+	from := c.store.Reader
+	if c.store.Bucket != nil {
+		if near, _ := c.versionsIn(ctx, c.store.Near, via, module); len(near) > 0 {
+			from = c.store.Glance
+		}
+	}
+	return c.versionsIn(ctx, from, via, module)
+}
+
+func (c *Cache) versionsIn(ctx context.Context, from store.Reader, via string, module tfaddr.ModulePackage) (cached []*goversion.Version, failure error) {
+	err := from.List(ctx, layout.ModuleFolder(via, module), func(info storage.Info, remote bool) {
 		version := layout.ParseModuleVersion(info.Key, via, module)
 		if version == nil || slices.ContainsFunc(cached, func(v *goversion.Version) bool { return v.String() == version.String() }) {
 			return
@@ -190,8 +208,9 @@ func (c *Cache) cachedVersions(ctx context.Context, via string, module tfaddr.Mo
 		if err == nil {
 			cached = append(cached, version)
 		}
+		failure = store.FirstFailure(failure, err)
 	})
-	return cached, err
+	return cached, store.FirstFailure(failure, err)
 }
 
 // standIns lists records of other vias that may be used only when the source gives
@@ -203,10 +222,10 @@ func (c *Cache) cachedVersions(ctx context.Context, via string, module tfaddr.Mo
 // seldom has the host blocks of the outside.
 func (c *Cache) standIns(ctx context.Context, via string, module tfaddr.ModulePackage) (standIns, lastResorts []Module) {
 	if registry.IsRedirect(via) {
-		standIns = loadAll(ctx, c.store.Reader, layout.ModuleFolder(layout.ViaOrigin, module), func(m Module) bool { return m.Via == "" || m.imported() })
+		standIns, _ = loadAll(ctx, c.store.Reader, layout.ModuleFolder(layout.ViaOrigin, module), func(m Module) bool { return m.Via == "" || m.imported() })
 	}
 	if c.sources.Offline {
-		lastResorts = loadAll(ctx, c.store.Reader, layout.RedirectsOf(module), Module.imported)
+		lastResorts, _ = loadAll(ctx, c.store.Reader, layout.RedirectsOf(module), Module.imported)
 	}
 	return standIns, lastResorts
 }

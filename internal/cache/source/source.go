@@ -18,8 +18,8 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -105,6 +105,16 @@ func NotCached(what string, search error) error {
 	return cmp.Or(store.Failure(search), fmt.Errorf("%s is %w, and %s", what, ErrNotCached, OfflineAdvice))
 }
 
+// UnlessStored returns a source's failure. But a source's "not found" is not the last
+// word on what may be imported or withdrawn, so if the search of the store failed
+// too, it returns that failure.
+func UnlessStored(failure, search error) error {
+	if errors.Is(failure, registry.ErrNotFound) && !errors.Is(search, ErrNotCached) {
+		return cmp.Or(store.Failure(search), failure)
+	}
+	return failure
+}
+
 // WarnOfLastResort says that an import is used although it came from another redirect.
 func (s *Sources) WarnOfLastResort(name string) {
 	s.store.Log.WarnOnce(name, "using an import that came through a host block which your CLI config lacks, since nothing else is cached", zap.String("package", name))
@@ -147,7 +157,7 @@ func (c *Counters) CountDownload() { c.downloads.Add(1) }
 // CountFailure counts err if it is the source's fault, and returns it.
 func (c *Counters) CountFailure(ctx context.Context, err error) error {
 	_, redirected := errors.AsType[*registry.RedirectError](err)
-	if err != nil && ctx.Err() == nil && !redirected && !errors.Is(err, registry.ErrNotFound) && !staging.DiskFull(err) {
+	if err != nil && ctx.Err() == nil && !redirected && !errors.Is(err, registry.ErrNotFound) && !filesys.Failed(err) && !filesys.OutOfDescriptors(err) {
 		c.originErrors.Add(1)
 	}
 	return err

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
-	"os"
 	"sync"
 	"sync/atomic"
 
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -41,7 +41,7 @@ func (p *Copier) Copy(ctx context.Context, target string, from io.Reader) (resul
 	digest, crc := sha256.New(), crc32.NewIEEE()
 	to := io.MultiWriter(digest, crc)
 	if target != "" {
-		file, openErr := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		file, openErr := p.Dir.Files.Create(target)
 		if openErr != nil {
 			return Copied{}, p.Dir.Explain(openErr)
 		}
@@ -53,19 +53,10 @@ func (p *Copier) Copy(ctx context.Context, target string, from io.Reader) (resul
 			}
 			err = cmp.Or(err, p.Dir.Explain(cmp.Or(syncErr, file.Close())))
 		}()
-		to = io.MultiWriter(io.NewOffsetWriter(fileWriter{p.Dir, file}, 0), behind, digest, crc)
+		to = io.MultiWriter(io.NewOffsetWriter(file, 0), behind, digest, crc)
 	}
 	size, readErr, writeErr := p.pump(ctx, to, from)
 	return Copied{size, registry.Digest(digest.Sum(nil)), crc.Sum32()}, cmp.Or(p.Dir.Explain(writeErr), readErr)
-}
-
-type fileWriter struct {
-	dir  *Dir
-	file *os.File
-}
-
-func (w fileWriter) WriteAt(p []byte, offset int64) (int, error) {
-	return w.dir.WriteAt(w.file, p, offset)
 }
 
 func (p *Copier) pump(ctx context.Context, to io.Writer, from io.Reader) (size int64, readErr, writeErr error) {
@@ -109,7 +100,7 @@ func (p *Copier) pump(ctx context.Context, to io.Writer, from io.Reader) (size i
 // syncBehind is told of the bytes written to a file, and has the disk take them
 // meanwhile, so that the sync before publishing has little left to do.
 type syncBehind struct {
-	file     *os.File
+	file     *filesys.File
 	unsynced int
 	busy     atomic.Bool
 	syncs    sync.WaitGroup

@@ -4,19 +4,18 @@
 package staging
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/remedy"
 )
@@ -38,27 +37,32 @@ const (
 type Dir struct {
 	// MaxDownload bounds the bytes of one [Download].
 	MaxDownload int64
-	// WriteAt writes every download and unpacked file. A test can make it fail.
-	WriteAt func(*os.File, []byte, int64) (int, error)
+	// Files makes every call to the disk that this folder is on.
+	Files filesys.FS
 
 	parent    string
 	cacheDir  string // for errors
 	downloads downloads
+	deletions atomic.Int64
 
-	mu     sync.Mutex
+	mu     flight.Mutex
 	path   string
 	lock   *lockFile // nil where locks do not work
 	closed bool
 }
 
 // NewDir returns a folder below parent, which is made when it is first needed.
-func NewDir(parent, cacheDir string) *Dir {
-	return &Dir{MaxDownload: 8 << 30, WriteAt: (*os.File).WriteAt, parent: parent, cacheDir: cacheDir}
+func NewDir(files filesys.FS, parent, cacheDir string) *Dir {
+	return &Dir{MaxDownload: 8 << 30, Files: files, parent: parent, cacheDir: cacheDir, mu: flight.NewMutex()}
 }
 
 func thisMachinePrefix() string {
 	name, _ := os.Hostname()
 	return dirPrefix + layout.ID(name)[:6] + "-"
+}
+
+func (d *Dir) newName() string {
+	return filepath.Join(d.parent, thisMachinePrefix()+strings.ToLower(rand.Text()[:10]))
 }
 
 // Path returns the folder. It makes one at first, and again if that was deleted.
@@ -69,23 +73,31 @@ func (d *Dir) Path() (string, error) {
 		return "", flight.ErrStopped
 	}
 	if d.path != "" {
-		if _, err := os.Stat(d.path); err == nil {
-			return d.path, nil
+		if _, err := d.Files.Stat(d.path); !filesys.Absent(err) {
+			return d.path, err
 		}
+		d.deletions.Add(1)
 		_ = d.remove()
 	}
 	// The lock comes first, so that no sweep sees the folder without it.
-	for err := errLocked; errors.Is(err, errLocked); {
-		d.path = filepath.Join(d.parent, thisMachinePrefix()+strings.ToLower(rand.Text()[:10]))
-		d.lock, err = tryLock(d.path+lockSuffix, false)
+	err := errLocked
+	for errors.Is(err, errLocked) {
+		d.path = d.newName()
+		d.lock, err = tryLock(d.Files, d.path+lockSuffix, false)
 	}
 	d.lock.startHeartbeat(dirHeartbeat)
-	if err := os.MkdirAll(d.path, 0o700); err != nil {
+	if !lockUnknown(err) {
+		err = d.Files.MkdirAll(d.path, 0o700)
+	}
+	if err != nil {
 		_ = d.remove()
 		return "", err
 	}
 	return d.path, nil
 }
+
+// Deletions counts the times that the folder was found gone, as when the whole cache is deleted.
+func (d *Dir) Deletions() int64 { return d.deletions.Load() }
 
 // Subfolder makes a new folder inside, which only this user can enter.
 func (d *Dir) Subfolder() (string, error) {
@@ -93,21 +105,45 @@ func (d *Dir) Subfolder() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return os.MkdirTemp(dir, "")
+	return d.Files.MkdirTemp(dir)
+}
+
+// Probe returns nil if a file of this size can be written here now.
+func (d *Dir) Probe(size int64) error {
+	dir, err := d.Path()
+	if err != nil {
+		return err
+	}
+	file, err := d.Files.CreateTemp(dir, "probe-")
+	if err != nil {
+		return err
+	}
+	defer d.Files.Remove(file.Name()) //nolint:errcheck // or else it goes with the folder
+	file.Expect(size)
+	chunk := make([]byte, min(size, ChunkSize))
+	for offset := int64(0); offset < size && err == nil; offset += ChunkSize {
+		_, err = file.WriteAt(chunk[:min(size-offset, ChunkSize)], offset)
+	}
+	return cmp.Or(err, file.Close())
 }
 
 // Discard removes a folder in one step, so that nobody sees part of it. A program
-// that is running from it goes on running.
+// that is running from it goes on running. It needs no room on the disk.
 func (d *Dir) Discard(folder string) error {
-	// On a full disk there may be no room for a subfolder, and removing is the cure.
-	if bin, err := d.Subfolder(); err == nil {
-		defer RemoveAll(bin) //nolint:errcheck // Close tries again
-		_ = os.Rename(folder, filepath.Join(bin, "old"))
+	// If this process is killed, a sweep takes the bin for an abandoned staging folder.
+	bin := d.newName()
+	err := d.Files.Do(filesys.Remove, folder, func() error { return os.Rename(folder, bin) })
+	if err == nil {
+		_ = d.Files.RemoveAll(bin)
+		return nil
 	}
-	return RemoveAll(folder)
+	if filesys.Broken(err) {
+		return err
+	}
+	return d.Files.RemoveAll(folder)
 }
 
-// Close removes the folder for good.
+// Close removes the folder for good. What it cannot remove is left to a later sweep.
 func (d *Dir) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -116,7 +152,10 @@ func (d *Dir) Close() error {
 }
 
 func (d *Dir) remove() error {
-	err := RemoveAll(d.path)
+	if d.path == "" {
+		return nil
+	}
+	err := d.Files.RemoveAll(d.path)
 	d.lock.release()
 	d.path, d.lock = "", nil
 	return err
@@ -124,7 +163,7 @@ func (d *Dir) remove() error {
 
 // Sweep removes the folders that dead processes left beside this one.
 func (d *Dir) Sweep() {
-	entries, _ := os.ReadDir(d.parent)
+	entries, _ := d.Files.ReadDir(d.parent)
 	seen, ours := map[string]bool{}, thisMachinePrefix()
 	for _, entry := range entries {
 		name := strings.TrimSuffix(entry.Name(), lockSuffix)
@@ -133,60 +172,46 @@ func (d *Dir) Sweep() {
 		}
 		seen[name] = true
 		path := filepath.Join(d.parent, name)
-		if !strings.HasPrefix(name, ours) && changedWithin(path+lockSuffix, foreignDirLife) {
+		if !strings.HasPrefix(name, ours) && d.changedWithin(path+lockSuffix, foreignDirLife) {
 			continue
 		}
-		lock, err := tryLock(path+lockSuffix, false)
+		lock, err := tryLock(d.Files, path+lockSuffix, false)
 		if err == nil {
-			_ = RemoveAll(path)
+			_ = d.Files.RemoveAll(path)
 			lock.release()
-		} else if !errors.Is(err, errLocked) && !changedWithin(path, unlockedDirLife) {
-			_ = errors.Join(RemoveAll(path), os.Remove(path+lockSuffix))
+		} else if !errors.Is(err, errLocked) && !lockUnknown(err) && !d.changedWithin(path, unlockedDirLife) {
+			_ = errors.Join(d.Files.RemoveAll(path), d.Files.Remove(path+lockSuffix))
 		}
 	}
 }
 
-func changedWithin(path string, duration time.Duration) bool {
-	info, err := os.Lstat(path)
-	return err == nil && time.Since(info.ModTime()) < duration
+// changedWithin reports true if it cannot tell.
+func (d *Dir) changedWithin(path string, duration time.Duration) bool {
+	info, err := d.Files.Lstat(path)
+	if err != nil {
+		return !filesys.Absent(err)
+	}
+	return time.Since(info.ModTime()) < duration
 }
 
-// RemoveAll also removes folders that were made read-only.
-func RemoveAll(path string) error {
-	if os.RemoveAll(path) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
-}
+// WriteError is a failure to write to the cache folder. It is never a miss, even
+// if its cause is that a folder has gone.
+type WriteError struct{ error }
+
+func (e WriteError) Unwrap() error { return e.error }
 
 // Explain adds the cause and the remedy to a failure to write to the cache folder.
 func (d *Dir) Explain(err error) error {
-	switch {
-	case err == nil, errors.Is(err, flight.ErrStopped):
+	problem, advice := "cannot write to the cache folder %s", "check it, or choose another --cache-dir"
+	switch _, explained := errors.AsType[WriteError](err); {
+	case err == nil, explained, errors.Is(err, flight.ErrStopped):
 		return err
-	case DiskFull(err):
-		return fmt.Errorf("%w: %w", remedy.Add(fmt.Errorf("the disk that holds the cache folder %s is full", d.cacheDir), `free some room, run "tfcache prune", or choose another --cache-dir`), err)
-	case Unwritable(err):
-		return fmt.Errorf("%w: %w", remedy.Add(fmt.Errorf("the cache folder %s is not writable", d.cacheDir), "fix its permissions, or choose another --cache-dir"), err)
-	default:
-		return fmt.Errorf("%w: %w", remedy.Add(fmt.Errorf("cannot write to the cache folder %s", d.cacheDir), "check it, or choose another --cache-dir"), err)
+	case filesys.Full(err):
+		problem, advice = "the disk that holds the cache folder %s is full", `free some room, run "tfcache prune", or choose another --cache-dir`
+	case filesys.Unwritable(err):
+		problem, advice = "the cache folder %s is not writable", "fix its permissions, or choose another --cache-dir"
+	case filesys.OutOfDescriptors(err):
+		advice = "raise the limit on open files"
 	}
-}
-
-// DiskFull reports whether a write failed for lack of room or quota.
-func DiskFull(err error) bool {
-	const handleDiskFull, diskFull = syscall.Errno(39), syscall.Errno(112) // Windows' own codes
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) ||
-		runtime.GOOS == "windows" && (errors.Is(err, handleDiskFull) || errors.Is(err, diskFull))
-}
-
-// Unwritable reports whether a write failed because of permissions, or a read-only file system.
-func Unwritable(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
+	return WriteError{fmt.Errorf("%w: %w", remedy.Add(fmt.Errorf(problem, d.cacheDir), advice), err)}
 }

@@ -5,13 +5,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/tfcache/tfcache/internal/filesys"
+	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -21,10 +22,19 @@ type File struct {
 	Path   string
 	Digest registry.Digest
 	Size   int64
+
+	dir *Dir
 }
 
 // Discard removes the file, unless it was published.
-func (f File) Discard() { _ = os.Remove(f.Path) }
+func (f File) Discard() {
+	if f.dir != nil {
+		_ = f.dir.Files.Remove(f.Path)
+	}
+}
+
+// Open opens the file for reading.
+func (f File) Open() (*filesys.File, error) { return f.dir.Files.Open(f.Path) }
 
 // Download is a file that ranges are being written into, in any order. Readers can
 // follow its front, which is the part that has no gaps. It is a [registry.Sink].
@@ -32,7 +42,9 @@ type Download struct {
 	dir  *Dir
 	name string
 	pkg  registry.Package // zero for a module
-	file *os.File
+	file *filesys.File
+	// writing is held across each write. mu is not, so that a slow disk holds up no report of progress.
+	writing flight.Mutex
 
 	mu        sync.Mutex
 	moved     sync.Cond // signalled when front or ended changes
@@ -40,7 +52,7 @@ type Download struct {
 	ahead     []span // written beyond the front, in order
 	total     int64
 	ended     bool
-	rewritten bool // bytes that a reader may have seen have changed since
+	rewritten atomic.Bool // bytes that a reader may have seen have changed since
 }
 
 type span struct{ start, end int64 }
@@ -52,22 +64,22 @@ func (d *Dir) Receive(name string, pkg registry.Package, fill func(registry.Sink
 	if err != nil {
 		return File{}, d.Explain(err)
 	}
-	file, err := os.CreateTemp(dir, "blob-")
+	file, err := d.Files.CreateTemp(dir, "blob-")
 	if err != nil {
 		return File{}, d.Explain(err)
 	}
-	download := &Download{dir: d, name: name, pkg: pkg, file: file}
+	download := &Download{dir: d, name: name, pkg: pkg, file: file, writing: flight.NewMutex()}
 	download.moved.L = &download.mu
 	d.downloads.add(download)
 	defer d.downloads.remove(download)
 
-	staged := File{Path: file.Name()}
+	staged := File{Path: file.Name(), dir: d}
 	var hashErr error
 	var hasher sync.WaitGroup
 	hasher.Go(func() {
 		behind := &syncBehind{file: file}
 		staged.Digest, hashErr = DigestOf(io.TeeReader(download.Follow(file), behind))
-		hashErr = errors.Join(hashErr, behind.wait())
+		hashErr = cmp.Or(hashErr, behind.wait())
 	})
 	err = fill(download)
 	download.end()
@@ -76,11 +88,11 @@ func (d *Dir) Receive(name string, pkg registry.Package, fill func(registry.Sink
 	if err == nil && len(download.ahead) > 0 {
 		err = fmt.Errorf("the download has a gap at byte %d", staged.Size)
 	}
-	if err == nil && download.rewritten && hashErr == nil {
+	if err == nil && !download.Steady() && hashErr == nil {
 		staged.Digest, hashErr = DigestOf(io.NewSectionReader(file, 0, staged.Size))
 	}
 	if err == nil {
-		err = d.Explain(errors.Join(hashErr, file.Sync()))
+		err = d.Explain(cmp.Or(hashErr, file.Sync()))
 	}
 	err = cmp.Or(err, d.Explain(file.Close()))
 	if err != nil {
@@ -111,22 +123,25 @@ func (d *Download) Total(bytes int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.total = bytes
+	d.file.Expect(bytes)
 }
 
 // WriteAt implements [registry.Sink].
 func (d *Download) WriteAt(p []byte, offset int64) (int, error) {
+	d.writing.Lock()
+	defer d.writing.Unlock()
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	end := offset + int64(len(p))
-	if limit := d.dir.MaxDownload; max(end, d.total) > limit {
+	end, front, total := offset+int64(len(p)), d.front, d.total
+	d.mu.Unlock()
+	if limit := d.dir.MaxDownload; max(end, total) > limit {
 		return 0, fmt.Errorf("the archive is %w: the limit is %s", registry.ErrTooLarge, quantity.Size(limit))
 	}
-	if offset < d.front && !d.rewritten {
-		old := make([]byte, min(end, d.front)-offset)
+	if offset < front && d.Steady() {
+		old := make([]byte, min(end, front)-offset)
 		_, err := d.file.ReadAt(old, offset)
-		d.rewritten = err != nil || !bytes.HasPrefix(p, old)
+		d.rewritten.Store(err != nil || !bytes.HasPrefix(p, old))
 	}
-	if n, err := d.dir.WriteAt(d.file, p, offset); err != nil {
+	if n, err := d.file.WriteAt(p, offset); err != nil {
 		return n, d.dir.Explain(err)
 	}
 	if len(p) > 0 {
@@ -137,6 +152,8 @@ func (d *Download) WriteAt(p []byte, offset int64) (int, error) {
 
 // cover notes a written range, and moves the front if that closes a gap.
 func (d *Download) cover(written span) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	first, _ := slices.BinarySearchFunc(d.ahead, written.start, func(s span, start int64) int { return cmp.Compare(s.end, start) })
 	last := first
 	for ; last < len(d.ahead) && d.ahead[last].start <= written.end; last++ {
@@ -158,11 +175,7 @@ func (d *Download) end() {
 }
 
 // Steady reports whether what followers read is what the file holds.
-func (d *Download) Steady() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return !d.rewritten
-}
+func (d *Download) Steady() bool { return !d.rewritten.Load() }
 
 func (d *Download) progress() (done, total int64) {
 	d.mu.Lock()
@@ -203,7 +216,7 @@ func (f *Follower) Read(p []byte) (int, error) {
 }
 
 // Open gives a handle that stays valid after the file is published.
-func (d *Download) Open() (*os.File, error) { return os.Open(d.file.Name()) }
+func (d *Download) Open() (*filesys.File, error) { return d.dir.Files.Open(d.file.Name()) }
 
 // downloads are those that are under way.
 type downloads struct {

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -24,6 +25,7 @@ type Locks struct {
 	// the lock after Timeout with no such sign.
 	Heartbeat, Timeout time.Duration
 
+	files    filesys.FS
 	cacheDir string
 	log      *zap.Logger
 
@@ -32,8 +34,8 @@ type Locks struct {
 }
 
 // NewLocks takes no lock yet.
-func NewLocks(cacheDir string, log *zap.Logger) *Locks {
-	return &Locks{Heartbeat: 2 * time.Second, Timeout: 30 * time.Second, cacheDir: cacheDir, log: log, kept: map[registry.Digest]*lockFile{}}
+func NewLocks(files filesys.FS, cacheDir string, log *zap.Logger) *Locks {
+	return &Locks{Heartbeat: 2 * time.Second, Timeout: 30 * time.Second, files: files, cacheDir: cacheDir, log: log, kept: map[registry.Digest]*lockFile{}}
 }
 
 // Lock keeps other processes from doing the work that has this name.
@@ -65,10 +67,14 @@ func (l *Locks) HoldUntilClose(ctx context.Context, digest registry.Digest) {
 	}
 }
 
-// ClaimUnused is the other side of Hold: if nobody holds the digest, nobody can until release.
-func (l *Locks) ClaimUnused(digest registry.Digest) (release func(), unused bool) {
-	lock, err := tryLock(filepath.Join(l.cacheDir, layout.Hold(digest)), false)
-	return lock.release, !errors.Is(err, errLocked)
+// ClaimUnused is the other side of Hold: if nobody holds the digest, nobody can until
+// release. An error says that it cannot tell.
+func (l *Locks) ClaimUnused(digest registry.Digest) (release func(), unused bool, _ error) {
+	lock, err := tryLock(l.files, filepath.Join(l.cacheDir, layout.Hold(digest)), false)
+	if lockUnknown(err) {
+		return lock.release, false, err
+	}
+	return lock.release, !errors.Is(err, errLocked), nil
 }
 
 // Close releases what HoldUntilClose took.
@@ -82,8 +88,8 @@ func (l *Locks) Close() {
 }
 
 // RemoveIfIdle removes a lock file that nobody holds.
-func RemoveIfIdle(path string) {
-	lock, _ := tryLock(path, false)
+func (l *Locks) RemoveIfIdle(path string) {
+	lock, _ := tryLock(l.files, path, false)
 	lock.release()
 }
 
@@ -94,7 +100,7 @@ func (l *Locks) wait(ctx context.Context, key string, shared bool) *lockFile {
 	path, heard := filepath.Join(l.cacheDir, key), time.Now()
 	pauses := backoff.ExponentialBackOff{InitialInterval: 2 * time.Millisecond, Multiplier: 2, MaxInterval: 50 * time.Millisecond}
 	for {
-		lock, err := tryLock(path, shared)
+		lock, err := tryLock(l.files, path, shared)
 		if err == nil {
 			return lock
 		}
@@ -102,7 +108,7 @@ func (l *Locks) wait(ctx context.Context, key string, shared bool) *lockFile {
 			l.log.Debug("going on with no lock", zap.Error(err))
 			return nil
 		}
-		if info, err := os.Stat(path); err == nil && !info.ModTime().Equal(lastBeat) {
+		if info, err := l.files.Stat(path); err == nil && !info.ModTime().Equal(lastBeat) {
 			lastBeat, heard = info.ModTime(), time.Now()
 		}
 		if time.Since(heard) > l.Timeout {
@@ -117,37 +123,46 @@ func (l *Locks) wait(ctx context.Context, key string, shared bool) *lockFile {
 
 var errLocked = errors.New("locked by another process")
 
+// lockUnknown tells a passing failure to try a lock, which somebody may well hold,
+// from a file system on which locks do not work.
+func lockUnknown(err error) bool { return filesys.OutOfDescriptors(err) || filesys.Broken(err) }
+
 // lockFile is a held lock. The system lets go of it when its process dies. A nil
 // one stands for a lock that could not be had, and does nothing.
 type lockFile struct {
 	*flock.Flock
+	files         filesys.FS
 	shared        bool
 	stopHeartbeat context.CancelFunc // may be nil
 }
 
 // tryLock fails with errLocked if the lock is taken, and with any other error
 // where locks do not work.
-func tryLock(path string, shared bool) (*lockFile, error) {
-	lock := &lockFile{Flock: flock.New(path), shared: shared}
-	try := lock.TryLock
-	if shared {
-		try = lock.TryRLock
+func tryLock(files filesys.FS, path string, shared bool) (*lockFile, error) {
+	lock := &lockFile{Flock: flock.New(path), files: files, shared: shared}
+	if err := files.Do(filesys.Lock, path, lock.try); err != nil {
+		return nil, err
+	}
+	return lock, nil
+}
+
+func (l *lockFile) try() error {
+	try := l.TryLock
+	if l.shared {
+		try = l.TryRLock
 	}
 	locked, err := try()
 	if errors.Is(err, fs.ErrNotExist) {
-		err = os.MkdirAll(filepath.Dir(path), 0o700)
+		err = os.MkdirAll(filepath.Dir(l.Path()), 0o700)
 		if err == nil {
 			locked, err = try()
 		}
 	}
-	if err != nil {
-		return nil, err
+	if err != nil || locked && l.current() {
+		return err
 	}
-	if locked && lock.current() {
-		return lock, nil
-	}
-	_ = lock.Unlock()
-	return nil, errLocked
+	_ = l.Unlock()
+	return errLocked
 }
 
 // current reports whether the file that is locked is still the one at its path.
@@ -168,7 +183,7 @@ func (l *lockFile) startHeartbeat(every time.Duration) {
 	l.stopHeartbeat = cancel
 	go func() {
 		for Sleep(ctx, every) {
-			_ = os.Chtimes(l.Path(), time.Time{}, time.Now())
+			_ = l.files.Chtimes(l.Path(), time.Time{}, time.Now())
 		}
 	}()
 }
@@ -182,11 +197,11 @@ func (l *lockFile) release() {
 	}
 	var removeErr error
 	if !l.shared && l.current() {
-		removeErr = os.Remove(l.Path())
+		removeErr = l.files.Remove(l.Path())
 	}
 	_ = l.Unlock()
 	if removeErr != nil {
-		_ = os.Remove(l.Path()) // Windows removes only a file that nobody has open
+		_ = l.files.Remove(l.Path()) // Windows removes only a file that nobody has open
 	}
 }
 

@@ -11,13 +11,14 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/registry"
 )
 
 func TestOnlyAbandonedFoldersAreSwept(t *testing.T) {
 	parent := filepath.Join(t.TempDir(), "tmp")
-	live := NewDir(parent, parent)
+	live := NewDir(filesys.FS{}, parent, parent)
 	defer live.Close()
 	scratch, err := live.Subfolder()
 	testbed.Must(t, err)
@@ -28,7 +29,7 @@ func TestOnlyAbandonedFoldersAreSwept(t *testing.T) {
 		testbed.Must(t, errors.Join(os.Mkdir(path, 0o500), os.WriteFile(path+lockSuffix, nil, 0o600)))
 	}
 	testbed.Must(t, os.Chtimes(filepath.Join(parent, dirPrefix+"far-dead"+lockSuffix), long, long))
-	NewDir(parent, parent).Sweep()
+	NewDir(filesys.FS{}, parent, parent).Sweep()
 	for path, want := range stays {
 		if _, err := os.Stat(path); (err == nil) != want {
 			t.Errorf("%s: %v", path, err)
@@ -43,13 +44,13 @@ func TestOnlyAbandonedFoldersAreSwept(t *testing.T) {
 
 func TestAHeldDigestCannotBeClaimed(t *testing.T) {
 	dir, digest := t.TempDir(), registry.Digest{1}
-	run, prune := NewLocks(dir, zap.NewNop()), NewLocks(dir, zap.NewNop())
+	run, prune := NewLocks(filesys.FS{}, dir, zap.NewNop()), NewLocks(filesys.FS{}, dir, zap.NewNop())
 	claims := func(want bool) {
 		t.Helper()
-		release, unused := prune.ClaimUnused(digest)
+		release, unused, err := prune.ClaimUnused(digest)
 		release()
-		if unused != want {
-			t.Errorf("unused: %t", unused)
+		if unused != want || err != nil {
+			t.Errorf("unused: %t, %v", unused, err)
 		}
 	}
 	release := run.Hold(t.Context(), digest)
@@ -63,7 +64,7 @@ func TestAHeldDigestCannotBeClaimed(t *testing.T) {
 }
 
 func TestADownloadIsHashedInOrderHoweverItArrives(t *testing.T) {
-	dir := NewDir(t.TempDir(), "")
+	dir := NewDir(filesys.FS{}, t.TempDir(), "")
 	defer dir.Close()
 	file, err := dir.Receive("name", registry.Package{}, func(sink registry.Sink) error {
 		_, second := sink.WriteAt([]byte("def"), 3)

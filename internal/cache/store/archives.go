@@ -124,7 +124,10 @@ func (s *Store) UpdateEvidence(ctx context.Context, a layout.Archive, evidence r
 	key := a.Key(layout.Evidence)
 	s.Optional(Save(ctx, s, key, Evidence{evidence, a.Via}))
 	s.Touch(key)
-	if s.bucket != nil && s.bucket.stat(ctx, metadataTimeout, a.Key(layout.Zip)) == nil {
+	if s.bucket == nil {
+		return
+	}
+	if _, err := s.bucket.Stat(ctx, a.Key(layout.Zip)); err == nil {
 		s.Upload(key)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/staging"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -24,21 +25,30 @@ import (
 func (s *Store) OpenBlob(key string) (*os.File, fs.FileInfo, error) {
 	digest, _, _ := layout.ParseDigestKey(key)
 	path := s.Disk.Path(key)
-	file, err := os.Open(path)
-	if err != nil {
+	file, err := s.Files.Open(path)
+	if filesys.Absent(err) {
+		return nil, nil, fs.ErrNotExist
+	} else if err != nil {
 		return nil, nil, err
 	}
 	info, err := file.Stat()
-	if err == nil && info.Mode().IsRegular() && s.HasDigest(file, info, digest) {
-		return file, info, nil
+	sound := err == nil && info.Mode().IsRegular()
+	if sound {
+		sound, err = s.HasDigest(file, info, digest)
+	}
+	if sound {
+		return file.OS, info, nil
 	}
 	_ = file.Close()
+	if err != nil {
+		return nil, nil, err // what cannot be read just now is not known to be damaged
+	}
 	s.Log.WarnOnce(key, "a cached archive is damaged, and is being replaced", zap.String("file", path))
 	// Another process may have replaced it already.
-	if now, statErr := os.Stat(path); err == nil && statErr == nil && os.SameFile(info, now) {
-		_ = staging.RemoveAll(path)
+	if now, err := s.Files.Stat(path); err == nil && os.SameFile(info, now) {
+		_ = s.Files.RemoveAll(path)
 	}
-	return nil, nil, worst(err)
+	return nil, nil, fs.ErrNotExist
 }
 
 // checkBlob returns nil if OpenBlob would succeed.
@@ -52,19 +62,18 @@ func (s *Store) checkBlob(key string) error {
 
 // HasDigest reports whether a file has this digest. A process reads the file to
 // find out only once, and again if its size or time changes.
-func (s *Store) HasDigest(file *os.File, info fs.FileInfo, digest registry.Digest) bool {
+func (s *Store) HasDigest(file *filesys.File, info fs.FileInfo, digest registry.Digest) (bool, error) {
 	if known, ok := s.hashed.Get(file.Name()); ok && Unchanged(known, info) {
-		return true
+		return true, nil
 	}
-	matches, _ := s.hashing.Do(context.Background(), fmt.Sprint(file.Name(), info.Size(), info.ModTime().UnixNano()), func() (bool, error) {
+	return s.hashing.Do(context.Background(), fmt.Sprint(file.Name(), info.Size(), info.ModTime().UnixNano()), func() (bool, error) {
 		got, err := staging.DigestOf(io.NewSectionReader(file, 0, info.Size()))
 		if err != nil || got != digest {
-			return false, nil
+			return false, err
 		}
 		s.hashed.Add(file.Name(), info)
 		return true, nil
 	})
-	return matches
 }
 
 // Unchanged reports whether two looks at a path found the same file, with the same size and time.
@@ -74,14 +83,14 @@ func Unchanged(before, now fs.FileInfo) bool {
 
 // Publish renames a staged file, which the caller has verified, into place. The caller uploads it.
 func (s *Store) Publish(key string, blob staging.File) error {
-	s.uploads.usesReported.Allow(key, s.Now()) // the upload tells the bucket of this use
+	s.uses.uploaded(key, s.Now())
 	return s.place(key, blob)
 }
 
 func (s *Store) place(key string, blob staging.File) error {
 	// The clock that dates files is coarse. With the time set back, any later write shows.
-	_ = os.Chtimes(blob.Path, time.Time{}, time.Now().Add(-2*time.Second))
-	info, err := os.Stat(blob.Path)
+	_ = s.Files.Chtimes(blob.Path, time.Time{}, time.Now().Add(-2*time.Second))
+	info, err := s.Files.Stat(blob.Path)
 	if err == nil {
 		s.hashed.Add(s.Disk.Path(key), info)
 		err = s.Disk.Move(key, blob.Path)
@@ -102,19 +111,19 @@ func (s *Store) Pull(ctx context.Context, key, name string) error {
 	if s.bucket == nil {
 		return fs.ErrNotExist
 	}
-	// Asking first puts a time limit on a bucket that does not answer.
-	if err := s.bucket.stat(ctx, requestTimeout, key); err != nil {
+	defer s.Fill()()
+	// Asking first finds out sooner that a bucket does not answer.
+	if _, err := s.bucket.Stat(ctx, key); err != nil {
 		return err
 	}
 	archive, _, isProvider := layout.ParseArchiveKey(key)
 	var blob staging.File
-	object, info, err := s.bucket.Get(ctx, key)
+	object, info, err := s.Bucket.Get(ctx, key)
 	if err == nil {
 		defer object.Close()
 		blob, err = s.Staging.Receive(name, archive.Package, staging.Stream(object, info.Size))
 	}
 	if err != nil {
-		s.bucket.observe(err, 0)
 		return err
 	}
 	defer blob.Discard()
@@ -122,7 +131,7 @@ func (s *Store) Pull(ctx context.Context, key, name string) error {
 		s.Log.WarnOnce(key, "an archive in the bucket is damaged, and is being replaced", zap.String("key", key))
 		return fs.ErrNotExist
 	}
-	s.bucket.bytesIn.Add(blob.Size)
+	s.outages.bytesIn.Add(blob.Size)
 	if isProvider {
 		_, _ = s.Evidence(ctx, archive)
 		_, _ = s.Pin(ctx, archive)
@@ -146,19 +155,13 @@ func (s *Store) Find(ctx context.Context, name string, keys ...string) (int, err
 	return -1, worst(errs...)
 }
 
-// RecordUse notes that a blob was used. keys are its records' and then its own.
-func (s *Store) RecordUse(keys ...string) {
-	s.Touch(layout.UsedBeside(keys[len(keys)-1]))
-	s.reportUse(keys)
-}
-
 // Touch sets a file's time to now, and makes an empty file if there is none. A
 // cache that cannot be written to does without.
 func (s *Store) Touch(key string) {
 	path, now := s.Disk.Path(key), s.Now()
-	err := os.Chtimes(path, now, now)
+	err := s.Files.Chtimes(path, now, now)
 	if errors.Is(err, fs.ErrNotExist) {
-		_ = os.WriteFile(path, nil, 0o600)
-		_ = os.Chtimes(path, now, now)
+		_ = s.Files.WriteFile(path, nil)
+		_ = s.Files.Chtimes(path, now, now)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"sync"
 	"time"
@@ -44,6 +43,7 @@ func (s *Store) FetchOnce(ctx context.Context, job FetchJob) error {
 	if err := job.Find(ctx); err == nil || job.Offline {
 		return err
 	}
+	defer s.Fill()()
 	release, found := s.takeLease(ctx, job)
 	if found {
 		return nil
@@ -80,7 +80,7 @@ type leaseRecord struct {
 // takeLease waits until this replica may do the job, or until it finds that another
 // has done it. If the bucket fails, this replica may do it.
 func (s *Store) takeLease(ctx context.Context, job FetchJob) (release func(), found bool) {
-	if s.bucket == nil {
+	if s.bucket == nil || s.outages.refusal(lookup) != nil {
 		return func() {}, false
 	}
 	l := &lease{store: s, key: layout.Lease(job.Name), record: leaseRecord{Owner: rand.Text(), For: job.Name}}
@@ -115,28 +115,17 @@ func (l *lease) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return l.store.bucket.try(ctx, requestTimeout, func(ctx context.Context) error {
-		version, err := l.store.Bucket.Swap(ctx, l.key, raw, l.version)
-		if err == nil {
-			l.version = version
-		}
-		return err
-	})
+	version, err := l.store.Bucket.Swap(ctx, l.key, raw, l.version)
+	if err == nil {
+		l.version = version
+	}
+	return err
 }
 
-func (l *lease) read(ctx context.Context) (ours bool, info storage.Info, err error) {
-	err = l.store.bucket.try(ctx, requestTimeout, func(ctx context.Context) error {
-		var object io.ReadCloser
-		object, info, err = l.store.Bucket.Get(ctx, l.key)
-		if err != nil {
-			return err
-		}
-		defer object.Close()
-		var record leaseRecord
-		ours = json.NewDecoder(io.LimitReader(object, 1<<16)).Decode(&record) == nil && record.Owner == l.record.Owner
-		return nil
-	})
-	return ours, info, err
+func (l *lease) read(ctx context.Context) (ours bool, _ storage.Info, _ error) {
+	raw, info, err := readWithInfo(ctx, l.store.Bucket, l.key)
+	var record leaseRecord
+	return err == nil && json.Unmarshal(raw, &record) == nil && record.Owner == l.record.Owner, info, err
 }
 
 // awaitTurn returns when the lease is gone, has stopped changing, or proves to be
@@ -184,7 +173,7 @@ func (l *lease) maintain() (release func()) {
 		stop()
 		beats.Wait()
 		if ours, _, _ := l.read(ctx); ours {
-			_ = l.store.bucket.try(ctx, requestTimeout, func(ctx context.Context) error { return l.store.Bucket.Delete(ctx, l.key) })
+			_ = l.store.Bucket.Delete(ctx, l.key) // or else it runs out
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"io/fs"
 
 	"go.uber.org/zap"
 
@@ -18,14 +19,19 @@ const maxRecord = 64 << 20
 
 // ReadAll reads a small file from one tier.
 func ReadAll(ctx context.Context, tier storage.Blobs, key string) ([]byte, error) {
+	raw, _, err := readWithInfo(ctx, tier, key)
+	return raw, err
+}
+
+func readWithInfo(ctx context.Context, tier storage.Blobs, key string) ([]byte, storage.Info, error) {
 	blob, info, err := tier.Get(ctx, key)
 	if err != nil {
-		return nil, err
+		return nil, info, err
 	}
 	defer blob.Close()
 	raw := make([]byte, min(max(info.Size, 0), maxRecord))
 	_, err = io.ReadFull(blob, raw)
-	return raw, err
+	return raw, info, err
 }
 
 // ListAll calls each for every file below some folders of one tier.
@@ -49,9 +55,7 @@ func (r Reader) List(ctx context.Context, folder string, each func(info storage.
 	if r.bucket == nil {
 		return err
 	}
-	return cmp.Or(err, r.bucket.try(ctx, metadataTimeout, func(ctx context.Context) error {
-		return ListAll(ctx, r.bucket, func(info storage.Info) { each(info, true) }, folder)
-	}))
+	return cmp.Or(err, ListAll(ctx, r.bucket, func(info storage.Info) { each(info, true) }, folder))
 }
 
 // read parses a small file: the disk's copy, and if that is missing or does not
@@ -68,7 +72,7 @@ func read[T any](ctx context.Context, r Reader, key string, parse func([]byte) (
 	if r.bucket == nil {
 		return none, worst(diskErr)
 	}
-	raw, err := r.bucket.read(ctx, key)
+	raw, err := ReadAll(ctx, r.bucket, key)
 	if err != nil {
 		return none, worst(diskErr, err)
 	}
@@ -76,7 +80,9 @@ func read[T any](ctx context.Context, r Reader, key string, parse func([]byte) (
 	if err != nil {
 		return none, worst(diskErr)
 	}
-	r.store.Optional(r.store.put(ctx, key, raw))
+	if Failure(diskErr) == nil { // or else the disk may have a good copy of its own
+		r.store.Optional(r.store.put(ctx, key, raw))
+	}
 	return record, nil
 }
 
@@ -112,7 +118,11 @@ func Share[T any](ctx context.Context, s *Store, key string, record T) {
 }
 
 func (s *Store) put(ctx context.Context, key string, raw []byte) error {
-	return s.Staging.Explain(s.Disk.Put(ctx, key, bytes.NewReader(raw), int64(len(raw))))
+	err := s.Disk.Put(ctx, key, bytes.NewReader(raw), int64(len(raw)))
+	if errors.Is(err, fs.ErrNotExist) { // the cache was deleted just now, and is made again
+		err = s.Disk.Put(ctx, key, bytes.NewReader(raw), int64(len(raw)))
+	}
+	return s.Staging.Explain(err)
 }
 
 // Optional logs the error of a write that the caller can do without.

@@ -8,21 +8,18 @@
 package store
 
 import (
-	"context"
+	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
-	"strconv"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/throttle"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/flight"
-	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -35,8 +32,12 @@ type Disk interface {
 
 // Options are the parts that a store is made of.
 type Options struct {
-	Disk    Disk
-	Bucket  storage.Bucket // nil if there is none
+	Disk   Disk
+	Bucket storage.Bucket // nil if there is none
+	// Patience limits the waits for the bucket. Zero is [DefaultPatience].
+	Patience Patience
+	// Files makes the calls to the cache folder for which Disk has no method.
+	Files   filesys.FS
 	Staging *staging.Dir
 	Locks   *staging.Locks
 	// MaxFetches bounds the calls of [Store.FetchOnce] that work at once.
@@ -53,14 +54,19 @@ type Options struct {
 // disk and its bucket.
 type Store struct {
 	Options
-	// Reader reads from anywhere. Near reads only what takes no request.
+	// Reader reads from anywhere. Near reads only what takes no request. Glance is for
+	// a caller that has an answer already, and waits only a moment for the bucket.
 	Reader
-	Near Reader
+	Near, Glance Reader
 	// A lease's holder rewrites it every LeaseHeartbeat. Another replica takes it
 	// over after LeaseTimeout with no change.
 	LeaseHeartbeat, LeaseTimeout time.Duration
 
+	outages    *outages     // nil if there is no bucket
+	bucketDate atomic.Int64 // of the bucket's format, as last seen
 	uploads    *uploads
+	uses       *uses
+	filling    atomic.Int32
 	fetchSlots chan struct{}
 	hashed     *lru.Cache[string, fs.FileInfo] // by path: files whose digest this process has checked
 	hashing    flight.Group[string, bool]
@@ -69,29 +75,30 @@ type Store struct {
 // Reader reads a store's records and listings.
 type Reader struct {
 	store  *Store
-	bucket *bucket // nil if there is none, or it is not to be asked
+	bucket storage.Bucket // nil if there is none, or it is not to be asked
 }
 
 // New makes no request. Call CheckFormat and ResumeUploads next.
 func New(options Options) *Store {
 	s := &Store{
 		Options: options, LeaseHeartbeat: 2 * time.Second, LeaseTimeout: 10 * time.Second,
-		uploads: newUploads(), fetchSlots: make(chan struct{}, options.MaxFetches),
+		uploads: newUploads(), uses: newUses(), fetchSlots: make(chan struct{}, options.MaxFetches),
 	}
 	s.hashed, _ = lru.New[string, fs.FileInfo](1 << 16) // only a size of zero fails
-	s.Reader, s.Near = Reader{store: s}, Reader{store: s}
+	s.Reader, s.Near, s.Glance = Reader{store: s}, Reader{store: s}, Reader{store: s}
 	if options.Bucket != nil {
-		s.bucket = &bucket{Bucket: options.Bucket, log: options.Log}
+		s.outages = newOutages(options.Bucket, cmp.Or(options.Patience, DefaultPatience), options.Log, s.CheckBucket)
+		s.Bucket, s.Reader.bucket, s.Glance.bucket = s.outages.as(patient), s.outages.as(lookup), s.outages.as(glance)
 	}
 	return s
 }
 
-// NearestFirst lists readers that each see more than the last, and take longer.
-func (s *Store) NearestFirst() []Reader {
-	if s.bucket == nil {
-		return []Reader{s.Near}
+// NearestFirst lists readers up to this one, which each see more than the last and take longer.
+func (r Reader) NearestFirst() []Reader {
+	if r.bucket == nil {
+		return []Reader{r}
 	}
-	return []Reader{s.Near, s.Reader}
+	return []Reader{r.store.Near, r}
 }
 
 // Tiers returns the disk and then any bucket, for upkeep, which treats each by itself.
@@ -101,6 +108,16 @@ func (s *Store) Tiers() []storage.Blobs {
 	}
 	return []storage.Blobs{s.Disk, s.Bucket}
 }
+
+// Fill marks the time, until done, in which this process is adding something that it
+// cannot do without. Only then is it worth evicting to make room on a full disk.
+func (s *Store) Fill() (done func()) {
+	s.filling.Add(1)
+	return func() { s.filling.Add(-1) }
+}
+
+// Filling reports whether a call of [Store.Fill] is not yet done.
+func (s *Store) Filling() bool { return s.filling.Load() > 0 }
 
 // BucketStats counts the traffic with the bucket.
 type BucketStats struct {
@@ -114,61 +131,35 @@ func (s *Store) BucketStats() BucketStats {
 	if s.bucket == nil {
 		return BucketStats{}
 	}
-	return BucketStats{s.bucket.bytesIn.Load(), s.bucket.failures.Load(), int64(s.uploads.count())}
+	return BucketStats{s.outages.bytesIn.Load(), s.outages.failures.Load(), int64(s.uploads.count())}
 }
 
 // Failure returns err, or nil if that is only a miss.
 func Failure(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, onWrite := errors.AsType[staging.WriteError](err); !onWrite && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
 }
 
-// worst returns the first failure, or a miss if there is none.
-func worst(errs ...error) error {
+// DiskFailure is [Failure] for a caller that can do without the bucket.
+func DiskFailure(err error) error {
+	if _, ofBucket := errors.AsType[BucketError](err); ofBucket {
+		return nil
+	}
+	return Failure(err)
+}
+
+// FirstFailure returns the first failure of the disk, or else of the bucket, or nil.
+func FirstFailure(errs ...error) (ofBucket error) {
 	for _, err := range errs {
-		if Failure(err) != nil {
+		if DiskFailure(err) != nil {
 			return err
 		}
+		ofBucket = cmp.Or(ofBucket, Failure(err))
 	}
-	return fs.ErrNotExist
+	return ofBucket
 }
 
-// format is the version of the layout that this tfcache reads and writes.
-const format = 1
-
-// CheckFormat refuses a folder or bucket of a later format. It reports whether
-// both are marked with this one; if not, call MarkFormat.
-func (s *Store) CheckFormat(ctx context.Context) (marked bool, err error) {
-	raw, _ := ReadAll(ctx, s.Disk, layout.Format)
-	marked, err = knownFormat(raw, "the cache folder "+s.Disk.Path(""), "--cache-dir")
-	if err != nil || s.bucket == nil {
-		return marked, err
-	}
-	raw, err = s.bucket.read(ctx, layout.Format)
-	if errors.Is(err, storage.ErrUnavailable) {
-		return marked, nil
-	} else if Failure(err) != nil {
-		return false, err
-	}
-	bucketMarked, err := knownFormat(raw, "the bucket "+s.Bucket.String(), "--storage")
-	return marked && bucketMarked, err
-}
-
-func knownFormat(raw []byte, place, flag string) (bool, error) {
-	found, _ := strconv.Atoi(strings.TrimSpace(string(raw)))
-	if found > format {
-		return false, remedy.Add(fmt.Errorf("%s has format v%d, and this tfcache reads only v%d", place, found, format), fmt.Sprintf("upgrade tfcache, or choose another %s", flag))
-	}
-	return found == format, nil
-}
-
-// MarkFormat writes the format's version.
-func (s *Store) MarkFormat(ctx context.Context) error {
-	err := s.put(ctx, layout.Format, []byte(strconv.Itoa(format)+"\n"))
-	if err == nil {
-		s.Upload(layout.Format)
-	}
-	return err
-}
+// worst returns the first failure, or a miss if there is none.
+func worst(errs ...error) error { return cmp.Or(FirstFailure(errs...), fs.ErrNotExist) }

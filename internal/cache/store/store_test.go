@@ -12,6 +12,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/throttle"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -52,7 +53,7 @@ func TestOnlyWhatNeitherTierHasIsAMiss(t *testing.T) {
 		{diskErr: broken, wantErr: broken},
 		{bucketErr: broken, wantErr: broken},
 	} {
-		dir := staging.NewDir(t.TempDir(), "")
+		dir := staging.NewDir(filesys.FS{}, t.TempDir(), "")
 		tier := func(text string, err error) *folderBucket {
 			disk := storage.NewDisk(t.TempDir(), dir.Path)
 			if text != "" {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,25 +15,24 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
-	"github.com/tfcache/tfcache/internal/cache/throttle"
+	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/storage"
 )
 
 const (
 	uploadsAtOnce = 4
-	// slowestUpload, in bytes a second, sets an upload's time limit.
-	slowestUpload = 128 << 10
 	// closingGrace is how long Close lets uploads go on.
 	closingGrace = 2 * time.Minute
 )
 
 // uploads are the copies from the disk to the bucket that run in the background.
 type uploads struct {
-	tasks        *flight.Tasks
-	slots        chan struct{}
-	closing      chan struct{}
-	usesReported *throttle.Throttle // by blob
+	tasks   *flight.Tasks
+	slots   chan struct{}
+	closing chan struct{}
+	// recording is held while a job and its record on the disk are made or removed.
+	recording flight.Mutex
 
 	mu      sync.Mutex
 	pending map[string]*uploadJob // by the key of its record
@@ -49,7 +49,7 @@ type uploadJob struct {
 func newUploads() *uploads {
 	return &uploads{
 		tasks: flight.NewTasks(context.Background()), slots: make(chan struct{}, uploadsAtOnce), closing: make(chan struct{}),
-		usesReported: throttle.New(time.Hour), pending: map[string]*uploadJob{},
+		recording: flight.NewMutex(), pending: map[string]*uploadJob{},
 	}
 }
 
@@ -64,11 +64,16 @@ func (s *Store) upload(keys []string, afterTry func()) {
 		return
 	}
 	u, name := s.uploads, layout.Upload(keys)
+	u.recording.Lock()
 	u.mu.Lock()
 	job, running := u.pending[name]
+	u.mu.Unlock()
 	if !running {
 		job = &uploadJob{Keys: keys}
 		s.Optional(Save(context.Background(), s, name, job))
+	}
+	u.mu.Lock()
+	if !running {
 		running = u.tasks.Go(func(ctx context.Context) { s.runUpload(ctx, name, job) })
 	}
 	if running {
@@ -76,6 +81,7 @@ func (s *Store) upload(keys []string, afterTry func()) {
 	}
 	job.again, job.afterTry = true, append(job.afterTry, afterTry)
 	u.mu.Unlock()
+	u.recording.Unlock()
 	if !running {
 		afterTry()
 	}
@@ -107,6 +113,7 @@ func (s *Store) runUpload(ctx context.Context, name string, job *uploadJob) {
 		default:
 			select {
 			case <-time.After(pauses.NextBackOff()):
+			case <-s.outages.whenBack():
 			case <-u.closing:
 				lastTry = true
 			}
@@ -117,13 +124,17 @@ func (s *Store) runUpload(ctx context.Context, name string, job *uploadJob) {
 // finishUpload ends a job, unless it was asked for again meanwhile.
 func (s *Store) finishUpload(ctx context.Context, name string, job *uploadJob) (done bool) {
 	defer s.EvictIfOver(0)
-	s.uploads.mu.Lock()
-	defer s.uploads.mu.Unlock()
-	if !job.again {
-		delete(s.uploads.pending, name)
-		s.Optional(s.Disk.Delete(ctx, name))
+	u := s.uploads
+	u.recording.Lock()
+	defer u.recording.Unlock()
+	if job.again { // only a holder of recording sets it
+		return false
 	}
-	return !job.again
+	s.Optional(s.Disk.Delete(ctx, name))
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	delete(u.pending, name)
+	return true
 }
 
 // UploadNow is an upload that the caller waits for, and that is tried once.
@@ -147,7 +158,6 @@ func (s *Store) send(ctx context.Context, keys []string) (err error) {
 	for i := 0; i < len(keys) && err == nil; i++ {
 		err = s.sendOne(ctx, keys[i])
 	}
-	s.bucket.observe(err, 0)
 	return err
 }
 
@@ -157,8 +167,6 @@ func (s *Store) sendOne(ctx context.Context, key string) error {
 		return Failure(err)
 	}
 	defer file.Close()
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout+time.Duration(info.Size/slowestUpload)*time.Second)
-	defer cancel()
 	if layout.IsPin(key) || key == layout.Format {
 		// Of these, the first to reach the bucket stands.
 		if _, err := s.Bucket.Stat(ctx, key); !errors.Is(err, fs.ErrNotExist) {
@@ -166,35 +174,6 @@ func (s *Store) sendOne(ctx context.Context, key string) error {
 		}
 	}
 	return s.Bucket.Put(ctx, key, file, info.Size)
-}
-
-// reportUse tells the bucket, once an hour, that a blob is in use. It also uploads
-// what the bucket lacks of keys, which end with the blob's own: the folder may
-// have been filled before it had a bucket.
-func (s *Store) reportUse(keys []string) {
-	blob := keys[len(keys)-1]
-	if s.bucket == nil || !s.uploads.usesReported.Allow(blob, s.Now()) {
-		return
-	}
-	s.uploads.tasks.Go(func(ctx context.Context) {
-		if _, err := s.Disk.Stat(ctx, blob); err != nil && s.bucket.stat(ctx, requestTimeout, blob) != nil {
-			return // only a tree is left of it
-		}
-		if s.Uploading(blob) {
-			return
-		}
-		lacking := slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
-			_, err := s.Disk.Stat(ctx, key)
-			return err != nil || !errors.Is(s.bucket.stat(ctx, requestTimeout, key), fs.ErrNotExist)
-		})
-		err := s.bucket.down(requestTimeout)
-		if err == nil {
-			err = s.send(ctx, append(lacking, layout.UsedBeside(blob)))
-		}
-		if err != nil {
-			s.uploads.usesReported.Reset(blob)
-		}
-	})
 }
 
 // Uploading reports whether this process has a newer copy of key than other machines can see.
@@ -209,44 +188,73 @@ func (s *Store) Uploading(key string) bool {
 	return false
 }
 
-// Unsent lists the keys of each upload that any process on this folder has yet to finish.
-func (s *Store) Unsent(ctx context.Context) (jobs [][]string) {
+// Unsent lists the keys of each upload that any process on this folder has yet to
+// finish. With an error, it returns those that could be seen.
+func (s *Store) Unsent(ctx context.Context) (jobs [][]string, failure error) {
 	if s.bucket == nil {
-		return nil
+		return nil, nil
 	}
 	valid := func(job uploadJob) bool {
 		return len(job.Keys) > 0 && !slices.ContainsFunc(job.Keys, func(key string) bool {
 			return !fs.ValidPath(key) || strings.HasPrefix(key, layout.Local)
 		})
 	}
-	_ = ListAll(ctx, s.Disk, func(info storage.Info) {
+	err := ListAll(ctx, s.Disk, func(info storage.Info) {
 		job, err := Load(ctx, s.Near, info.Key, valid)
 		if err == nil {
 			jobs = append(jobs, job.Keys)
 		} else if Failure(err) == nil {
 			_ = s.Disk.Delete(ctx, info.Key)
 		}
+		failure = cmp.Or(failure, Failure(err))
 	}, layout.Uploads)
-	return jobs
+	return jobs, cmp.Or(err, failure)
 }
 
 // ResumeUploads starts the uploads that earlier processes left unfinished.
 func (s *Store) ResumeUploads(ctx context.Context) {
-	for _, keys := range s.Unsent(ctx) {
+	jobs, _ := s.Unsent(ctx) // the others are left for the next process
+	for _, keys := range jobs {
 		s.Upload(keys...)
 	}
 }
 
-// Close gives the pending uploads a last try. One that fails is left for the next process.
+// Close gives the pending uploads a last try, for as long as the bucket shows signs
+// of life. One that fails is left for the next process.
 func (s *Store) Close() {
 	u := s.uploads
 	close(u.closing)
-	deadline := time.AfterFunc(closingGrace, u.tasks.Cancel)
+	if s.outages == nil {
+		u.tasks.Stop()
+		return
+	}
+	var watcher sync.WaitGroup
+	watcher.Go(s.cancelUploadsWhenSilent)
 	u.tasks.Wait()
-	deadline.Stop()
+	s.noteSilence(context.Background())
 	u.tasks.Cancel()
+	watcher.Wait()
+	s.outages.probes.Stop()
 	if left := u.count(); left > 0 {
 		s.Log.Warn("some uploads to the bucket did not finish; the next tfcache on this cache folder retries them", zap.Int("uploads", left))
+	}
+}
+
+// cancelUploadsWhenSilent keeps asking the bucket something small, because an upload
+// that hangs looks like one on a slow line.
+func (s *Store) cancelUploadsWhenSilent() {
+	tasks, step := s.uploads.tasks, DefaultPatience.Glance/20
+	defer tasks.Cancel()
+	ctx, deadline := tasks.Context(), time.Now().Add(closingGrace)
+	s.outages.probes.Go(func(context.Context) {
+		for staging.Sleep(ctx, 10*step) {
+			_, _ = s.Bucket.Stat(ctx, layout.Format)
+		}
+	})
+	for time.Now().Before(deadline) && s.outages.worthWaitingFor(s.uploads.count() > 0) {
+		if !staging.Sleep(ctx, step) {
+			return
+		}
 	}
 }
 

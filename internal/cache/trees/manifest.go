@@ -1,6 +1,7 @@
 package trees
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -8,7 +9,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
-	"os"
 	"path/filepath"
 	"runtime"
 	"time"
@@ -18,6 +18,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -79,67 +80,94 @@ func (t *Trees) Describe(ctx context.Context, digest registry.Digest) (Tree, boo
 	return contents.tree(t.Dir(digest), digest), err == nil
 }
 
-// intact reports whether a tree has just its manifest's files, unchanged. It reads
-// only those whose time has moved, as after a plain copy of the cache.
-func (t *Trees) intact(ctx context.Context, digest registry.Digest) (manifest, bool) {
+// intact returns the manifest if a tree has just its files, unchanged. It reads only
+// those whose time has moved, as after a plain copy of the cache.
+func (t *Trees) intact(ctx context.Context, digest registry.Digest) (manifest, error) {
 	contents, err := t.loadManifest(ctx, digest)
 	if err != nil {
-		return manifest{}, false
+		return manifest{}, err
 	}
-	dir := t.Dir(digest)
-	err = contents.compare(dir, func(path string, info fs.FileInfo, want treeFile) bool {
+	files, dir := t.store.Files, t.Dir(digest)
+	err = contents.compare(files, dir, func(path string, info fs.FileInfo, want treeFile) (bool, error) {
 		if runtime.GOOS != "windows" && info.Mode().Perm() != want.Mode {
-			_ = os.Chmod(path, want.Mode)
+			_ = files.Chmod(path, want.Mode)
 		}
 		if info.ModTime().Equal(time.Unix(treeTime, 0)) {
-			return true
+			return true, nil
 		}
-		file, err := os.Open(path)
+		file, err := files.Open(path)
 		if err != nil {
-			return false
+			return false, err
 		}
 		defer file.Close()
-		if !t.store.HasDigest(file, info, want.Digest) {
-			return false
+		same, err := t.store.HasDigest(file, info, want.Digest)
+		if same {
+			_ = files.Chtimes(path, time.Time{}, time.Unix(treeTime, 0))
 		}
-		_ = os.Chtimes(path, time.Time{}, time.Unix(treeTime, 0))
-		return true
+		return same, err
 	})
-	if store.Failure(err) != nil {
+	if _, changed := errors.AsType[changeError](err); changed {
 		t.store.Log.WarnOnce(dir, "an unpacked provider was changed, and will be unpacked again", zap.String("tree", dir), zap.Error(err))
+		err = fs.ErrNotExist
 	}
-	return contents, err == nil
+	return contents, err
 }
 
-// compare walks dir, and says how it differs from the manifest. same judges each
-// file that has the right name and size.
-func (m manifest) compare(dir string, same func(path string, info fs.FileInfo, want treeFile) bool) error {
+// changeError says how a tree differs from its manifest.
+type changeError struct {
+	name fileName
+	how  string
+}
+
+func (e changeError) Error() string { return fmt.Sprintf("%q was %s", e.name, e.how) }
+
+// compare returns a changeError if dir differs from the manifest, and any other
+// error if it cannot tell. same judges each file that has the right name and size.
+func (m manifest) compare(files filesys.FS, dir string, same func(path string, info fs.FileInfo, want treeFile) (bool, error)) error {
 	unseen := make(map[fileName]treeFile, len(m.Files))
 	for _, file := range m.Files {
 		unseen[file.Name] = file
 	}
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		name, _ := filepath.Rel(dir, path)
-		want, listed := unseen[fileName(filepath.ToSlash(name))]
+	err := walk(files, dir, "", func(name fileName, path string) error {
+		want, listed := unseen[name]
 		if !listed {
-			return fmt.Errorf("%q was added", name)
+			return changeError{name, "added"}
 		}
-		delete(unseen, want.Name)
-		if info, err := entry.Info(); err != nil || !info.Mode().IsRegular() || info.Size() != want.Size || !same(path, info, want) {
-			return fmt.Errorf("%q was changed", name)
+		delete(unseen, name)
+		info, err := files.Lstat(path)
+		unchanged := err == nil && info.Mode().IsRegular() && info.Size() == want.Size
+		if unchanged {
+			unchanged, err = same(path, info, want)
 		}
-		return nil
+		if !unchanged && (unlessAbsent(err) == nil || errors.Is(err, fs.ErrPermission)) {
+			return changeError{name, "changed"}
+		}
+		return err
 	})
 	if err != nil {
 		return err
 	}
 	for name := range unseen {
-		return fmt.Errorf("%q was removed", name)
+		return changeError{name, "removed"}
 	}
 	return nil
+}
+
+// walk calls each for all that is not a folder. prefix is dir's own name in the tree.
+func walk(files filesys.FS, dir string, prefix fileName, each func(name fileName, path string) error) error {
+	entries, err := files.ReadDir(dir)
+	for _, entry := range entries {
+		if err != nil {
+			break
+		}
+		name, path := prefix+fileName(entry.Name()), filepath.Join(dir, entry.Name())
+		if entry.IsDir() {
+			err = walk(files, path, name+"/", each)
+		} else {
+			err = each(name, path)
+		}
+	}
+	return err
 }
 
 // Verify hashes all of a tree's files, whatever their times, and says how the tree
@@ -147,17 +175,18 @@ func (m manifest) compare(dir string, same func(path string, info fs.FileInfo, w
 func (t *Trees) Verify(ctx context.Context, digest registry.Digest) (bytes int64, _ error) {
 	contents, err := t.loadManifest(ctx, digest)
 	if err != nil {
-		return 0, errors.New("the list of them is missing or damaged")
+		return 0, cmp.Or(store.Failure(err), errors.New("the list of them is missing or damaged"))
 	}
-	err = contents.compare(t.Dir(digest), func(path string, _ fs.FileInfo, want treeFile) bool {
-		file, err := os.Open(path)
+	err = contents.compare(t.store.Files, t.Dir(digest), func(path string, _ fs.FileInfo, want treeFile) (bool, error) {
+		file, err := t.store.Files.Open(path)
 		if err != nil {
-			return false
+			return false, err
 		}
 		defer file.Close()
 		got, err := staging.DigestOf(file)
 		bytes += want.Size
-		return err == nil && got == want.Digest && ctx.Err() == nil
+		err = cmp.Or(err, ctx.Err())
+		return err == nil && got == want.Digest, err
 	})
 	return bytes, err
 }

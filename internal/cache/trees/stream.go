@@ -14,6 +14,7 @@ import (
 	"strconv"
 
 	"github.com/tfcache/tfcache/internal/cache/staging"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -30,7 +31,7 @@ type Stream struct {
 	finished    chan struct{}
 
 	download *staging.Download
-	source   *os.File
+	source   *filesys.File
 	files    map[int64]streamedFile
 }
 
@@ -79,6 +80,9 @@ func (t *Trees) StartStream(ctx context.Context, name, dir string) *Stream {
 func (u *Stream) finish(archive fs.FileInfo) map[int64]streamedFile {
 	u.stopWaiting()
 	<-u.finished
+	if u.source == nil {
+		return nil
+	}
 	if info, err := u.source.Stat(); err != nil || !os.SameFile(info, archive) || !u.download.Steady() {
 		return nil
 	}
@@ -95,7 +99,9 @@ func (u *Stream) Hash(ctx context.Context, archive *os.File, digest registry.Dig
 func (u *Stream) Stop() {
 	u.cancel()
 	<-u.finished
-	_ = u.source.Close()
+	if u.source != nil {
+		_ = u.source.Close()
+	}
 }
 
 const (
@@ -143,7 +149,7 @@ func (u *Stream) run(ctx context.Context, dir string) {
 		var err error
 		file.Copied, err = copier.Copy(ctx, file.path, budget)
 		if err != nil {
-			_ = os.Remove(file.path)
+			_ = u.trees.store.Files.Remove(file.path)
 			return
 		}
 		file.packed = position() - start

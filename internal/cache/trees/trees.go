@@ -3,17 +3,21 @@
 package trees
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
-	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
+	"github.com/tfcache/tfcache/storage"
 )
 
 // Tree is a package's unpacked files.
@@ -45,22 +49,23 @@ func New(s *store.Store) *Trees { return &Trees{Limits{Bytes: 16 << 30, Entries:
 // Dir is where a digest's tree is, if it has one.
 func (t *Trees) Dir(digest registry.Digest) string { return t.store.Disk.Path(layout.Tree(digest)) }
 
-// Exists reports whether a digest has a tree, intact or not.
+// Exists reports whether a digest has a tree, intact or not, or may have.
 func (t *Trees) Exists(digest registry.Digest) bool {
-	_, err := os.Stat(t.Dir(digest))
-	return err == nil
+	_, err := t.store.Files.Stat(t.Dir(digest))
+	return !filesys.Absent(err)
 }
 
 // Use returns a digest's tree, if it has one that is intact. That counts as a
-// use, and no prune removes the tree until this process closes the cache.
-func (t *Trees) Use(ctx context.Context, digest registry.Digest) (Tree, bool) {
+// use, and no prune removes the tree until this process closes the cache. A tree
+// that is missing or changed is a miss, as [store.Failure] tells.
+func (t *Trees) Use(ctx context.Context, digest registry.Digest) (Tree, error) {
 	t.store.Locks.HoldUntilClose(ctx, digest)
-	contents, ok := t.intact(ctx, digest)
-	if !ok {
-		return Tree{}, false
+	contents, err := t.intact(ctx, digest)
+	if err != nil {
+		return Tree{}, err
 	}
 	t.store.Touch(layout.Manifest(digest))
-	return contents.tree(t.Dir(digest), digest), true
+	return contents.tree(t.Dir(digest), digest), nil
 }
 
 // OpenArchive returns a verified archive, which its caller closes. It may download
@@ -79,9 +84,10 @@ func (t *Trees) Rebuild(ctx context.Context, open OpenArchive) (Tree, error) {
 }
 
 func (t *Trees) build(ctx context.Context, download string, open OpenArchive, replace bool) (Tree, error) {
+	defer t.store.Fill()()
 	// A cache that cannot be written to may still have the tree.
 	dir, dirErr := t.store.Staging.Subfolder()
-	defer staging.RemoveAll(dir) //nolint:errcheck // it goes with the staging folder
+	defer t.store.Files.RemoveAll(dir) //nolint:errcheck // it goes with the staging folder
 	stream := t.StartStream(ctx, download, dir)
 	defer stream.Stop()
 	archive, digest, err := open()
@@ -93,7 +99,7 @@ func (t *Trees) build(ctx context.Context, download string, open OpenArchive, re
 	unlock := t.store.Locks.Lock(ctx, layout.Manifest(digest))
 	defer unlock()
 	if !replace {
-		if tree, ok := t.Use(ctx, digest); ok {
+		if tree, err := t.Use(ctx, digest); err == nil {
 			return tree, nil
 		}
 	}
@@ -102,6 +108,9 @@ func (t *Trees) build(ctx context.Context, download string, open OpenArchive, re
 	}
 	staged := filepath.Join(dir, "tree")
 	contents, err := t.unpack(ctx, archive, staged, stream)
+	if err == nil {
+		err = t.checkWhole(contents, staged)
+	}
 	if err == nil && replace {
 		// The old tree goes only now, because units still link it.
 		err = t.store.Staging.Explain(t.store.Staging.Discard(t.Dir(digest)))
@@ -112,6 +121,16 @@ func (t *Trees) build(ctx context.Context, download string, open OpenArchive, re
 	return t.publish(ctx, digest, contents, staged)
 }
 
+// checkWhole finds out if files went while others were being unpacked, as they do
+// when somebody deletes the cache. The error then matches [fs.ErrNotExist].
+func (t *Trees) checkWhole(contents manifest, staged string) error {
+	err := contents.compare(t.store.Files, staged, func(string, fs.FileInfo, treeFile) (bool, error) { return true, nil })
+	if change, changed := errors.AsType[changeError](err); changed {
+		err = fmt.Errorf("%w: %w", change, fs.ErrNotExist)
+	}
+	return t.store.Staging.Explain(err)
+}
+
 // publish renames a staged tree into place. The manifest goes first: it follows
 // from the digest alone, and with no tree it is a plain miss.
 func (t *Trees) publish(ctx context.Context, digest registry.Digest, contents manifest, staged string) (Tree, error) {
@@ -120,15 +139,15 @@ func (t *Trees) publish(ctx context.Context, digest registry.Digest, contents ma
 	}
 	t.store.Touch(layout.Manifest(digest))
 	tree := contents.tree(t.Dir(digest), digest)
-	err := os.Rename(staged, tree.Dir)
+	err := t.store.Files.Rename(staged, tree.Dir)
 	if err != nil {
 		// Where locks do not work, another process may have come first.
-		if _, ok := t.intact(ctx, digest); ok {
+		if _, err := t.intact(ctx, digest); err == nil {
 			return tree, nil
 		}
 		err = t.store.Staging.Discard(tree.Dir)
 		if err == nil {
-			err = os.Rename(staged, tree.Dir)
+			err = t.store.Files.Rename(staged, tree.Dir)
 		}
 	}
 	if err != nil {
@@ -144,7 +163,7 @@ func (t *Trees) Remove(ctx context.Context, digest registry.Digest) error {
 	if err := t.store.Staging.Discard(t.Dir(digest)); err != nil {
 		return err
 	}
-	return errors.Join(t.store.Disk.Delete(ctx, layout.Manifest(digest)), staging.RemoveAll(t.store.Disk.Path(layout.LinksTo(digest))))
+	return errors.Join(t.store.Disk.Delete(ctx, layout.Manifest(digest)), t.store.Files.RemoveAll(t.store.Disk.Path(layout.LinksTo(digest))))
 }
 
 // Usage is a tree's size and last use. Both are zero if its manifest is damaged.
@@ -153,27 +172,38 @@ type Usage struct {
 	Used time.Time
 }
 
-// List returns every tree on the disk.
-func (t *Trees) List(ctx context.Context) map[registry.Digest]Usage {
+// List returns every tree on the disk. With an error, it returns what could be seen.
+func (t *Trees) List(ctx context.Context) (map[registry.Digest]Usage, error) {
 	found := map[registry.Digest]Usage{}
-	for _, digest := range t.digestsIn(layout.Trees) {
+	digests, failure := t.digestsIn(layout.Trees)
+	for _, digest := range digests {
 		found[digest] = Usage{}
-		if tree, ok := t.Describe(ctx, digest); ok {
-			info, _ := t.store.Disk.Stat(ctx, layout.Manifest(digest))
-			found[digest] = Usage{tree.Size, info.Modified}
+		contents, err := t.loadManifest(ctx, digest)
+		if err == nil {
+			var info storage.Info
+			info, err = t.store.Disk.Stat(ctx, layout.Manifest(digest))
+			found[digest] = Usage{contents.tree("", digest).Size, info.Modified}
 		}
+		failure = cmp.Or(failure, store.Failure(err))
 	}
-	return found
+	return found, failure
 }
 
-func (t *Trees) digestsIn(folder string) (digests []registry.Digest) {
-	entries, _ := os.ReadDir(t.store.Disk.Path(folder))
+func (t *Trees) digestsIn(folder string) (digests []registry.Digest, _ error) {
+	entries, err := t.store.Files.ReadDir(t.store.Disk.Path(folder))
 	for _, entry := range entries {
 		if digest, err := registry.ParseDigest(entry.Name()); err == nil {
 			digests = append(digests, digest)
 		}
 	}
-	return digests
+	return digests, unlessAbsent(err)
+}
+
+func unlessAbsent(err error) error {
+	if filesys.Absent(err) {
+		return nil
+	}
+	return err
 }
 
 // RecordLink notes that the path link leads to a tree, so that pruning spares the
@@ -185,53 +215,67 @@ func (t *Trees) RecordLink(tree Tree, link string) error {
 		return err
 	}
 	record := t.store.Disk.Path(layout.Link(tree.Digest, link))
-	if known, err := os.ReadFile(record); err == nil && string(known) == link {
+	if known, err := t.store.Files.ReadFile(record); err == nil && string(known) == link {
 		return nil
 	}
 	// The tree is held meanwhile, so no prune acts on a half-written record.
-	err = os.MkdirAll(filepath.Dir(record), 0o700)
+	err = t.store.Files.MkdirAll(filepath.Dir(record), 0o700)
 	if err == nil {
-		err = os.WriteFile(record, []byte(link), 0o600)
+		err = t.store.Files.WriteFile(record, []byte(link))
 	}
-	if staging.Unwritable(err) {
+	if filesys.Unwritable(err) {
 		return nil
 	}
 	return t.store.Staging.Explain(err)
 }
 
-// Links lists the recorded paths that still lead to a digest's tree.
-func (t *Trees) Links(digest registry.Digest) []string {
-	links, _ := t.readLinks(digest)
-	return links
+// Links lists the recorded paths that still lead to a digest's tree. With an error,
+// there may be more.
+func (t *Trees) Links(digest registry.Digest) ([]string, error) {
+	links, _, err := t.readLinks(digest)
+	return links, err
 }
 
 // ForgetDeadLinks removes the records of paths that lead elsewhere now. It leaves a
-// tree that is held alone, because a link is recorded before it is made.
+// tree that is held alone, because a link is recorded before it is made. A record
+// that stays only costs a look each time.
 func (t *Trees) ForgetDeadLinks() {
-	for _, digest := range t.digestsIn(layout.Links) {
-		release, unused := t.store.Locks.ClaimUnused(digest)
+	digests, _ := t.digestsIn(layout.Links)
+	for _, digest := range digests {
+		release, unused, _ := t.store.Locks.ClaimUnused(digest)
 		if unused {
-			_, deadRecords := t.readLinks(digest)
+			_, deadRecords, _ := t.readLinks(digest)
 			for _, record := range deadRecords {
-				_ = os.Remove(record) // if it stays, it only costs a look each time
+				_ = t.store.Files.Remove(record)
 			}
 		}
 		release()
 	}
 }
 
-func (t *Trees) readLinks(digest registry.Digest) (links, deadRecords []string) {
-	dir := t.store.Disk.Path(layout.LinksTo(digest))
-	records, _ := os.ReadDir(dir)
-	tree, _ := os.Stat(t.Dir(digest))
+func (t *Trees) readLinks(digest registry.Digest) (links, deadRecords []string, failure error) {
+	files, dir := t.store.Files, t.store.Disk.Path(layout.LinksTo(digest))
+	records, listErr := files.ReadDir(dir)
+	tree, treeErr := files.Stat(t.Dir(digest))
+	if err := cmp.Or(unlessAbsent(listErr), unlessAbsent(treeErr)); err != nil {
+		return nil, nil, err
+	}
 	for _, record := range records {
-		link, err := os.ReadFile(filepath.Join(dir, record.Name()))
-		if target, _ := os.Stat(string(link)); os.SameFile(target, tree) {
+		path := filepath.Join(dir, record.Name())
+		link, err := files.ReadFile(path)
+		if err != nil {
+			failure = cmp.Or(failure, unlessAbsent(err))
+			continue
+		}
+		switch target, err := files.Stat(string(link)); {
+		case os.SameFile(target, tree):
 			links = append(links, string(link))
-		} else if err == nil {
-			deadRecords = append(deadRecords, filepath.Join(dir, record.Name()))
+		case filesys.Broken(err):
+			failure = cmp.Or(failure, err)
+		default:
+			deadRecords = append(deadRecords, path)
 		}
 	}
 	slices.Sort(links)
-	return links, deadRecords
+	return links, deadRecords, failure
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/klauspost/compress/flate"
 
 	"github.com/tfcache/tfcache/internal/cache/staging"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
@@ -28,7 +29,8 @@ import (
 
 // unpack writes a verified zip's files into the new folder dir, as a client would
 // but read-only. With no dir it only hashes them.
-func (t *Trees) unpack(ctx context.Context, archive *os.File, dir string, stream *Stream) (manifest, error) {
+func (t *Trees) unpack(ctx context.Context, file *os.File, dir string, stream *Stream) (manifest, error) {
+	archive := t.store.Files.File(file)
 	info, err := archive.Stat()
 	if err != nil {
 		return manifest{}, err
@@ -38,11 +40,11 @@ func (t *Trees) unpack(ctx context.Context, archive *os.File, dir string, stream
 		return manifest{}, err
 	}
 	if dir != "" {
-		if err := os.Mkdir(dir, 0o755); err != nil {
+		if err := t.store.Files.Mkdir(dir, 0o755); err != nil {
 			return manifest{}, t.store.Staging.Explain(err)
 		}
 	}
-	u := unpacker{dir: dir, streamed: stream.finish(info), copier: staging.Copier{Dir: t.store.Staging}}
+	u := unpacker{files: t.store.Files, dir: dir, streamed: stream.finish(info), copier: staging.Copier{Dir: t.store.Staging}}
 	files := map[fileName]treeFile{}
 	for _, entry := range entries {
 		switch {
@@ -84,6 +86,7 @@ func (z *inflater) next() io.ReadCloser {
 
 // unpacker writes one archive's entries.
 type unpacker struct {
+	files    filesys.FS
 	dir      string
 	streamed map[int64]streamedFile // by the offset of its data
 	copier   staging.Copier
@@ -94,10 +97,10 @@ func (u *unpacker) makeFolder(name string) error {
 		return nil
 	}
 	// The top is not made again, so that a deleted staging folder is noticed.
-	if _, err := os.Stat(u.dir); err != nil {
-		return err
+	if _, err := u.files.Stat(u.dir); err != nil {
+		return u.copier.Dir.Explain(err)
 	}
-	return u.copier.Dir.Explain(os.MkdirAll(filepath.Join(u.dir, filepath.FromSlash(name)), 0o755))
+	return u.copier.Dir.Explain(u.files.MkdirAll(filepath.Join(u.dir, filepath.FromSlash(name)), 0o755))
 }
 
 // writeFile writes a link entry as a plain file, as clients do.
@@ -108,7 +111,7 @@ func (u *unpacker) writeFile(ctx context.Context, entry *zipEntry) (treeFile, er
 		if err := u.makeFolder(path.Dir(string(entry.name))); err != nil {
 			return treeFile{}, err
 		}
-		if _, err := os.Lstat(target); err == nil {
+		if _, err := u.files.Lstat(target); err == nil {
 			return treeFile{}, errors.New("this file system takes it for another entry, whose name differs only in letter case")
 		}
 	}
@@ -119,8 +122,10 @@ func (u *unpacker) writeFile(ctx context.Context, entry *zipEntry) (treeFile, er
 	mode := entry.Mode()&fs.ModePerm&^0o222 | 0o400
 	if target != "" {
 		// Some file systems keep no modes or times. The tree is then checked by content.
-		_ = os.Chtimes(target, time.Time{}, time.Unix(treeTime, 0))
-		_ = os.Chmod(target, mode)
+		_ = u.files.Chtimes(target, time.Time{}, time.Unix(treeTime, 0))
+		if err := u.files.Chmod(target, mode); filesys.Broken(err) {
+			return treeFile{}, u.copier.Dir.Explain(err) // or else the program could not be run
+		}
 	}
 	return treeFile{Name: entry.name, Size: written.Size, Mode: mode, Digest: written.Digest}, nil
 }
@@ -135,7 +140,7 @@ func (u *unpacker) extract(ctx context.Context, entry *zipEntry, target string) 
 		if target == "" {
 			return ready.Copied, nil
 		}
-		return ready.Copied, u.copier.Dir.Explain(os.Rename(ready.path, target))
+		return ready.Copied, u.copier.Dir.Explain(u.files.Rename(ready.path, target))
 	}
 	content, err := entry.Open()
 	if err != nil {
@@ -164,6 +169,8 @@ func (l Limits) readDirectory(archive io.ReaderAt, size int64) ([]*zipEntry, err
 	switch {
 	case errors.Is(err, tooMany), err == nil && len(reader.File) > l.Entries:
 		return nil, tooMany
+	case filesys.Failed(err):
+		return nil, err
 	case err != nil && !errors.Is(err, zip.ErrInsecurePath):
 		return nil, fmt.Errorf("the archive is not a valid zip file: %w", err)
 	case len(reader.File) == 0:

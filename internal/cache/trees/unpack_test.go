@@ -22,6 +22,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/trees"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/cachebed"
 	"github.com/tfcache/tfcache/registry"
@@ -96,14 +97,13 @@ func TestUnpackingOverlapsTheDownloadAndIsNotRepeated(t *testing.T) {
 	const size = 3_000_000
 	archive, half := cachebed.ZipOf(t, cachebed.Zipped{Name: "LICENSE", Content: "x"}, cachebed.Zipped{Name: cachebed.ThingProgram, Content: cachebed.Noise(1, size)}), cachebed.NewBarrier(t)
 	r.Publish("1.0.0", archive)
-	v := cachebed.Script(r.Open(), cachebed.Halting(archive, half))
 	var unpacked atomic.Int64
-	v.Cache.Store.Staging.WriteAt = func(file *os.File, p []byte, offset int64) (int, error) {
-		if !strings.Contains(file.Name(), "blob-") {
-			unpacked.Add(int64(len(p)))
+	v := cachebed.Script(r.Open(cachebed.Hooked(func(call *filesys.Call, do func() error) error {
+		if !strings.Contains(call.Path, "blob-") && !strings.Contains(call.Path, "put-") {
+			unpacked.Add(int64(len(call.Data)))
 		}
-		return file.WriteAt(p, offset)
-	}
+		return do()
+	})), cachebed.Halting(archive, half))
 	var caller sync.WaitGroup
 	caller.Go(func() { _, _ = cachebed.TreeOf(t.Context(), v, r.Pkg) })
 	testbed.Until(t, "a third to be unpacked from half of the archive", func() bool { return unpacked.Load() > size/3 })

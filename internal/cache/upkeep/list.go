@@ -42,13 +42,13 @@ func Archives(ctx context.Context, c *cache.Cache) (archives []Archive, err erro
 	for _, tier := range c.Store.Tiers() {
 		err = cmp.Or(err, store.ListAll(ctx, tier, func(info storage.Info) { listing.Add(info, isBucket(c, tier)) }, layout.Providers))
 	}
-	trees := c.Trees.List(ctx)
+	trees, treesErr := c.Trees.List(ctx)
 	for _, a := range listing.Sorted() {
 		if tree := trees[a.Digest]; c.Providers.Installable(a) {
 			archives = append(archives, Archive{*a, store.Later(cmp.Or(a.Used, a.Stored), tree.Used), tree.Size})
 		}
 	}
-	return archives, err
+	return archives, cmp.Or(err, treesErr)
 }
 
 func isBucket(c *cache.Cache, tier storage.Blobs) bool { return tier != storage.Blobs(c.Store.Disk) }
@@ -59,7 +59,8 @@ func Units(c *cache.Cache, a Archive) (dirs []string) {
 	pkg := a.Package
 	// Packages with the same bytes share a tree, and so its links.
 	below := string(filepath.Separator) + filepath.Join("providers", pkg.Provider.String(), pkg.Version.String(), pkg.Platform.String())
-	for _, link := range c.Trees.Links(a.Digest) {
+	links, _ := c.Trees.Links(a.Digest) // a listing shows those that can be seen
+	for _, link := range links {
 		if dir, ok := strings.CutSuffix(link, below); ok {
 			dirs = append(dirs, strings.TrimSuffix(dir, string(filepath.Separator)+datadir.DefaultName))
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -17,8 +16,8 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/evict"
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/modules"
-	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -104,17 +103,12 @@ func Prune(ctx context.Context, c *cache.Cache, options PruneOptions) (result Pr
 }
 
 // oldestFirst lists the disk and the bucket, least recently used first.
-func oldestFirst(ctx context.Context, c *cache.Cache) (_ []*evict.Files, err error) {
-	usage, _ := evict.Measure(ctx, c.Store, c.Trees)
-	if c.Store.Bucket != nil {
+func oldestFirst(ctx context.Context, c *cache.Cache) ([]*evict.Files, error) {
+	usage, _, err := evict.Measure(ctx, c.Store, c.Trees)
+	if err == nil && c.Store.Bucket != nil {
 		err = store.ListAll(ctx, c.Store.Bucket, func(info storage.Info) { usage.Add(info, true) }, layout.Providers, layout.Modules)
 	}
 	return usage.OldestFirst(), cmp.Or(err, ctx.Err())
-}
-
-func isArchive(file storage.Info) bool {
-	_, kind, _ := layout.ParseDigestKey(file.Key)
-	return kind.IsArchive()
 }
 
 // describe measures the bucket if there is one. It gives records no size: they are
@@ -126,14 +120,14 @@ func describe(c *cache.Cache, files *evict.Files) PrunedArchive {
 		if (kind == layout.Zip || files.HasTree && kind == layout.TreeHash) && !slices.Contains(archive.Packages, a.Package) {
 			archive.Packages = append(archive.Packages, a.Package)
 		}
-		archive.Module = archive.Module || strings.HasPrefix(file.Key, layout.Modules) && isArchive(file)
+		archive.Module = archive.Module || strings.HasPrefix(file.Key, layout.Modules) && evict.IsArchive(file)
 	}
 	counted := files.Bucket
 	if c.Store.Bucket == nil {
 		counted, archive.Size = files.Disk, files.TreeSize
 	}
 	for _, file := range counted {
-		if isArchive(file) {
+		if evict.IsArchive(file) {
 			archive.Size += file.Size
 		}
 	}
@@ -150,22 +144,40 @@ const (
 
 // pruneOne claims the digest, looks again, and removes it.
 func pruneOne(ctx context.Context, c *cache.Cache, files *evict.Files, options PruneOptions) (outcome, error) {
-	release, unused := c.Store.Locks.ClaimUnused(files.Digest)
+	release, fate, err := claim(c, files.Digest, options.Force)
 	defer release()
-	switch {
-	// A run records its links before it lets go, so this sees them all.
-	case !options.Force && len(c.Trees.Links(files.Digest)) > 0:
-		return sparedLinked, nil
-	case !options.Force && (!unused || changedSinceListed(ctx, c, files)):
-		return sparedInUse, nil
-	case options.DryRun:
+	if err != nil || fate != removed {
+		return fate, err
+	}
+	if !options.Force {
+		if changed, err := changedSinceListed(ctx, c, files); changed || err != nil {
+			return sparedInUse, err
+		}
+	}
+	if options.DryRun {
 		return removed, nil
 	}
 	return removed, removeFiles(ctx, c, files, true)
 }
 
+// claim says whether a digest's files may be removed, which holds until release.
+func claim(c *cache.Cache, digest registry.Digest, force bool) (release func(), _ outcome, _ error) {
+	release, unused, claimErr := c.Store.Locks.ClaimUnused(digest)
+	if force {
+		return release, removed, nil
+	}
+	// A run records its links before it lets go, so this sees them all.
+	switch links, err := c.Trees.Links(digest); {
+	case len(links) > 0:
+		return release, sparedLinked, nil
+	case !unused, err != nil:
+		return release, sparedInUse, cmp.Or(claimErr, err)
+	}
+	return release, removed, nil
+}
+
 // changedSinceListed finds a use, or a new archive, between the listing and the claim.
-func changedSinceListed(ctx context.Context, c *cache.Cache, files *evict.Files) bool {
+func changedSinceListed(ctx context.Context, c *cache.Cache, files *evict.Files) (bool, error) {
 	var keys []string
 	if files.HasTree {
 		keys = append(keys, layout.Manifest(files.Digest))
@@ -173,10 +185,12 @@ func changedSinceListed(ctx context.Context, c *cache.Cache, files *evict.Files)
 	for _, file := range files.Disk {
 		keys = append(keys, layout.UsedBeside(file.Key))
 	}
-	return slices.ContainsFunc(keys, func(key string) bool {
-		info, err := c.Store.Disk.Stat(ctx, key)
-		return err == nil && info.Modified.After(files.Used)
-	})
+	for _, key := range keys {
+		if info, err := c.Store.Disk.Stat(ctx, key); store.Failure(err) != nil || info.Modified.After(files.Used) {
+			return true, err
+		}
+	}
+	return false, nil
 }
 
 // removeFiles takes the tree before the archives, and those before their records,
@@ -195,7 +209,7 @@ func removeFiles(ctx context.Context, c *cache.Cache, files *evict.Files, withTr
 }
 
 func removeFromTier(ctx context.Context, c *cache.Cache, tier storage.Blobs, files []storage.Info) error {
-	for _, file := range slices.SortedStableFunc(slices.Values(files), func(a, b storage.Info) int { return trueFirst(isArchive(a), isArchive(b)) }) {
+	for _, file := range slices.SortedStableFunc(slices.Values(files), func(a, b storage.Info) int { return trueFirst(evict.IsArchive(a), evict.IsArchive(b)) }) {
 		if err := errors.Join(ctx.Err(), tier.Delete(ctx, file.Key)); err != nil {
 			return err
 		}
@@ -224,25 +238,25 @@ const noteLife = 90 * 24 * time.Hour
 func removeLeftovers(ctx context.Context, c *cache.Cache) error {
 	now := c.Store.Now()
 	for _, tier := range c.Store.Tiers() {
-		if err := errors.Join(removeStrayRecords(ctx, tier, now), removeStrayModules(ctx, tier, now)); err != nil {
+		if err := cmp.Or(removeStrayRecords(ctx, tier, now), removeStrayModules(ctx, tier, now)); err != nil {
 			return fmt.Errorf("removing stray records: %w", err)
 		}
 	}
 	c.Trees.ForgetDeadLinks()
-	for _, lock := range unchangedSince(now.Add(-strayAfter), c.Store.Disk.Path(layout.Locks)) {
-		staging.RemoveIfIdle(lock)
+	for _, lock := range unchangedSince(c.Store.Files, now.Add(-strayAfter), c.Store.Disk.Path(layout.Locks)) {
+		c.Store.Locks.RemoveIfIdle(lock)
 	}
 	// These are what others keep in [cache.Cache.Local]. A server's keys and certificate stay.
 	for _, folder := range []string{"clients", "hints", "outputs", "runs", "stamps"} {
-		for _, note := range unchangedSince(now.Add(-noteLife), filepath.Join(c.Store.Disk.Path(layout.Local), folder)) {
-			_ = staging.RemoveAll(note) // the next prune tries again
+		for _, note := range unchangedSince(c.Store.Files, now.Add(-noteLife), filepath.Join(c.Store.Disk.Path(layout.Local), folder)) {
+			_ = c.Store.Files.RemoveAll(note) // the next prune tries again
 		}
 	}
 	return nil
 }
 
-func unchangedSince(then time.Time, dir string) (paths []string) {
-	entries, _ := os.ReadDir(dir)
+func unchangedSince(files filesys.FS, then time.Time, dir string) (paths []string) {
+	entries, _ := files.ReadDir(dir)
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && info.ModTime().Before(then) {
 			paths = append(paths, filepath.Join(dir, entry.Name()))

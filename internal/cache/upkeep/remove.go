@@ -124,14 +124,17 @@ func (r *removal) removeNamedFiles(ctx context.Context, all *evict.Files) error 
 		return nil
 	}
 
-	release, unused := c.Store.Locks.ClaimUnused(all.Digest)
+	release, fate, err := claim(c, all.Digest, r.options.Force)
 	defer release()
+	if err != nil {
+		return err
+	}
 	tree, withTree := PrunedArchive{Digest: all.Digest, Size: all.TreeSize}, false
 	switch {
 	case !all.HasTree || len(named.Disk) < len(all.Disk): // another package has the same bytes
-	case !r.options.Force && len(c.Trees.Links(all.Digest)) > 0:
+	case fate == sparedLinked:
 		r.result.Linked = append(r.result.Linked, tree)
-	case !r.options.Force && !unused:
+	case fate == sparedInUse:
 		r.result.InUse = append(r.result.InUse, tree)
 	default:
 		withTree = true

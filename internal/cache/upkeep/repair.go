@@ -16,7 +16,6 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
-	"github.com/tfcache/tfcache/storage"
 )
 
 // ErrBeyondRepair is in the chain of an error when nothing has a good copy of what
@@ -68,7 +67,11 @@ func (r repairer) repairArchive(ctx context.Context, id layout.Archive, damage [
 	release := r.Store.Locks.Hold(ctx, id.Digest)
 	defer release()
 	defer r.Providers.Forget(id.Package.Provider)
-	hasFiles, zipDamaged := r.Providers.Holds(ctx, r.Store.Reader, id), false
+	hasFiles, err := r.Providers.Holds(ctx, r.Store.Reader, id)
+	if err != nil {
+		return err
+	}
+	zipDamaged := false
 	var inBucket []string
 	for _, d := range damage {
 		zipDamaged = zipDamaged || d.key == id.Key(layout.Zip)
@@ -85,7 +88,7 @@ func (r repairer) repairArchive(ctx context.Context, id layout.Archive, damage [
 	if !hasFiles {
 		return nil
 	}
-	_, err := r.Store.Evidence(ctx, id)
+	_, err = r.Store.Evidence(ctx, id)
 	err = r.fetchIfMissing(ctx, id, layout.Evidence, err)
 	lost := []layout.Kind{layout.Zip, layout.TreeHash, layout.Evidence}
 	if err == nil && zipDamaged {
@@ -125,7 +128,7 @@ func (r repairer) restoreZip(ctx context.Context, id layout.Archive) error {
 // one that will not.
 func (r repairer) fetchIfMissing(ctx context.Context, id layout.Archive, kind layout.Kind, search error) error {
 	switch {
-	case search == nil, errors.Is(search, storage.ErrUnavailable): // the bucket may have a good copy
+	case search == nil, store.Failure(search) != nil: // the store may have a good copy
 		return search
 	case id.Via == layout.ViaImport, id.Via == layout.ViaRedirectedImport:
 		return remedy.Add(ErrBeyondRepair, "import it again")
@@ -198,7 +201,7 @@ func (r repairer) repairModule(ctx context.Context, d Damage) error {
 	switch err := r.restoreBlob(ctx, d.key, want); {
 	case err == nil:
 		return r.Store.UploadNow(ctx, d.key)
-	case errors.Is(err, storage.ErrUnavailable): // the bucket may have a good copy
+	case store.Failure(err) != nil: // the bucket may have a good copy
 		return err
 	case r.Offline():
 		return remedy.Add(errors.New("it must be fetched again"), "repair it without --offline, or import it again")

@@ -20,6 +20,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/source"
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -85,12 +86,12 @@ func Verify(ctx context.Context, c *cache.Cache) (Audit, error) {
 			group.Go(func() error { return a.checkArchive(groupCtx, tier, archive.Archive, hasFiles) })
 		}
 	}
-	trees := c.Trees.List(ctx)
+	trees, treesErr := c.Trees.List(ctx)
 	for digest := range trees {
 		group.Go(func() error { return a.checkTree(groupCtx, digest, owners[digest]) })
 	}
 	listed, err := Modules(ctx, c)
-	err = cmp.Or(group.Wait(), ctx.Err(), err)
+	err = cmp.Or(group.Wait(), ctx.Err(), treesErr, err)
 	slices.SortFunc(a.damage, func(x, y Damage) int { return cmp.Or(trueFirst(!x.tree, !y.tree), cmp.Compare(x.Place, y.Place)) })
 	return Audit{len(stored), len(listed), len(trees), a.bytes.Load(), a.damage}, err
 }
@@ -224,6 +225,9 @@ func (a *auditor) checkTree(ctx context.Context, digest registry.Digest, owner r
 	defer release()
 	bytes, err := a.Trees.Verify(ctx, digest)
 	a.bytes.Add(bytes)
+	if filesys.OutOfDescriptors(err) {
+		return err
+	}
 	if err != nil && a.Trees.Exists(digest) {
 		a.report(Damage{Package: owner, key: layout.Tree(digest), tier: a.Store.Disk, archive: layout.Archive{Digest: digest}, tree: true},
 			"of its unpacked files, "+err.Error())

@@ -147,6 +147,9 @@ type WithheldError struct{ error }
 
 // explainMissing adds the reason to missing, if there is one that the client cannot know.
 func (f *Fetcher) explainMissing(ctx context.Context, provider tfaddr.Provider, wanted versions.List, missing error) error {
+	if trouble := f.Cache.Store.BucketTrouble(); trouble != nil && f.Cache.Offline() {
+		return WithheldError{fmt.Errorf("%w in the cache folder, and the bucket may have it: %w", missing, trouble)}
+	}
 	if f.Cache.Offline() {
 		return WithheldError{fmt.Errorf("%w in the cache, and %s", missing, cache.OfflineAdvice)}
 	}

@@ -34,7 +34,7 @@ type Gateway struct {
 	// MayUseHostedBackend reports whether the client may ask a host for the
 	// services of a cloud or remote backend.
 	MayUseHostedBackend func() bool
-	// Scratch gives the folder in which the gateway makes its own.
+	// Scratch makes a private folder, which the gateway removes.
 	Scratch func() (string, error)
 	// TakesCertificate says that the client obeys SSL_CERT_FILE on this system.
 	TakesCertificate bool
@@ -107,13 +107,9 @@ func (g *Gateway) serve(view *cache.View, tls bool) (protocol.Embedded, error) {
 }
 
 // folder returns a private folder that goes at Close.
-func (g *Gateway) folder() (string, error) {
-	if g.dir != "" {
-		return g.dir, nil
-	}
-	scratch, err := g.Scratch()
-	if err == nil {
-		g.dir, err = os.MkdirTemp(scratch, "init")
+func (g *Gateway) folder() (_ string, err error) {
+	if g.dir == "" {
+		g.dir, err = g.Scratch()
 	}
 	return g.dir, err
 }

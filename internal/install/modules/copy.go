@@ -15,6 +15,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/registry"
 )
 
 // source is a package's source, unpacked once for the whole run.
@@ -23,9 +24,23 @@ type source struct {
 	snapshot *gitclone.Snapshot // if it is in git
 }
 
+// sourceKey has a generation because a source is unpacked again if the cache is deleted.
+type sourceKey struct {
+	digest     registry.Digest
+	generation int
+}
+
 // source returns nil if the package has to be made from its packed files.
 func (in *Installer) source(archive *modules.Archive) (*source, error) {
-	return in.sources.Do(in.tasks.Context(), archive.Digest, func() (*source, error) { return in.unpackSource(archive) })
+	for key := (sourceKey{digest: archive.Digest}); ; key.generation++ {
+		unpacked, err := in.sources.Do(in.tasks.Context(), key, func() (*source, error) { return in.unpackSource(archive) })
+		if unpacked == nil || err != nil {
+			return nil, err
+		}
+		if _, gone := os.Stat(unpacked.Dir); !errors.Is(gone, fs.ErrNotExist) {
+			return unpacked, nil
+		}
+	}
 }
 
 func (in *Installer) unpackSource(archive *modules.Archive) (*source, error) {

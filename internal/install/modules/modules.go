@@ -39,7 +39,7 @@ type Installer struct {
 	tasks *flight.Tasks
 	// fetches keeps failures too: fifty units should not each wait for a host that is down.
 	fetches flight.Group[string, *modules.Archive]
-	sources flight.Group[registry.Digest, *source]
+	sources flight.Group[sourceKey, *source]
 }
 
 // New makes an installer, whose fetches end with ctx or at Close.

@@ -29,6 +29,8 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/source"
+	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/modulearchive"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
@@ -126,10 +128,11 @@ func (r *Bed) Publish(version string, archive []byte) registry.Package {
 func (r *Bed) Pass(duration time.Duration) { r.ahead.Add(int64(duration)) }
 
 // Open is a new process on the bed's folder, as far as a cache can tell. It waits
-// for the origin however loaded the machine is.
+// for the origin and the bucket however loaded the machine is.
 func (r *Bed) Open(changes ...func(*cache.Options)) *View {
 	r.Helper()
 	options := cache.Options{Dir: r.Dir, Log: r.log, Now: func() time.Time { return time.Now().Add(time.Duration(r.ahead.Load())) }}
+	options.BucketPatience = store.Patience{Glance: time.Hour, Lookup: time.Hour, Other: time.Hour}
 	for _, change := range changes {
 		change(&options)
 	}
@@ -142,6 +145,11 @@ func (r *Bed) Open(changes ...func(*cache.Options)) *View {
 
 // WhenOffline is a change for Open.
 func WhenOffline(o *cache.Options) { o.Offline = true }
+
+// Hooked is a change for Open.
+func Hooked(hook filesys.Hook) func(*cache.Options) {
+	return func(o *cache.Options) { o.Files.Hook = hook }
+}
 
 // InFolder is a change for Open.
 func InFolder(dir string) func(*cache.Options) { return func(o *cache.Options) { o.Dir = dir } }

@@ -14,6 +14,9 @@ import (
 // URLLife is how long a signed URL can start a transfer. Clients use one at once.
 const URLLife = 15 * time.Minute
 
+// ErrWrongSignature says that a URL was changed, or signed with another key.
+var ErrWrongSignature = unknown("this URL's signature is wrong; ask for the package again")
+
 // Key signs URLs. Every server that has the same key accepts them.
 type Key [32]byte
 
@@ -42,7 +45,7 @@ func (k Key) Check(path string, query url.Values, now time.Time) (Caller, error)
 	caller, expires := Caller(query.Get("by")), query.Get("expires")
 	seconds, err := strconv.ParseInt(expires, 10, 64)
 	if err != nil || !hmac.Equal([]byte(query.Get("signature")), []byte(k.signature(path, caller, expires))) {
-		return "", unknown("this URL's signature is wrong; ask for the package again")
+		return "", ErrWrongSignature
 	}
 	if now.Unix() > seconds {
 		return "", unknown("this URL has expired; ask for the package again")
