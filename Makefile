@@ -4,7 +4,7 @@ FETCH := go run ./internal/testbed/tools/fetch
 TAGS := -tags disable_grpc_modules
 export CGO_ENABLED := 0
 
-.PHONY: api build check demo test test-as-user compare-series compare-aws lint vet cross bench reference release
+.PHONY: api build check demo test test-as-user compare-series compare-aws sweep lint vet cross bench reference release
 
 build:
 	go build $(TAGS) -o bin/tfcache ./cmd/tfcache
@@ -46,6 +46,11 @@ compare-series:
 compare-aws:
 	@$(FETCH) tofu terraform minio aws-provider
 	go test $(TAGS),aws -count=1 -timeout 30m ./e2e/fastplan -run AWSProvider
+
+# Makes the disk and the bucket go wrong at every call in turn. "make test" runs a sample.
+sweep:
+	@$(FETCH) tofu old-tofu terraform
+	go test $(TAGS) -count=1 -timeout 60m ./e2e/faults/sweep -v -sample 0
 
 lint:
 	@$(FETCH) golangci-lint

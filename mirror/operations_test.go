@@ -182,10 +182,40 @@ func TestReplicas(t *testing.T) {
 		b.start().get(b.archiveURL("1.0.0", bearer...)).is(200)
 		b.get("/readyz").is(200)
 		b.get("/api/v1/packages", bearer...).is(200, "acme/gadget", `"warning"`)
+		b.get("/metrics", bearer...).is(200, "tfcache_bucket_up 0\n", "tfcache_signing_key_shared 0\n")
+		own, peers := b.archiveURL("1.0.0", bearer...), strings.TrimPrefix(a.archiveURL("1.0.0", bearer...), a.url)
+		b.get(peers).is(503, "cannot be checked now")
+
 		bucket.SetDown(false)
-		testbed.Until(t, "one accepts the other's URL", func() bool {
-			b.reload()
-			return b.get(strings.TrimPrefix(a.archiveURL("1.0.0", bearer...), a.url)).status == 200
+		testbed.Until(t, "one accepts the other's URL", func() bool { return b.get(peers).status == 200 })
+		b.get(own).is(200)
+		b.get("/metrics", bearer...).is(200, "tfcache_signing_key_shared 1\n")
+	})
+
+	t.Run("agree on a key, and fill the bucket again, once it is emptied", func(t *testing.T) {
+		a, b, _ := replicas(t)
+		bucket := a.options.Bucket
+		a.options.checkBucketEvery = 50 * time.Millisecond
+		a.start().get(a.archiveURL("1.0.0", bearer...)).is(200)
+		keys := func(suffix string) (found []string) {
+			for object := range bucket.List(t.Context(), "") {
+				if strings.HasSuffix(object.Key, suffix) {
+					found = append(found, object.Key)
+				}
+			}
+			return found
+		}
+		testbed.Until(t, "the upload", func() bool { return strings.Contains(a.get("/metrics", bearer...).body, "tfcache_pending_uploads 0\n") })
+		for _, key := range slices.Backward(keys("")) { // the format goes last
+			testbed.Must(t, bucket.Delete(t.Context(), key))
+		}
+		testbed.Until(t, "the bucket is filled again", func() bool { return len(keys(".zip")) == 1 })
+
+		b.options.Offline = true
+		b.start()
+		testbed.Until(t, "each accepts the other's URL", func() bool {
+			return b.get(strings.TrimPrefix(a.archiveURL("1.0.0", bearer...), a.url)).status == 200 &&
+				a.get(strings.TrimPrefix(b.archiveURL("1.0.0", bearer...), b.url)).status == 200
 		})
 	})
 

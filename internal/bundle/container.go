@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/cache/staging"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
@@ -102,14 +103,19 @@ type entry struct {
 
 func (e entry) decode(value any) error {
 	if e.Size > maxRecordSize {
-		return fmt.Errorf("%q is larger than %s", e.name, quantity.Size(maxRecordSize))
+		return damaged("%q is larger than %s", e.name, quantity.Size(maxRecordSize))
 	}
-	text, err := os.ReadFile(e.Path)
+	file, err := e.Open()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(file)
 	if err != nil {
 		return err
 	}
 	if err := json.Unmarshal(text, value); err != nil {
-		return fmt.Errorf("%q is not valid: %w", e.name, err)
+		return damaged("%q is not valid: %w", e.name, err)
 	}
 	return nil
 }
@@ -204,13 +210,14 @@ func isSparse(head *tar.Header) bool {
 
 // isSystemError tells a failing disk or an interrupt from a fault in the bundle.
 func isSystemError(err error) bool {
-	_, ofFile := errors.AsType[*fs.PathError](err)
-	return ofFile || errors.Is(err, context.Canceled)
+	return filesys.Failed(err) || errors.Is(err, context.Canceled)
 }
 
 func checkFormat(e entry) error {
 	var h header
-	if err := e.decode(&h); err != nil || h.Format < 1 {
+	if err := e.decode(&h); isSystemError(err) {
+		return err
+	} else if err != nil || h.Format < 1 {
 		return errNotBundle
 	}
 	if h.Format > format {

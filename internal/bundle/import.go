@@ -89,7 +89,7 @@ func (in *importer) readBundle(ctx context.Context, path string, want *registry.
 func (in *importer) readPackage(ctx context.Context, bundle *contents, e entry) error {
 	var evidence store.Evidence
 	if err := e.decode(&evidence); err != nil {
-		return damaged("%w", err)
+		return err
 	}
 	archive, ok := bundle.byName[archiveName(evidence.Digest)]
 	if !ok || evidence.Package.Provider.IsZero() || archive.Digest != evidence.Digest {

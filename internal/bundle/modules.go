@@ -78,14 +78,14 @@ func packModules(ctx context.Context, c *cache.Cache, p *packer, modules []modul
 func (in *importer) readModule(bundle *contents, e entry) error {
 	var module modules.Module
 	if err := e.decode(&module); err != nil {
-		return damaged("%w", err)
+		return err
 	}
 	archive, ok := bundle.byName[moduleArchiveName(module.Digest)]
 	if !ok {
 		return damaged("it lacks the module that %q describes", e.name)
 	}
 	if err := in.pending.AddModule(module, archive.File); err != nil {
-		return damaged("%w", err)
+		return err
 	}
 	in.Modules = append(in.Modules, module)
 	return nil

@@ -37,7 +37,7 @@ type scenario struct {
 
 // Work that is cached loses a glance at the bucket and, at its end, a lookup. Other
 // work may also wait for a lease or a transfer.
-const cachedHang, otherHang = 6 * time.Second, 25 * time.Second
+const cachedHang, otherHang = 5 * time.Second, 15 * time.Second
 
 func scenarios() []scenario {
 	serve := func(w *world, c *cache.Cache) error { return w.serve(w.view(c), w.packages[0]) }
@@ -68,7 +68,7 @@ func scenarios() []scenario {
 			w.run("filling the bucket", w.elsewhere(false), func(c *cache.Cache) error { return serve(w, c) })
 		}},
 		{name: "a lease that another replica holds", bucket: true, hangCosts: otherHang, work: serve, survives: withOrigin, prepare: startSlowPeer, achieves: inBucket},
-		{name: "an upload that was left pending", bucket: true, hangCosts: cachedHang, work: serve, survives: cached, prepare: leaveUploads, achieves: inBucket},
+		{name: "an upload that was left pending", bucket: true, hangCosts: otherHang, work: serve, survives: cached, prepare: leaveUploads, achieves: inBucket},
 		{name: "a warm server", offline: true, staysUp: true, work: serve, survives: cached, prepare: serveBefore},
 		{name: "a cold init", work: install, survives: withOrigin},
 		{name: "a warm init", offline: true, work: install, survives: cached, prepare: installBefore},

@@ -1,6 +1,6 @@
 // Package sweep makes the disk and the bucket go wrong at each call of some work in
-// turn, and checks how the work ends and what it leaves. It all happens in this
-// process and on the clock of [testing/synctest], so a hang costs no time.
+// turn, and checks how the work ends and what it leaves. It happens in this process
+// and, except with a real client, on the clock of [testing/synctest], so a hang costs no time.
 //
 // A sample runs by default, which -seed chooses. "make sweep" runs all of it.
 package sweep
@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	sample = flag.Int("sample", 40, "how many trials to run of each scenario; 0 is all")
+	sample = flag.Int("sample", 24, "how many trials to run of each scenario; 0 is all")
 	seed   = flag.Uint64("seed", 1, "the seed that chooses the sample")
 )
 

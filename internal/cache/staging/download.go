@@ -23,18 +23,25 @@ type File struct {
 	Digest registry.Digest
 	Size   int64
 
-	dir *Dir
+	dir *Dir // nil if the file was not made by one
 }
 
 // Discard removes the file, unless it was published.
 func (f File) Discard() {
-	if f.dir != nil {
-		_ = f.dir.Files.Remove(f.Path)
+	if f.Path != "" {
+		_ = f.files().Remove(f.Path)
 	}
 }
 
+func (f File) files() filesys.FS {
+	if f.dir == nil {
+		return filesys.FS{}
+	}
+	return f.dir.Files
+}
+
 // Open opens the file for reading.
-func (f File) Open() (*filesys.File, error) { return f.dir.Files.Open(f.Path) }
+func (f File) Open() (*filesys.File, error) { return f.files().Open(f.Path) }
 
 // Download is a file that ranges are being written into, in any order. Readers can
 // follow its front, which is the part that has no gaps. It is a [registry.Sink].

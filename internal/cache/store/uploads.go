@@ -96,7 +96,7 @@ func (s *Store) runUpload(ctx context.Context, name string, job *uploadJob) {
 		job.again, job.afterTry = false, nil
 		u.mu.Unlock()
 
-		err := s.send(ctx, job.Keys)
+		err := s.send(ctx, s.Bucket, job.Keys)
 		for _, call := range afterTry {
 			call()
 		}
@@ -142,13 +142,13 @@ func (s *Store) UploadNow(ctx context.Context, keys ...string) error {
 	if s.bucket == nil {
 		return nil
 	}
-	if err := s.send(ctx, keys); err != nil {
+	if err := s.send(ctx, s.Bucket, keys); err != nil {
 		return fmt.Errorf("uploading to %s: %w", s.Bucket, err)
 	}
 	return nil
 }
 
-func (s *Store) send(ctx context.Context, keys []string) (err error) {
+func (s *Store) send(ctx context.Context, to storage.Bucket, keys []string) (err error) {
 	select {
 	case s.uploads.slots <- struct{}{}:
 		defer func() { <-s.uploads.slots }()
@@ -156,12 +156,12 @@ func (s *Store) send(ctx context.Context, keys []string) (err error) {
 		return ctx.Err()
 	}
 	for i := 0; i < len(keys) && err == nil; i++ {
-		err = s.sendOne(ctx, keys[i])
+		err = s.sendOne(ctx, to, keys[i])
 	}
 	return err
 }
 
-func (s *Store) sendOne(ctx context.Context, key string) error {
+func (s *Store) sendOne(ctx context.Context, to storage.Bucket, key string) error {
 	file, info, err := s.Disk.Get(ctx, key)
 	if err != nil {
 		return Failure(err)
@@ -169,11 +169,11 @@ func (s *Store) sendOne(ctx context.Context, key string) error {
 	defer file.Close()
 	if layout.IsPin(key) || key == layout.Format {
 		// Of these, the first to reach the bucket stands.
-		if _, err := s.Bucket.Stat(ctx, key); !errors.Is(err, fs.ErrNotExist) {
+		if _, err := to.Stat(ctx, key); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	return s.Bucket.Put(ctx, key, file, info.Size)
+	return to.Put(ctx, key, file, info.Size)
 }
 
 // Uploading reports whether this process has a newer copy of key than other machines can see.

@@ -130,7 +130,7 @@ func (s *Store) reportUse(ctx context.Context, keys []string) error {
 	}
 	var lacking []string
 	for _, key := range keys {
-		_, err := s.Bucket.Stat(ctx, key)
+		_, err := s.bucket.Stat(ctx, key)
 		if Failure(err) != nil {
 			return err
 		}
@@ -141,5 +141,8 @@ func (s *Store) reportUse(ctx context.Context, keys []string) error {
 	if _, err := s.Disk.Stat(ctx, blob); err != nil && slices.Contains(lacking, blob) {
 		return Failure(err) // neither has it any more
 	}
-	return s.send(ctx, append(lacking, layout.UsedBeside(blob)))
+	if err := s.send(ctx, s.Bucket, lacking); err != nil {
+		return err
+	}
+	return s.send(ctx, s.bucket, []string{layout.UsedBeside(blob)}) // the end of a run waits for this
 }
