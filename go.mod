@@ -2,11 +2,13 @@ module github.com/tfcache/tfcache
 
 go 1.26.0
 
-// These let tfcache connect where the clients do. OpenTofu offers no post-quantum
-// key exchange (see internal/outbound), and both clients up to 1.9 accept the
-// negative serial numbers that some TLS-inspecting proxies put in certificates.
+// These let tfcache reach what the clients do. OpenTofu offers no post-quantum
+// key exchange (see internal/outbound), the clients follow a junction on Windows
+// as they do a link, and both up to 1.9 accept the negative serial numbers that
+// some TLS-inspecting proxies put in certificates.
 godebug (
 	tlsmlkem=0
+	winsymlink=0
 	x509negativeserial=1
 )
 
@@ -15,6 +17,7 @@ require (
 	github.com/apparentlymart/go-versions v1.0.3
 	github.com/aws/aws-sdk-go-v2 v1.47.1
 	github.com/aws/aws-sdk-go-v2/config v1.33.6
+	github.com/aws/aws-sdk-go-v2/service/s3 v1.114.0
 	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/cenkalti/backoff/v5 v5.0.3
 	github.com/coreos/go-oidc/v3 v3.22.0
@@ -81,7 +84,6 @@ require (
 	github.com/aws/aws-sdk-go-v2/service/internal/checksum v1.11.5 // indirect
 	github.com/aws/aws-sdk-go-v2/service/internal/presigned-url v1.14.4 // indirect
 	github.com/aws/aws-sdk-go-v2/service/internal/s3shared v1.20.4 // indirect
-	github.com/aws/aws-sdk-go-v2/service/s3 v1.114.0 // indirect
 	github.com/aws/aws-sdk-go-v2/service/signin v1.10.1 // indirect
 	github.com/aws/aws-sdk-go-v2/service/sso v1.38.1 // indirect
 	github.com/aws/aws-sdk-go-v2/service/ssooidc v1.43.1 // indirect

@@ -26,9 +26,10 @@ type S3Options struct {
 	// URL is "s3://bucket" or "s3://bucket/prefix".
 	URL string
 	// Endpoint is the server's URL. The default is AWS_ENDPOINT_URL_S3, then
-	// AWS_ENDPOINT_URL, then AWS itself.
+	// AWS_ENDPOINT_URL, then the profile's, then AWS's own for the region.
 	Endpoint string
-	// Region is asked of the server if empty.
+	// Region is the bucket's. At AWS the default is that of the environment or the
+	// profile, from which a bucket elsewhere is found. Any other server is asked.
 	Region string
 	// CAFile holds PEM certificates to trust beside the system's. The default is
 	// AWS_CA_BUNDLE.
@@ -71,10 +72,6 @@ func newS3(ctx context.Context, options S3Options) (*S3, error) {
 	if err != nil {
 		return nil, err
 	}
-	endpoint, err := parseEndpoint(cmp.Or(options.Endpoint, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), "https://s3.amazonaws.com"))
-	if err != nil {
-		return nil, err
-	}
 	encryption, err := parseEncryption(options.Encryption, options.KMSKey)
 	if err != nil {
 		return nil, err
@@ -87,12 +84,9 @@ func newS3(ctx context.Context, options S3Options) (*S3, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", options.URL, err)
 	}
-	// The library's ten tries would keep a client waiting through an outage.
-	client, err := minio.NewCore(endpoint.Host, &minio.Options{
-		Creds: keys, Secure: endpoint.Scheme == "https", Region: options.Region, Transport: transport, MaxRetries: 3,
-	})
+	client, err := newClient(ctx, options, bucket, keys, transport)
 	if err != nil {
-		return nil, fmt.Errorf("the S3 endpoint %s: %w", endpoint, err)
+		return nil, err
 	}
 	return &S3{client: *client, bucket: bucket, prefix: prefix, encryption: encryption}, nil
 }

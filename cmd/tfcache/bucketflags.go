@@ -16,7 +16,7 @@ type bucketFlags storage.S3Options
 func (b *bucketFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&b.URL, "storage", "", "a bucket to keep the cache in, as a `URL` like s3://bucket/prefix; the cache folder is then a copy of its used part")
 	flags.StringVar(&b.Endpoint, "s3-endpoint", "", "the `URL` of an S3 server other than AWS's")
-	flags.StringVar(&b.Region, "s3-region", "", "the bucket's `region` (default: ask the server)")
+	flags.StringVar(&b.Region, "s3-region", "", "the bucket's `region` (default: at AWS, start from AWS_REGION or the profile's; elsewhere, ask the server)")
 	flags.StringVar(&b.CAFile, "s3-ca-file", "", "a PEM `file` of more certificates to trust for the S3 server")
 	flags.StringVar(&b.Encryption, "s3-encryption", "", "the `kind` of server-side encryption to ask for: AES256 or aws:kms")
 	flags.StringVar(&b.KMSKey, "s3-kms-key", "", "the KMS `key` for aws:kms encryption")
