@@ -48,7 +48,7 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 		return nil, 0, nil
 	}
 	use := uses(u.args)
-	defer u.lockDataDir()()
+	defer u.takeTurn(ctx)()
 	err = u.repair(ctx)
 	if err != nil && use.providers {
 		return nil, 1, err

@@ -24,7 +24,7 @@ func (s *Session) Repair(ctx context.Context, call client.Call) error {
 	if err != nil {
 		return err
 	}
-	defer u.lockDataDir()()
+	defer u.takeTurn(ctx)()
 	return u.repair(ctx)
 }
 

@@ -86,7 +86,7 @@ type Session struct {
 	background *flight.Tasks
 
 	takesCertificate bool       // the client obeys SSL_CERT_FILE on this system
-	dataDirLocks     sync.Map   // of datadir.Dir to *sync.Mutex
+	folderLocks      sync.Map   // of a folder to its *sync.Mutex
 	pluginCache      sync.Mutex // held by the one client that may use the user's
 }
 
@@ -143,7 +143,7 @@ func (s *Session) Init(ctx context.Context, call client.Call, initArgs ...string
 	if u.args.Help {
 		return u.run(ctx, u.call)
 	}
-	defer u.lockDataDir()()
+	defer u.takeTurn(ctx)()
 	u.sweep()
 	exit, err = u.init(ctx)
 	if exit == 0 && err == nil {

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -82,12 +84,30 @@ func (s *Session) newUnit(ctx context.Context, call client.Call) (_ *unit, err e
 	return u, err
 }
 
-// lockDataDir keeps the session's other calls out of the unit's data folder.
-func (u *unit) lockDataDir() (unlock func()) {
-	shared, _ := u.dataDirLocks.LoadOrStore(u.data, new(sync.Mutex))
-	mu := shared.(*sync.Mutex)
-	mu.Lock()
-	return mu.Unlock
+// turnTimeout bounds the wait for another process in the same unit. That one may
+// be at a prompt, or may have started this one through a script named tofu.
+const turnTimeout = 30 * time.Second
+
+// takeTurn keeps other calls out of the unit's data folder, and away from its
+// lock file, which the data folders of one root module share.
+func (u *unit) takeTurn(ctx context.Context) (end func()) {
+	lock := func(folder string) (unlock func()) {
+		shared, _ := u.folderLocks.LoadOrStore(folder, new(sync.Mutex))
+		mu := shared.(*sync.Mutex)
+		mu.Lock()
+		return mu.Unlock
+	}
+	unlockRoot := lock("root " + u.root)
+	unlockData := lock("data " + string(u.data))
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	defer cancel()
+	machine, _ := os.Hostname() // machines that share a cache may have units at the same path
+	unlockOthers := u.options.Cache.Store.Locks.Lock(ctx, "unit "+machine+" "+u.root)
+	return func() {
+		unlockOthers()
+		unlockData()
+		unlockRoot()
+	}
 }
 
 // read takes in the lock file and the configuration as they now are. What

@@ -81,17 +81,25 @@ func (l *Linker) linkOrCopy(dir datadir.ProviderDir, tree cache.Tree, present bo
 		l.Log.Warn(fmt.Sprintf("providers are copied into each unit, because links cannot be made (%v); "+
 			"allow symbolic links (on Windows, turn on Developer Mode), or silence this with --link copy", refused))
 	}
-	if !present || dir.Target() != "" {
-		if err := dir.Replace(func(path string) error { return copyFiles(tree.Dir, path) }); err != nil {
-			return err
+	if present && dir.Target() == "" {
+		markAsCopy(dir.Path, tree)
+		return nil
+	}
+	return dir.Replace(func(path string) error {
+		err := copyFiles(tree.Dir, path)
+		if err == nil {
+			markAsCopy(path, tree)
 		}
-	}
-	files, err := filesIn(dir.Path)
+		return err
+	})
+}
+
+// markAsCopy sets the files' times. Where it cannot, the next init reads the files.
+func markAsCopy(dir string, tree cache.Tree) {
+	files, _ := filesIn(dir)
 	for name := range files {
-		// Where times cannot be set, the next init reads the files.
-		_ = os.Chtimes(filepath.Join(dir.Path, name), time.Time{}, copyTime(tree))
+		_ = os.Chtimes(filepath.Join(dir, name), time.Time{}, copyTime(tree))
 	}
-	return err
 }
 
 // copyTime is the modification time by which a copy is known without reading it;

@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -98,23 +99,29 @@ func (p ProviderDir) Hash() (registry.Hash, error) {
 const temporaryPrefix = ".tfcache-"
 
 // Replace has fill create the new contents under another name, and then swaps
-// them in. A program that runs from the old ones is not disturbed.
+// them in. A program that runs from the old ones is not disturbed, and nor is
+// another process that is replacing them too.
 func (p ProviderDir) Replace(fill func(path string) error) error {
 	dir := filepath.Dir(p.Path)
-	incoming, outgoing := filepath.Join(dir, temporaryPrefix+"incoming"), filepath.Join(dir, temporaryPrefix+"outgoing")
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.RemoveAll(incoming)); err != nil {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
+	incoming := filepath.Join(dir, temporaryPrefix+rand.Text()[:10])
+	outgoing := incoming + "-old"
+	// What cannot be removed now, as on Windows while it runs, is left to Sweep.
+	defer os.RemoveAll(incoming)
+	defer os.RemoveAll(outgoing)
 	if err := fill(incoming); err != nil {
-		return errors.Join(err, os.RemoveAll(incoming))
-	}
-	if err := os.RemoveAll(outgoing); err != nil {
 		return err
 	}
 	if err := os.Rename(p.Path, outgoing); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(os.Rename(incoming, p.Path), os.RemoveAll(outgoing))
+	err := os.Rename(incoming, p.Path)
+	if errors.Is(err, fs.ErrExist) || err != nil && p.Exists() {
+		return nil // the other process has just put the same package there
+	}
+	return err
 }
 
 // Remove deletes the folder, and those above it that are then empty.
