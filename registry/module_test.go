@@ -171,8 +171,11 @@ func TestACommitPastTheLimitsIsNotCheckedOut(t *testing.T) {
 		}
 	}
 	git.Git("net", "update-ref", "HEAD", must(git.Host.Git("net", "commit-tree", "-m", "large", must(git.Host.Git("net", "write-tree")))))
-	if _, _, err := w.fetch(must(w.client.Location("git::"+repoURL)), ""); !errors.Is(err, ErrTooLarge) {
-		t.Errorf("got %v", err)
+	addSubmodule(git, "above", repoURL, must(git.Host.Git("net", "rev-parse", "HEAD")))
+	for _, url := range []string{repoURL, "https://" + githost.Name + "/above.git"} {
+		if _, _, err := w.fetch(must(w.client.Location("git::"+url)), ""); !errors.Is(err, ErrTooLarge) {
+			t.Errorf("%s: got %v", url, err)
+		}
 	}
 }
 

@@ -105,10 +105,7 @@ func (c checkout) updateSubmodules(ctx context.Context, git Git, gitDir, snapsho
 	if err != nil || len(submodules) == 0 {
 		return err
 	}
-	if err := git.run(ctx, "submodule", "--quiet", "init"); err != nil {
-		return err
-	}
-	settings, err := git.settings(ctx)
+	settings, err := git.initSubmodules(ctx)
 	if err != nil {
 		return err
 	}
@@ -135,7 +132,15 @@ func (c checkout) updateSubmodules(ctx context.Context, git Git, gitDir, snapsho
 	return nil
 }
 
-type submodule struct{ name, dir, gitDir string }
+// initSubmodules returns a clone's settings, once it has those of its submodules.
+func (g Git) initSubmodules(ctx context.Context) (settings, error) {
+	if err := g.run(ctx, "submodule", "--quiet", "init"); err != nil {
+		return nil, err
+	}
+	return g.settings(ctx)
+}
+
+type submodule struct{ name, path, dir, gitDir string }
 
 // submodules lists those that a clone's .gitmodules declares, less any whose
 // path holds something else.
@@ -151,7 +156,7 @@ func (g Git) submodules(ctx context.Context, gitDir string) (found []submodule, 
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
 		name, isPath := strings.CutSuffix(strings.TrimPrefix(key, "submodule."), ".path")
 		if path := declared.get(key); isPath && modes[path].IsDir() && filepath.IsLocal(name) {
-			found = append(found, submodule{name, filepath.Join(g.Dir, path), filepath.Join(gitDir, "modules", name)})
+			found = append(found, submodule{name, path, filepath.Join(g.Dir, path), filepath.Join(gitDir, "modules", name)})
 		}
 	}
 	return found, err

@@ -87,12 +87,18 @@ func (g Git) download(ctx context.Context, talk *conversation, r Request) (Fetch
 	if err != nil {
 		return Fetched{}, err
 	}
-	for _, checkedOut := range slices.Compact([]string{commit, cmp.Or(refs["HEAD"], commit)}) {
-		if err := clone.checkSize(ctx, checkedOut); err != nil {
+	var budget modulearchive.Budget
+	if err := clone.checkSize(ctx, commit, &budget); err != nil {
+		return Fetched{}, err
+	}
+	if head := cmp.Or(refs["HEAD"], commit); head != commit { // it is checked out first
+		if err := clone.checkSize(ctx, head, &modulearchive.Budget{}); err != nil {
 			return Fetched{}, err
 		}
 	}
-	if err := clone.downloadRest(ctx, talk, r.Repository); err != nil {
+	if err := clone.downloadRest(ctx, talk, r.Repository, &budget); errors.Is(err, modulearchive.ErrTooLarge) {
+		return Fetched{}, err
+	} else if err != nil {
 		return Fetched{}, RemoteError{talk.explain(err)}
 	}
 	named := revisionOf(r.Ref, refs, "refs/remotes/origin/")
@@ -101,7 +107,7 @@ func (g Git) download(ctx context.Context, talk *conversation, r Request) (Fetch
 }
 
 // downloadRest gets LFS files and submodules, by checking the ref out.
-func (g Git) downloadRest(ctx context.Context, talk *conversation, repo modulearchive.Repository) error {
+func (g Git) downloadRest(ctx context.Context, talk *conversation, repo modulearchive.Repository, budget *modulearchive.Budget) error {
 	endTurn, err := talk.takeTurn(ctx)
 	if err != nil {
 		return err
@@ -110,7 +116,57 @@ func (g Git) downloadRest(ctx context.Context, talk *conversation, repo modulear
 	if err := g.checkOutRef(ctx, repo, ResolveRef); err != nil {
 		return err
 	}
-	return g.run(ctx, append([]string{"submodule", "--quiet", "update", "--init", "--recursive"}, depthFlag(repo)...)...)
+	return g.downloadSubmodules(ctx, repo, budget)
+}
+
+// downloadSubmodules does "git submodule update --init --recursive" a level at a
+// time, so that the files of each are counted before any is written.
+func (g Git) downloadSubmodules(ctx context.Context, repo modulearchive.Repository, budget *modulearchive.Budget) error {
+	update := append([]string{"submodule", "--quiet", "update", "--init"}, depthFlag(repo)...)
+	cloned, err := g.cloneSubmodules(ctx, update)
+	if err != nil {
+		return err
+	}
+	for _, sub := range cloned {
+		commit, err := g.output(ctx, "rev-parse", ":0:"+sub.path)
+		if err == nil {
+			err = g.in(sub.dir).checkSize(ctx, commit, budget)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// Without force, a clone whose HEAD is already the commit would stay empty.
+	if err := g.run(ctx, append(update, "--force")...); err != nil {
+		return err
+	}
+	for _, sub := range cloned {
+		if err := g.in(sub.dir).downloadSubmodules(ctx, repo, budget); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cloneSubmodules runs update with a command that does nothing in place of each
+// checkout. It returns the submodules that no setting has turned off.
+func (g Git) cloneSubmodules(ctx context.Context, update []string) ([]submodule, error) {
+	submodules, err := g.submodules(ctx, "")
+	if err != nil || len(submodules) == 0 {
+		return nil, err
+	}
+	settings, err := g.initSubmodules(ctx)
+	if err != nil {
+		return nil, err
+	}
+	idle := g
+	for _, sub := range submodules {
+		if key := "submodule." + sub.name + ".update"; settings.get(key) != "none" {
+			idle = idle.WithSetting(key + "=!true")
+		}
+	}
+	err = idle.run(ctx, update...)
+	return slices.DeleteFunc(submodules, func(sub submodule) bool { return !exists(filepath.Join(sub.dir, ".git")) }), err
 }
 
 func depthFlag(repo modulearchive.Repository) []string {
@@ -153,13 +209,12 @@ func revisionOf(ref string, refs map[string]string, branchPrefix string) string 
 
 // checkSize refuses a commit that would fill the disk: a few objects can stand
 // for any number of files.
-func (g Git) checkSize(ctx context.Context, commit string) error {
+func (g Git) checkSize(ctx context.Context, commit string, budget *modulearchive.Budget) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	listing, out := io.Pipe()
 	defer listing.Close()
 	go func() { out.CloseWithError(g.stream(ctx, out, "ls-tree", "-r", "-t", "-l", commit)) }()
-	var budget modulearchive.Budget
 	lines := bufio.NewScanner(listing)
 	for lines.Scan() {
 		var size int64
