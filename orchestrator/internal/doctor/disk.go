@@ -27,6 +27,8 @@ const (
 	leastSpace       = 200e6
 
 	probePrefix = ".tfcache-doctor-"
+
+	separateCaches = "give each user a cache folder; they can share downloads through a server or a bucket"
 )
 
 // nearestFolder is dir, or the nearest thing above it that exists.
@@ -42,12 +44,16 @@ func nearestFolder(dir string) string {
 func (e *examination) checkCache(ctx context.Context) {
 	const elsewhere = "give --cache-dir a folder that you can write to"
 	existing := nearestFolder(e.CacheDir)
+	if !e.checkOwners() {
+		return
+	}
 	probe, err := atomicfile.TempDir(existing, probePrefix)
 	if err != nil {
 		e.add(Problem, fmt.Sprintf("cannot write to %s: %v", existing, cause(err)), "correct its owner and mode, or "+elsewhere)
 		return
 	}
-	_ = os.Remove(probe)
+	e.checkExecution(probe)
+	_ = os.RemoveAll(probe)
 	if existing != e.CacheDir {
 		e.ok("%s will be made on first use", e.CacheDir)
 		return
@@ -65,7 +71,8 @@ func (e *examination) checkCache(ctx context.Context) {
 	}
 	e.ok("%s holds %s", e.CacheDir, quantity.Count(len(packages), "package"))
 	if info, err := os.Stat(e.CacheDir); err == nil && info.Mode().Perm()&0o022 != 0 && runtime.GOOS != "windows" {
-		e.add(Warning, "other users can write to it, and so choose what your units run", usertext.ShellLine("chmod", "700", e.CacheDir))
+		e.add(Warning, "other users can write to it, and so choose what your units run; yet each is locked out of what another adds",
+			usertext.ShellLine("chmod", "700", e.CacheDir)+", and "+separateCaches)
 	}
 }
 
