@@ -13,6 +13,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/staging"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
@@ -45,6 +47,7 @@ func Exec(ctx context.Context, options Options, args []string) (exit int, err er
 		return 1, err
 	}
 	options.moveOldLogs(store)
+	shimsDir().Sweep()
 	exit, err = options.exec(ctx, store, args)
 	return exitOrFailure(exit, err, store.Close())
 }
@@ -58,7 +61,12 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 	if err != nil {
 		return 1, err
 	}
-	dir, err := store.Scratch()
+	temporary := shimsDir()
+	defer temporary.Close() // what cannot be removed now goes at the next sweep
+	dir, err := temporary.Subfolder()
+	if err != nil { // a container may have no temporary folder
+		dir, err = store.Scratch()
+	}
 	if err != nil {
 		return 1, err
 	}
@@ -84,6 +92,12 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 		o.reportUse(args, exit, started.ModTime(), shims.Journal.Entries())
 	}
 	return exit, err
+}
+
+// shimsDir is outside the cache, which may be deleted while a command runs.
+func shimsDir() *staging.Dir {
+	parent, _ := filepath.Abs(os.TempDir()) // each shim starts in its own folder
+	return staging.NewDir(filesys.FS{}, parent, parent)
 }
 
 // namedClient returns the client of ClientPath, or nil if there is no such path.

@@ -55,6 +55,7 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 	if err == nil {
 		if w.derived.ExecStarted.IsZero() { // beneath exec, that is done once and not by every shim
 			w.moveOldLogs(w.cache)
+			shimsDir().Sweep()
 		}
 		w.picker = w.newPicker(w.cache.Local("clients"))
 		if !w.derived.ClientOptional || w.ClientPath != "" {

@@ -163,6 +163,20 @@ func TestAnInterruptReachesTheClientOnce(t *testing.T) {
 	}
 }
 
+func TestNeverStuckWhenTheCacheIsDeletedBeneathExec(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	bed.Write("a/main.tf", gadgetUnit)
+	bed.Write("b/main.tf", gadgetUnit)
+	// The shell remembers where it found tofu, as Terragrunt does.
+	result := bed.OK("tfcache", "exec", "--", "sh", "-ec", `tofu -chdir=a init; rm -r "$TFCACHE_CACHE_DIR"; tofu -chdir=b init; tofu -chdir=a providers`)
+	if result.Stderr != "" {
+		t.Error(result)
+	}
+	wantDownloads(t, bed, "acme/gadget", "1.10.0", 2)
+	wantLinks(t, bed, ".", 2)
+}
+
 func TestNeverStuckAfterExecIsKilled(t *testing.T) {
 	t.Parallel()
 	bed := testbed.New(t)
@@ -172,7 +186,7 @@ func TestNeverStuckAfterExecIsKilled(t *testing.T) {
 	killed.Wait()
 	own := bed.OK("tfcache", "exec", "--", "sh", "-c", "command -v tofu").Stdout
 	for _, shim := range []string{bed.Read("shim"), own} {
-		if _, err := os.Lstat(strings.TrimSpace(shim)); !os.IsNotExist(err) || !strings.HasPrefix(shim, bed.CacheDir) {
+		if _, err := os.Lstat(strings.TrimSpace(shim)); !os.IsNotExist(err) || !strings.Contains(shim, "shims") {
 			t.Errorf("the shim %s is left (%v), or was none", shim, err)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/modulearchive"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
@@ -29,7 +29,7 @@ type Set struct {
 // NewSet prepares to make shims in dir, each of which is handed the settings.
 func NewSet(dir string, settings json.RawMessage) (*Set, error) {
 	if strings.ContainsRune(dir, os.PathListSeparator) {
-		return nil, remedy.Add(fmt.Errorf("%s cannot go on PATH, as it holds a %q", dir, os.PathListSeparator), "choose another --cache-dir")
+		return nil, remedy.Add(fmt.Errorf("%s cannot go on PATH, as it holds a %q", dir, os.PathListSeparator), "set TMPDIR to another folder")
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -137,20 +137,11 @@ func executable(name string) string {
 	return name
 }
 
-// link gives a program a second name by the cheapest means that the system allows.
+// link gives a program a second name. Where there are no symbolic links that is
+// a copy, since Windows cannot delete a hard link to a program that is running.
 func link(program, name string) error {
-	if os.Symlink(program, name) == nil || os.Link(program, name) == nil {
+	if os.Symlink(program, name) == nil {
 		return nil
 	}
-	from, err := os.Open(program)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close())
+	return modulearchive.CopyFile(program, name, 0o700)
 }
