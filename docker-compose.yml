@@ -11,7 +11,9 @@ name: tfcache
 
 x-minio-user: &minio-user ${MINIO_ROOT_USER:-tfcache}
 x-minio-password: &minio-password ${MINIO_ROOT_PASSWORD:-tfcache-local-only}
-x-minio-image: &minio-image minio/minio:RELEASE.2025-01-20T14-49-07Z
+# MinIO has left Docker Hub, and no longer updates this copy. MINIO_IMAGE may name
+# a maintained fork, if that has sh and mc.
+x-minio-image: &minio-image ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z}
 
 services:
   tfcache:

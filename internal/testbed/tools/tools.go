@@ -37,10 +37,8 @@ var (
 	Terragrunt = Tool{"terragrunt", "bin/terragrunt", "1.0.6", "terragrunt",
 		github + "gruntwork-io/terragrunt/releases/download/v{v}/terragrunt_{os}_{arch}",
 		github + "gruntwork-io/terragrunt/releases/download/v{v}/SHA256SUMS"}
-	MinIO = Tool{"minio", "bin/minio", "2025.01.20.14.49.07", "minio-server",
-		"https://dl.min.io/server/minio/release/{os}-{arch}/archive/minio.RELEASE.2025-01-20T14-49-07Z",
-		"https://dl.min.io/server/minio/release/{os}-{arch}/archive/minio.RELEASE.2025-01-20T14-49-07Z.sha256sum"}
-	Helm = Tool{"helm", "bin/helm", "4.2.0", "kubernetes-helm",
+	MinIO = Tool{Name: "minio", Program: "bin/minio", Version: "2025.01.20.14.49.07", Conda: "minio-server"}
+	Helm  = Tool{"helm", "bin/helm", "4.2.0", "kubernetes-helm",
 		"https://get.helm.sh/helm-v{v}-{os}-{arch}.tar.gz",
 		"https://get.helm.sh/helm-v{v}-{os}-{arch}.tar.gz.sha256sum"}
 	Actionlint = Tool{"actionlint", "bin/actionlint", "1.7.12", "actionlint",
@@ -65,6 +63,21 @@ var (
 	PostgreSQL = Tool{Name: "postgresql", Program: "bin/postgres", Version: "18.6", Conda: "postgresql"}
 	Wrk        = Tool{Name: "wrk", Program: "bin/wrk", Version: "4.2.0", Conda: "wrk"}
 )
+
+// Package is one build of a conda-forge package.
+type Package struct{ URL, SHA256 string }
+
+// PackageFor returns the build that can be fetched with no micromamba, for a tool
+// that needs no library and whose makers publish none. platform is like "linux_amd64".
+func (t Tool) PackageFor(platform string) (_ Package, pinned bool) {
+	if t != MinIO || platform != "linux_amd64" {
+		return Package{}, false
+	}
+	return Package{
+		URL:    "https://conda.anaconda.org/conda-forge/linux-64/minio-server-" + t.Version + "-hbcca054_1.conda",
+		SHA256: "64ec235861580506d91aea596e7459afe2587322567246a35b247318606db43b",
+	}, true
+}
 
 func openTofu(name, version string) Tool {
 	const base = github + "opentofu/opentofu/releases/download/v{v}/tofu_{v}_"

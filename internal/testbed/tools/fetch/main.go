@@ -1,6 +1,7 @@
 // Command fetch installs the pinned tools that it is given the names of, unless
 // they are there already: from conda-forge where micromamba is present, else
-// from the makers' releases, checked against their published checksums.
+// from the makers' releases, checked against their published checksums. MinIO's
+// makers no longer publish one, so its conda-forge package is then fetched directly.
 package main
 
 import (
@@ -81,6 +82,9 @@ func fromConda(ctx context.Context, tool tools.Tool, dir string) error {
 }
 
 func fromMakers(ctx context.Context, tool tools.Tool, dir string) error {
+	if build, pinned := tool.PackageFor(runtime.GOOS + "_" + runtime.GOARCH); pinned {
+		return unpackConda(ctx, build, dir)
+	}
 	if tool.Release == "" {
 		return fmt.Errorf("its makers publish no build; install micromamba, and it will come from conda-forge")
 	}
@@ -107,6 +111,17 @@ func fromMakers(ctx context.Context, tool tools.Tool, dir string) error {
 		return err
 	}
 	return os.Chmod(target, 0o755)
+}
+
+// unpackConda fetches a .conda file, which is a zip with the package's files in a tarball.
+func unpackConda(ctx context.Context, build tools.Package, dir string) error {
+	unpacked := filepath.Join(dir, "download")
+	defer os.RemoveAll(unpacked)
+	if err := getter.Get(unpacked, build.URL+"?archive=zip&checksum=sha256:"+build.SHA256, getter.WithContext(ctx)); err != nil {
+		return err
+	}
+	tarball := "pkg-" + strings.TrimSuffix(path.Base(build.URL), ".conda") + ".tar.zst"
+	return new(getter.TarZstdDecompressor).Decompress(dir, filepath.Join(unpacked, tarball), true, 0)
 }
 
 // findProgram returns the largest file whose name begins with name: a release

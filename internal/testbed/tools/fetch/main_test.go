@@ -1,15 +1,21 @@
 package main
 
 import (
+	"archive/tar"
 	"archive/zip"
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/tfcache/tfcache/internal/testbed/tools"
 )
@@ -51,6 +57,28 @@ func TestMakersReleaseIsInstalledOnlyIfItsChecksumFits(t *testing.T) {
 		path, _ := tool.Path(checkout)
 		if got, err := os.ReadFile(path); string(got) != "program" {
 			t.Errorf("%s installed %q, %v", release, got, err)
+		}
+	}
+}
+
+func TestACondaPackageIsUnpackedOnlyIfItsChecksumFits(t *testing.T) {
+	var zipped bytes.Buffer
+	archive := zip.NewWriter(&zipped)
+	entry, _ := archive.Create("pkg-thing-1.0-0.tar.zst")
+	compressed, _ := zstd.NewWriter(entry)
+	files := tar.NewWriter(compressed)
+	err := files.AddFS(fstest.MapFS{"bin": {Mode: os.ModeDir | 0o755}, "bin/thing": {Data: []byte("program"), Mode: 0o755}})
+	if err := errors.Join(err, files.Close(), compressed.Close(), archive.Close()); err != nil {
+		t.Fatal(err)
+	}
+	channel := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(zipped.Bytes()) }))
+	defer channel.Close()
+
+	for sum, want := range map[[sha256.Size]byte]string{sha256.Sum256(nil): "", sha256.Sum256(zipped.Bytes()): "program"} {
+		dir := t.TempDir()
+		err := unpackConda(t.Context(), tools.Package{URL: channel.URL + "/thing-1.0-0.conda", SHA256: fmt.Sprintf("%x", sum)}, dir)
+		if got, _ := os.ReadFile(filepath.Join(dir, "bin", "thing")); string(got) != want || (err == nil) != (want != "") {
+			t.Errorf("installed %q, want %q: %v", got, want, err)
 		}
 	}
 }
