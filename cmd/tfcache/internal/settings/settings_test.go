@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/spf13/pflag"
+
+	"github.com/tfcache/tfcache/internal/testbed"
 )
 
 var known = []string{"config", "cache-dir", "offline", "parallelism", "allow-host", "deny", "link", "listen"}
@@ -160,5 +162,17 @@ func TestAWordForAnotherCommandsFlagIsPassedOver(t *testing.T) {
 	}
 	if _, _, err := resolve(t, map[string]string{"TFCACHE_LINK": "nobody's"}); err == nil {
 		t.Error("a word that no command takes is no error")
+	}
+}
+
+func TestAConfigInAPipeOutlastsAReload(t *testing.T) {
+	pipe := testbed.Pipe(t, `deny = ["acme/db"]`)
+	env := map[string]string{"TFCACHE_CONFIG": pipe}
+	sources := New(newFlags(), func(name string) string { return env[name] }, []*pflag.Flag{newFlags().Lookup("deny")})
+	for range 2 {
+		flags := newFlags()
+		if err := sources.Apply(t.Context(), flags); err != nil || !strings.Contains(show(flags), "acme/db") {
+			t.Errorf("got %s, %v", show(flags), err)
+		}
 	}
 }
