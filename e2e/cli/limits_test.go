@@ -33,7 +33,7 @@ func TestAFilePastALimitIsRefusedByName(t *testing.T) {
 		{".terraform.lock.hcl", huge, "lock", size},
 		{".terraform.lock.hcl", huge, "warm .terraform.lock.hcl", size},
 		{".opentofu-version", huge, "run -- init", size},
-		{"plans/index.json", huge, "run --out-dir plans -- apply", size},
+		{"plans/tfcache-plans.json", huge, "run --out-dir plans -- apply", size},
 	} {
 		unit := bed.In(fmt.Sprint(i)).With("TFCACHE_TF_PATH=")
 		unit.Write("main.tf", testbed.LocalBackend)

@@ -2,6 +2,7 @@ package userfile
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/tfcache/tfcache/internal/remedy"
 )
@@ -10,6 +11,8 @@ const (
 	maxPatternLength = 4096
 	// The matcher tries every combination of a pattern's {a,b} groups on every name.
 	maxAlternatives = 1024
+	// A search of the disk tries every way to share a path's folders among the "**".
+	maxDoubleStars = 8
 )
 
 // CheckPattern refuses a glob that could take minutes to match.
@@ -20,10 +23,12 @@ func CheckPattern(pattern string) error {
 		over = "is longer than the limit of 4,096 bytes"
 	case alternatives(pattern) > maxAlternatives:
 		over = "has {a,b} groups that stand for more than the limit of 1,024 patterns"
+	case strings.Count(pattern, "**") > maxDoubleStars:
+		over = "has more than the limit of 8 **"
 	default:
 		return nil
 	}
-	return remedy.Add(fmt.Errorf("the pattern %.80q %w", pattern, over), "use * or several patterns")
+	return remedy.Add(fmt.Errorf("the pattern %.80q %w", pattern, over), "write it more simply, or as several patterns")
 }
 
 // alternatives counts the patterns that the groups expand to, up to just past the limit.

@@ -58,6 +58,7 @@ func TestPatternsAreBoundedByWhatTheyExpandTo(t *testing.T) {
 		"{x," + strings.Repeat("{,}", 30) + "}":  true,
 		"{" + strings.Repeat("a,", 500) + "b}/*": false,
 		strings.Repeat(`\{a,b\}`, 30):            false,
+		strings.Repeat("**/", 30):                true,
 		strings.Repeat("{", 300_000):             true,
 	} {
 		if err := CheckPattern(pattern); errors.Is(err, ErrOverLimit) != refused {
