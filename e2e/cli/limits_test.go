@@ -4,7 +4,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -13,16 +12,16 @@ import (
 
 func TestAFilePastALimitIsRefusedByName(t *testing.T) {
 	t.Parallel()
-	const huge = "" // stands for 3 GB
+	huge := strings.Repeat("#", 5<<20)
 	const size, depth = "is larger than the limit of", "nests deeper than the limit of 1,000 levels"
 	deep := "a = " + strings.Repeat("[", 300_000)
 	bed := testbed.New(t)
 	for i, c := range []struct{ file, text, command, want string }{
-		{"/dev/zero", huge, "version --config /dev/zero", size},
-		{"/dev/zero", huge, "serve --token-file /dev/zero", size},
-		{"/dev/zero", huge, "serve --origin-config /dev/zero", size},
-		{"/dev/zero", huge, "serve --tls-cert /dev/zero --tls-key /dev/zero", size},
-		{"/dev/zero", huge, "ls --storage s3://acme --s3-endpoint 127.0.0.1:1 --s3-ca-file /dev/zero", size},
+		{"/dev/zero", "", "version --config /dev/zero", size},
+		{"/dev/zero", "", "serve --token-file /dev/zero", size},
+		{"/dev/zero", "", "serve --origin-config /dev/zero", size},
+		{"/dev/zero", "", "serve --tls-cert /dev/zero --tls-key /dev/zero", size},
+		{"/dev/zero", "", "ls --storage s3://acme --s3-endpoint 127.0.0.1:1 --s3-ca-file /dev/zero", size},
 		{"config.hcl", deep, "version --config config.hcl", depth},
 		{"origins.tfrc", deep, "serve --origin-config origins.tfrc", depth},
 		{"tfcache.hcl", huge, "graph", size},
@@ -33,14 +32,12 @@ func TestAFilePastALimitIsRefusedByName(t *testing.T) {
 		{".terraform.lock.hcl", huge, "lock", size},
 		{".terraform.lock.hcl", huge, "warm .terraform.lock.hcl", size},
 		{".opentofu-version", huge, "run -- init", size},
-		{"plans/tfcache-plans.json", huge, "run --out-dir plans -- apply", size},
+		{"plans/tfcache-plans.json", strings.Repeat("[", 2000), "run --out-dir plans -- apply", depth},
 	} {
 		unit := bed.In(fmt.Sprint(i)).With("TFCACHE_TF_PATH=")
 		unit.Write("main.tf", testbed.LocalBackend)
 		if c.file != "/dev/zero" {
-			if path := unit.Write(c.file, c.text); c.text == huge {
-				testbed.Must(t, os.Truncate(path, 3e9))
-			}
+			unit.Write(c.file, c.text)
 		}
 		result := unit.Run("tfcache", strings.Fields(c.command)...)
 		if result.Exit != 1 || !strings.Contains(result.Stderr, c.file) || !strings.Contains(result.Stderr, c.want) {

@@ -22,6 +22,9 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/userfile"
+	"github.com/tfcache/tfcache/internal/userpath"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -121,6 +124,11 @@ func memoName(path string, memos atomicfile.Folder) string {
 }
 
 func askVersion(ctx context.Context, path string, where Call) ([]byte, error) {
+	// Even for its version, a client reads the lock file, however large that is.
+	args, _ := ParseArgs(append(slices.Clone(where.Args), "version"), nil)
+	if _, _, err := lockfile.Read(userpath.From(where.Dir, args.Chdir)); errors.Is(err, userfile.ErrOverLimit) {
+		return nil, err
+	}
 	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, path, append(slices.Clone(where.Args), "version")...)
 	command.Dir, command.Env = where.Dir, Env(where.Env).WithoutArgs().With("CHECKPOINT_DISABLE", "1")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
@@ -39,7 +40,7 @@ func (f *Folder) Advance(target *estate.Target, state State) error {
 }
 
 func (f *Folder) readJournal() error {
-	raw, err := os.ReadFile(f.journal())
+	raw, err := userfile.Read(f.journal(), userfile.Record)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

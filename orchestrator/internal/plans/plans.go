@@ -21,6 +21,7 @@ import (
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/transcript"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
@@ -77,18 +78,18 @@ func Open(dir string) (*Folder, error) {
 		return nil, err
 	}
 	f := &Folder{dir: dir}
-	raw, err := os.ReadFile(filepath.Join(dir, indexName))
+	raw, err := userfile.Read(filepath.Join(dir, indexName), userfile.Record)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, remedy.Add(fmt.Errorf("%s holds no saved plans", dir), "run plan with this --out-dir first")
 	}
 	if err == nil {
-		err = json.Unmarshal(raw, &f.index)
+		err = userfile.DecodeJSON(raw, &f.index)
 	}
 	if err == nil && (f.index.Format != format || f.index.Plans == nil) {
 		err = errors.New("it is not in the format that this tfcache writes")
 	}
 	if err != nil {
-		return nil, remedy.Add(fmt.Errorf("cannot read %s: %w", filepath.Join(dir, indexName), err), "plan again")
+		return nil, remedy.Add(fmt.Errorf("cannot read %s: %w", filepath.Join(dir, indexName), userfile.Cause(err)), "plan again")
 	}
 	if err := f.readJournal(); err != nil {
 		return nil, remedy.Add(fmt.Errorf("cannot tell which plans were applied: %w", err), "plan again")
