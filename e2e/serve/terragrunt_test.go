@@ -14,7 +14,9 @@ func TestTerragruntsOwnCacheInstallsFromAServerThatNeedsAToken(t *testing.T) {
 	testbed.Tool(t, tools.Terragrunt)
 	bed := testbed.New(t)
 	server := bed.Serve("--token-file", bed.Write("tokens", "secret # the CI/CD?\n"))
-	app := unit(through(bed, server.URL, "secret"), "app", "acme/gadget 1.0.0").With("TG_NON_INTERACTIVE=true")
+	app := unit(through(bed, server.URL, "secret"), "app", "acme/gadget 1.0.0")
+	// Terragrunt looks for a token under the host's name without its port.
+	app = app.With("TG_NON_INTERACTIVE=true", "TF_TOKEN_127_0_0_1=secret")
 	app.Write("terragrunt.hcl", "")
 	app.OK("terragrunt", "run", "--provider-cache", "--", "init")
 
