@@ -12,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/changes"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
@@ -86,7 +87,7 @@ func (o Options) earlierFile(ctx context.Context, changed *changes.Changes) func
 	if changed != nil {
 		return func(path string) ([]byte, error) { return changed.Before(ctx, path) }
 	}
-	return os.ReadFile
+	return func(path string) ([]byte, error) { return userfile.ReadRegular(path, userfile.LockFile) }
 }
 
 // reportToActions only warns of a failure: the user has not asked for this, and a container may lack the files.

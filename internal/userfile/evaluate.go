@@ -13,6 +13,10 @@ const (
 	maxSteps                   = 1_000_000
 	errTooManySteps limitError = "it takes more than the limit of 1,000,000 steps to evaluate"
 
+	// Turning a tuple into a list takes time in the square of its length.
+	maxItems                   = 10_000
+	errTooManyItems limitError = "it has a list or map longer than the limit of 10,000 items"
+
 	// assumedLength stands for the length of a collection that depends on an outer loop.
 	assumedLength = 10
 
@@ -29,10 +33,13 @@ func Evaluate(expr hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnos
 	} else {
 		e.addJSON(expr)
 	}
-	if e.passed != "" {
-		return cty.DynamicVal, e.passed.at(expr.Range())
+	if e.passed == "" {
+		value, diags := expr.Value(ctx)
+		if e.checkValue(value); e.passed == "" {
+			return value, diags
+		}
 	}
-	return expr.Value(ctx)
+	return cty.DynamicVal, e.passed.at(expr.Range())
 }
 
 // estimate adds up the work of an evaluation before it starts.
@@ -61,7 +68,11 @@ func (e *estimate) Enter(node hclsyntax.Node) hcl.Diagnostics {
 	}
 	switch node := node.(type) {
 	case *hclsyntax.LiteralValueExpr:
-		e.checkNumber(node.Val)
+		e.checkValue(node.Val)
+	case *hclsyntax.TupleConsExpr:
+		e.checkLength(len(node.Exprs))
+	case *hclsyntax.ObjectConsExpr:
+		e.checkLength(len(node.Items))
 	case *hclsyntax.ForExpr:
 		e.loops = append(e.loops, loop{node, e.repeats})
 	}
@@ -91,7 +102,7 @@ func (e *estimate) Exit(node hclsyntax.Node) hcl.Diagnostics {
 func (e *estimate) addJSON(expr hcl.Expression) {
 	value, _ := expr.Value(nil)
 	for _, part := range cty.DeepValues(value) {
-		e.checkNumber(part)
+		e.checkValue(part)
 		if e.passed != "" {
 			return
 		}
@@ -105,11 +116,22 @@ func (e *estimate) addJSON(expr hcl.Expression) {
 	}
 }
 
-func (e *estimate) checkNumber(value cty.Value) {
-	if value.Type() != cty.Number || !value.IsKnown() || value.IsNull() {
-		return
+func (e *estimate) checkValue(value cty.Value) {
+	switch value, _ = value.Unmark(); {
+	case !value.IsKnown() || value.IsNull():
+	case value.Type().IsTupleType():
+		e.checkLength(value.Type().Length())
+	case value.Type().IsObjectType():
+		e.checkLength(len(value.Type().AttributeTypes()))
+	case value.Type() == cty.Number:
+		if exponent := value.AsBigFloat().MantExp(nil); max(exponent, -exponent) > maxExponent {
+			e.passed = errLongNumber
+		}
 	}
-	if exponent := value.AsBigFloat().MantExp(nil); max(exponent, -exponent) > maxExponent {
-		e.passed = errLongNumber
+}
+
+func (e *estimate) checkLength(items int) {
+	if items > maxItems {
+		e.passed = errTooManyItems
 	}
 }

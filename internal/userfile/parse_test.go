@@ -21,6 +21,8 @@ func TestWhatWouldExhaustTheParserIsRefused(t *testing.T) {
 		"parentheses.tf":    {"a = " + deep("f(\n"), ErrTooDeep},
 		"blocks.tf":         {deep("a {\n"), ErrTooDeep},
 		"stray closers.tf":  {deep("a {\nx = )\n"), ErrTooDeep},
+		"faulty lines.tf":   {deep("a {\nx = 1 }\n"), ErrTooDeep},
+		"tight objects.tf":  {deep("a {\nx = {\ny = 1 }\nz = [for k in {\ny = 1 } : k]\nb { c = 1 }\n}\n"), nil},
 		"templates.tf":      {"a = " + deep(`"${`), ErrTooDeep},
 		"heredocs.tf":       {"a = " + deep("<<E\n${"), ErrTooDeep},
 		"directives.tf":     {`a = "` + deep("%{if true}") + `"`, ErrTooDeep},
@@ -30,7 +32,7 @@ func TestWhatWouldExhaustTheParserIsRefused(t *testing.T) {
 		"indexes.tf":        {"a = b" + deep("[c]"), ErrTooDeep},
 		"many tokens.tf":    {"a = [" + strings.Repeat("1,", maxTokens/2) + "]", errTooManyTokens},
 		"long heredoc.tf":   {"a = <<E\n" + strings.Repeat("x\n", 30_000) + "E\n", errLongStrings},
-		"long number.tf":    {"a = " + strings.Repeat("9", 20_000), errLongNumber},
+		"long number.tf":    {"a = " + strings.Repeat("9", maxDigits+1), errLongNumber},
 		"brackets.tf.json":  {`{"a\\":` + deep("["), ErrTooDeep},
 		"open string.json":  {"[\"\n" + deep("["), ErrTooDeep},
 		"many tokens.json":  {"[" + strings.Repeat("1,", maxTokens/2) + "1]", errTooManyTokens},
@@ -82,6 +84,7 @@ func TestAnEvaluationThatWouldRunAwayIsRefused(t *testing.T) {
 		"two long loops.tf":  {"a = " + loops(2, "many"), errTooManySteps},
 		"as a collection.tf": {"a = " + loops(1, loops(12, ten)), errTooManySteps},
 		"dependent loops.tf": {"a = [for y in [" + ten + "] : " + loops(12, "y") + "]", errTooManySteps},
+		"long list.tf":       {"a = [[" + strings.Repeat("1,", maxItems+1) + "]]", errTooManyItems},
 		"exponent.tf":        {`a = "x${1e99999999}"`, errLongNumber},
 		"template.json":      {`{"a":["${` + loops(3, ten) + `}"]}`, nil},
 		"twelve loops.json":  {`{"a":["${` + loops(12, ten) + `}"]}`, errTooManySteps},
@@ -102,8 +105,8 @@ func FuzzParseHCL(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		// The comment makes the text long enough to have its tokens checked.
-		for name, text := range map[string]string{"a.tf": strings.Repeat("#", 17<<10) + "\n" + text, "a.json": text} {
+		// The comment has enough brackets for the tokens to be checked.
+		for name, text := range map[string]string{"a.tf": "#" + strings.Repeat("(", MaxDepth+1) + "\n" + text, "a.json": text} {
 			if file, _ := ParseHCL([]byte(text), name); file == nil || file.Body == nil {
 				t.Errorf("%s has no body", name)
 			}

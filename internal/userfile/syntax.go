@@ -23,6 +23,7 @@ const (
 	errLongNumber limitError = "it has a number longer than the limit of 1,000 digits"
 
 	// HCL copies the whole of a string each time it adds a line or an escape to it.
+	sizeOfPiece               = 32 // the list of pieces is copied as well
 	maxCopying                = 10_000_000_000
 	errLongStrings limitError = "its strings are longer than the limit, which is about 12,000 lines of 100 bytes in one heredoc"
 )
@@ -31,15 +32,20 @@ const (
 type size struct {
 	tokens  int
 	nesters int // the symbols that could add a level
+	digits  int // in the longest run of them
 }
 
 // countNative counts words and symbols. It counts those in strings and comments
 // too, since telling them apart takes the lexer, whose memory this must bound.
 func countNative(text []byte) (s size, over *excess) {
-	inWord := false
+	inWord, digits := false, 0
 	for at, char := range text {
+		if digits++; char < '0' || char > '9' {
+			digits = 0
+		}
+		s.digits = max(s.digits, digits)
 		wasInWord := inWord
-		inWord = char == '_' || '0' <= char && char <= '9' || 'a' <= char|0x20 && char|0x20 <= 'z'
+		inWord = char == '_' || digits > 0 || 'a' <= char|0x20 && char|0x20 <= 'z'
 		if inWord && wasInWord || char == ' ' || char == '\t' {
 			continue
 		}
@@ -115,15 +121,16 @@ func checkNative(text []byte, lex lexer) *excess {
 }
 
 // checkTokens applies the limits that take HCL's lexer to measure. Most files
-// are too small to be costly, and are spared being lexed twice.
+// are plainly within them, and are spared being lexed twice.
 func checkTokens(text []byte, s size, lex lexer) *excess {
-	if s.nesters <= MaxDepth && len(text) <= 16<<10 {
+	mostCopying := int64(s.tokens) * int64(len(text)+s.tokens*sizeOfPiece)
+	if s.nesters <= MaxDepth && s.digits <= maxDigits && mostCopying <= maxCopying {
 		return nil
 	}
 	tokens, _ := lex(text, "", hcl.InitialPos) // the parser reports what is wrong
 	n := nesting{levels: make([]level, 1)}
 	for at, token := range tokens {
-		n.add(token, tokens[max(at-1, 0)].Type)
+		n.add(token, tokens[max(at-1, 0)])
 		switch line := token.Range.Start.Line; {
 		case n.depth > MaxDepth:
 			return &excess{line, ErrTooDeep}
@@ -149,6 +156,8 @@ type level struct {
 	closer     hclsyntax.TokenType
 	chain      int   // the operators and indexes since the last comma or line end
 	spansLines bool  // it is a for expression in braces, which a line end does not divide
+	block      bool  // it is the body of a block
+	manyLines  bool  // it starts with a line end
 	literal    int64 // the bytes of a string so far
 }
 
@@ -162,14 +171,18 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 	hclsyntax.TokenTemplateControl: hclsyntax.TokenTemplateSeqEnd,
 }
 
-func (n *nesting) add(token hclsyntax.Token, previous hclsyntax.TokenType) {
+func (n *nesting) add(token hclsyntax.Token, previous hclsyntax.Token) {
 	top := &n.levels[len(n.levels)-1]
 	switch token.Type {
 	case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenOQuote, hclsyntax.TokenOHeredoc,
 		hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
-		n.levels = append(n.levels, level{closer: closers[token.Type]})
+		labelled := n.inBody() && (previous.Type == hclsyntax.TokenIdent || previous.Type == hclsyntax.TokenCQuote)
+		n.levels = append(n.levels, level{closer: closers[token.Type], block: labelled && token.Type == hclsyntax.TokenOBrace})
 		n.depth++
 	case top.closer:
+		if top.block && top.manyLines && !endsLine(previous) {
+			return // the parser skips the rest of a faulty line, and stays in the block
+		}
 		n.depth -= 1 + top.chain
 		n.levels = n.levels[:len(n.levels)-1]
 		if token.Type == hclsyntax.TokenCBrack { // another index may follow
@@ -177,9 +190,9 @@ func (n *nesting) add(token hclsyntax.Token, previous hclsyntax.TokenType) {
 		}
 	case hclsyntax.TokenComma:
 		n.lengthen(top, -top.chain)
-	case hclsyntax.TokenNewline, hclsyntax.TokenComment: // a comment takes in the end of its line
-		inBody := top.closer == hclsyntax.TokenCBrace || len(n.levels) == 1
-		if inBody && !top.spansLines && bytes.HasSuffix(token.Bytes, []byte("\n")) {
+	case hclsyntax.TokenNewline, hclsyntax.TokenComment:
+		if n.inBody() && endsLine(token) {
+			top.manyLines = top.manyLines || previous.Type == hclsyntax.TokenOBrace
 			n.lengthen(top, -top.chain)
 		}
 	case hclsyntax.TokenQuestion, hclsyntax.TokenBang, hclsyntax.TokenPlus, hclsyntax.TokenMinus, hclsyntax.TokenStar,
@@ -187,13 +200,12 @@ func (n *nesting) add(token hclsyntax.Token, previous hclsyntax.TokenType) {
 		hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq, hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
 		n.lengthen(top, 1)
 	case hclsyntax.TokenStringLit, hclsyntax.TokenQuotedLit:
-		const sizeOfPiece = 32 // the list of pieces is copied as well
 		top.literal += int64(len(token.Bytes)) + sizeOfPiece
 		n.copying += top.literal
 	case hclsyntax.TokenIdent:
 		switch word := string(token.Bytes); {
-		case previous != hclsyntax.TokenTemplateControl:
-			top.spansLines = top.spansLines || word == "for" && len(n.levels) > 1
+		case previous.Type != hclsyntax.TokenTemplateControl:
+			top.spansLines = top.spansLines || word == "for" && !top.block
 		case word == "if", word == "for":
 			n.lengthen(&n.levels[len(n.levels)-2], 1)
 		case word == "endif", word == "endfor":
@@ -201,6 +213,15 @@ func (n *nesting) add(token hclsyntax.Token, previous hclsyntax.TokenType) {
 		}
 	}
 }
+
+// inBody reports whether a line end divides one item from the next.
+func (n *nesting) inBody() bool {
+	top := n.levels[len(n.levels)-1]
+	return len(n.levels) == 1 || top.closer == hclsyntax.TokenCBrace && !top.spansLines
+}
+
+// endsLine is true of a comment too, which takes in the end of its line.
+func endsLine(token hclsyntax.Token) bool { return bytes.HasSuffix(token.Bytes, []byte("\n")) }
 
 func (n *nesting) lengthen(l *level, by int) {
 	by = max(by, -l.chain)

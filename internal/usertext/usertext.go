@@ -1,11 +1,9 @@
-// Package usertext handles text that people supply: it reads their files as
+// Package usertext handles text that people supply: it decodes their files as
 // editors save them, and keeps their words inert in shells and terminals.
 package usertext
 
 import (
 	"bytes"
-	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,23 +11,7 @@ import (
 
 	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/tfcache/tfcache/internal/remedy"
 )
-
-// ReadFile returns one of tfcache's own kinds of file, decoded by [Decode].
-// Files that belong to the client must be read by the client's rules instead.
-func ReadFile(path string) ([]byte, error) {
-	raw, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	text, err := Decode(raw)
-	if err != nil {
-		return nil, remedy.Add(fmt.Errorf("%s: %w", path, err), "save it as UTF-8")
-	}
-	return text, nil
-}
 
 // Decode returns UTF-8 with LF line ends and no byte-order mark. It reads
 // UTF-16 that has such a mark, which is what Windows PowerShell writes.

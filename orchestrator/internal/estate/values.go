@@ -28,11 +28,26 @@ func evaluateKnown(key *hcl.Attribute, scope *hcl.EvalContext, want cty.Type, ex
 	if problems.HasErrors() {
 		return value, firstProblem(problems)
 	}
-	value, err := convert.Convert(value, want)
+	value, err := convertValue(value, want)
 	if err != nil || value.IsNull() || value.IsKnown() && value.CanIterateElements() && slices.ContainsFunc(value.AsValueSlice(), cty.Value.IsNull) {
 		return value, wrongType(key, example)
 	}
 	return value, nil
+}
+
+// convertValue converts a tuple's items one by one. The library compares each with
+// every other, which takes seconds for a long list.
+func convertValue(value cty.Value, want cty.Type) (_ cty.Value, err error) {
+	if !want.IsListType() || want.HasDynamicTypes() || !value.Type().IsTupleType() || !value.IsKnown() || value.IsNull() || value.LengthInt() == 0 {
+		return convert.Convert(value, want)
+	}
+	items := value.AsValueSlice()
+	for i := range items {
+		if items[i], err = convert.Convert(items[i], want.ElementType()); err != nil {
+			return value, err
+		}
+	}
+	return cty.ListVal(items), nil
 }
 
 // evaluate is evaluateKnown for a value of which no part can be left out.

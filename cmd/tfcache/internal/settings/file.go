@@ -17,6 +17,9 @@ import (
 	"github.com/tfcache/tfcache/internal/userfile"
 )
 
+// maxProblems is how many mistakes in a file are reported at once.
+const maxProblems = 20
+
 // parse reads "key = value" lines into settings by flag name. Letter case, and
 // the choice of "-" or "_", do not matter in a key.
 func parse(name string, text []byte, known []string) (map[string]setting, error) {
@@ -29,8 +32,11 @@ func parse(name string, text []byte, known []string) (map[string]setting, error)
 		return nil, fmt.Errorf(`%w This file takes only lines like offline = true; units belong in the estate's tfcache.hcl`, diagnostics)
 	}
 	found := map[string]setting{}
-	var problems error
+	var problems []error
 	for _, key := range slices.Sorted(maps.Keys(attributes)) {
+		if len(problems) == maxProblems {
+			break
+		}
 		flag := strings.ToLower(strings.ReplaceAll(key, "_", "-"))
 		s, err := evaluate(attributes[key].Expr)
 		s.place = fmt.Sprintf("%s:%d: %s", name, attributes[key].Range.Start.Line, key)
@@ -43,11 +49,11 @@ func parse(name string, text []byte, known []string) (map[string]setting, error)
 			err = remedy.Add(fmt.Errorf("it is also set at %s", earlier.place), "keep one")
 		}
 		if err != nil {
-			problems = errors.Join(problems, fmt.Errorf("%s: %w", s.place, err))
+			problems = append(problems, fmt.Errorf("%s: %w", s.place, err))
 		}
 		found[flag] = s
 	}
-	return found, problems
+	return found, errors.Join(problems...)
 }
 
 var errNotAValue = errors.New("the value must be quoted text, a number, true, false, or a list of those")
