@@ -18,7 +18,7 @@ import (
 // keepChanged narrows targets by ChangedSince, and tells the user what is taken in doubt and what is removed.
 func (o Options) keepChanged(ctx context.Context, e *estate.Estate, targets []*estate.Target) ([]*estate.Target, *changes.Changes, error) {
 	options := changes.Options{Ref: o.ChangedSince, Env: o.Env, Choose: o.chooseEarlier}
-	for _, output := range []string{o.Run.ReportFile, o.Run.TraceFile, o.Run.OutDir} {
+	for _, output := range []string{o.Run.ReportFile, o.Run.TraceFile, o.Run.OutDir, o.Run.JSONOutDir} {
 		if path, err := filepath.Abs(output); output != "" && err == nil {
 			options.Outputs = append(options.Outputs, path)
 		}

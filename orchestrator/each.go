@@ -40,7 +40,7 @@ func (w *workbench) each(ctx context.Context, program []string, files []reportFi
 	past := history.Open(w.notes(w.cache), e.Root)
 	targets, changed, err := w.chooseWithChanges(ctx, e)
 	if err == nil && w.Run.Failed {
-		targets, err = onlyUnfinished(targets, past)
+		targets, err = onlyUnfinished(targets, e, "", past)
 	}
 	if err != nil {
 		return 1, err

@@ -114,6 +114,10 @@ type RunOptions struct {
 	IgnoreErrors bool
 	// OutDir is where plan saves its plans, and where apply and show find them.
 	OutDir string
+	// JSONOutDir is where each plan is written as "show -json" gives it.
+	JSONOutDir string
+	// Replan has an apply plan again the units whose plans in OutDir are out of date.
+	Replan bool
 	// NoDestroy refuses any plan that deletes or replaces a resource.
 	NoDestroy bool
 	// ReportFile is written as JSON, CSV or Markdown, by its extension.

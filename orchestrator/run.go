@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/quantity"
@@ -12,6 +13,7 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/changes"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
+	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 	"github.com/tfcache/tfcache/orchestrator/internal/runner"
 )
 
@@ -19,7 +21,8 @@ import (
 // initialising first where that is needed.
 //
 // The exit code is 1 if any unit failed, else 2 if -detailed-exitcode found
-// changes, else 0; for a lone unit it is the client's own. An error is
+// changes, else 0; for a lone unit it is the client's own. It is 3 if Replan
+// saved a plan for review and nothing failed. An error is
 // tfcache's own, and goes with exit code 1.
 //
 // While it runs, SIGINT and SIGTERM do not end the process: each client is
@@ -69,7 +72,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 	past := history.Open(w.notes(w.cache), e.Root)
 	targets, changed, err := w.chooseWithChanges(ctx, e)
 	if err == nil && w.Run.Failed {
-		targets, err = onlyUnfinished(targets, past)
+		targets, err = onlyUnfinished(targets, e, w.Run.OutDir, past)
 	}
 	if err != nil {
 		return 1, err
@@ -113,18 +116,27 @@ func (w *workbench) runnerOptions(e *estate.Estate, targets []*estate.Target, cl
 		Estate: e, Targets: targets, Narrowed: len(w.Filters)+len(w.Environments) > 0 || w.ChangedSince != "" || w.Run.Failed, Retrying: w.Run.Failed,
 		Args: args, StartDir: w.Dir, Env: w.Env, CommandLine: commandLine,
 		Parallelism: w.Parallelism, FailFast: w.Run.FailFast, IgnoreErrors: w.Run.IgnoreErrors,
-		OutDir: w.Run.OutDir, NoDestroy: w.Run.NoDestroy, ByChanges: w.ChangedSince != "",
+		OutDir: w.Run.OutDir, JSONOutDir: w.Run.JSONOutDir, Replan: w.Run.Replan, NoDestroy: w.Run.NoDestroy, ByChanges: w.ChangedSince != "",
 		Reports: w.reports(), ReportDiffs: w.Run.ReportDiffs,
 		ClientOf: clients.of, Installer: installer{w.session}, Launch: w.launcher(), Execute: w.processes.Run, Interrupted: w.processes.Interrupted,
 		State: w.notes(w.cache), History: past, Traffic: w.traffic, Downloading: w.downloading,
-		Stdin: w.Stdin, Console: w.console, Log: w.Log,
+		Commit: sync.OnceValue(func() string { return changes.Head(context.Background(), e.Root, w.Env) }),
+		Stdin:  w.Stdin, Console: w.console, Log: w.Log,
 	}
 }
 
-func onlyUnfinished(targets []*estate.Target, past *history.History) ([]*estate.Target, error) {
+// onlyUnfinished is --failed. The plans in outDir come first, since another machine may have made or applied them.
+func onlyUnfinished(targets []*estate.Target, e *estate.Estate, outDir string, past *history.History) ([]*estate.Target, error) {
 	names, remembered := past.Unfinished()
+	if outDir != "" {
+		if folder, err := plans.Open(outDir); err == nil && folder.CheckEstate(e.Root) == nil {
+			if left := folder.Unfinished(); len(left) > 0 || !remembered {
+				names, remembered = left, true
+			}
+		}
+	}
 	if !remembered {
-		return nil, errors.New("--failed: no earlier run of this estate is remembered; a CI job must keep the state folder, or a cache folder that --cache-dir names")
+		return nil, errors.New("--failed: no earlier run of this estate is remembered; a CI job must keep the folder that --out-dir names, the state folder, or a cache folder that --cache-dir names")
 	}
 	slices.Sort(names)
 	return slices.DeleteFunc(targets, func(t *estate.Target) bool {

@@ -18,7 +18,7 @@ func newRun(g *globals) *cobra.Command {
 initialising first where that is needed. One unit alone behaves like the client.
 
 With several, the exit code is 1 if any failed, else 2 if -detailed-exitcode
-found changes, else 0.`,
+found changes, else 0. It is 3 if --replan saved a new plan for review.`,
 		Example: `  tfcache run -- init
   tfcache run --changed-since main --out-dir plans -- plan
   tfcache run --out-dir plans -- apply`,
@@ -35,6 +35,8 @@ found changes, else 0.`,
 	g.bindPlan(flags)
 	g.bindOutcomes(flags)
 	flags.StringVar(&o.OutDir, "out-dir", "", "the `folder` in which plan saves its plans, and from which apply and show take them")
+	flags.StringVar(&o.JSONOutDir, "json-out-dir", "", "the `folder` in which plan writes each plan as JSON, for policy and cost tools")
+	flags.BoolVar(&o.Replan, "replan", false, "in an apply of saved plans, plan held-back units again, and apply those that change nothing unreviewed")
 	flags.BoolVar(&o.NoDestroy, "no-destroy", false, "refuse any plan that deletes or replaces a resource")
 	flags.BoolVar(&o.ReportDiffs, "report-diffs", false, "put each changed unit's diff in the Markdown report, with sensitive values masked")
 	return cmd

@@ -17,6 +17,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/userfile"
@@ -60,8 +61,13 @@ func (d Dir) Backend() Backend {
 	return file.Backend
 }
 
-// Text returns a setting, or "" if it is missing or is not a string.
+// Text returns a setting like "bucket" or "workspaces.name", or "" if it is missing or is not a string.
 func (b Backend) Text(name string) (value string) {
+	if outer, inner, nested := strings.Cut(name, "."); nested {
+		var block Backend
+		_ = json.Unmarshal(b.Config[outer], &block.Config)
+		return block.Text(inner)
+	}
 	_ = json.Unmarshal(b.Config[name], &value)
 	return value
 }

@@ -46,6 +46,9 @@ func (a Address) Known() bool { return a.backend != "" }
 // names are known to agree, and the servers may differ.
 func (a Address) Certain() bool { return a.Known() && !a.vague }
 
+// Server tells the state's server from others. It is an unsalted digest of what may be a secret.
+func (a Address) Server() []byte { return a.server[:] }
+
 // OnAnyServer is equal for addresses that differ in nothing but their server.
 func (a Address) OnAnyServer() Address { return Address{backend: a.backend, name: a.name} }
 

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,6 +56,10 @@ type Record struct {
 	Workspace string             `json:"workspace,omitempty"`
 	Stateless bool               `json:"stateless,omitempty"`
 	Changes   transcript.Changes `json:"changes"`
+	// Origin is nil for a plan that an earlier release saved.
+	Origin *Origin `json:"origin,omitempty"`
+	// Taken is set once an apply has set out to apply it.
+	Taken bool `json:"taken,omitempty"`
 }
 
 // Folder is an --out-dir. It is safe for concurrent use.
@@ -78,7 +83,7 @@ func Open(dir string) (*Folder, error) {
 		return nil, err
 	}
 	f := &Folder{dir: dir}
-	raw, err := userfile.Read(filepath.Join(dir, indexName), userfile.Record)
+	raw, err := userfile.ReadRegular(filepath.Join(dir, indexName), userfile.Record)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, remedy.Add(fmt.Errorf("%s holds no saved plans", dir), "run plan with this --out-dir first")
 	}
@@ -114,14 +119,8 @@ func Begin(dir, root string, targets []*estate.Target, destroy, keep bool) (*Fol
 			}
 		}
 	}
-	if _, err := os.Stat(dir); err != nil {
-		err = os.MkdirAll(dir, 0o700)
-		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("--out-dir: %w", err)
-		}
+	if err := makePrivateFolder(dir); err != nil {
+		return nil, fmt.Errorf("--out-dir: %w", err)
 	}
 	for _, target := range targets {
 		f.index.Plans[target.Name] = Record{State: Unplanned, File: fileName(target)}
@@ -137,11 +136,24 @@ func Begin(dir, root string, targets []*estate.Target, destroy, keep bool) (*Fol
 	return f, nil
 }
 
-func fileName(target *estate.Target) string {
-	if target.Variant() == "" {
-		return path.Join(target.Unit.Name, "tfplan"+extension)
+// makePrivateFolder leaves a folder that exists as it is. Git ignores a new one.
+func makePrivateFolder(dir string) error {
+	if info, err := os.Stat(dir); err == nil && info.IsDir() {
+		return nil
 	}
-	return path.Join(target.Unit.Name, "tfplan."+target.Variant()+extension)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
+}
+
+func fileName(target *estate.Target) string { return fileStem(target) + extension }
+
+func fileStem(target *estate.Target) string {
+	if target.Variant() == "" {
+		return path.Join(target.Unit.Name, "tfplan")
+	}
+	return path.Join(target.Unit.Name, "tfplan."+target.Variant())
 }
 
 // Path is where a target's plan is.
@@ -203,6 +215,18 @@ func (f *Folder) Records() map[string]Record {
 	return maps.Clone(f.index.Plans)
 }
 
+// Unfinished names the targets that have to be planned again: those with no plan
+// that can be applied, and those that an apply took and did not bring to an end.
+func (f *Folder) Unfinished() (names []string) {
+	for name, record := range f.Records() {
+		if record.State != Applied && (record.State != Ready || record.Taken) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // Check returns an error if a target's plan is failed, missing or altered, which
 // stops the whole apply. A plan that is only to be held back is no error.
 func (f *Folder) Check(target *estate.Target) error {
@@ -219,6 +243,14 @@ func (f *Folder) Check(target *estate.Target) error {
 	case record.State != Ready:
 		return errors.New("its plan failed or was not run")
 	}
+	return f.CheckFile(target)
+}
+
+// CheckFile returns an error if a target's plan file is not the one that was saved.
+func (f *Folder) CheckFile(target *estate.Target) error {
+	f.mu.Lock()
+	record := f.index.Plans[target.Name]
+	f.mu.Unlock()
 	sum, err := digest(f.Path(target))
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("its plan is missing: there is no %s", f.Path(target))

@@ -125,3 +125,57 @@ func TestPlansFollowTheirEstateToAnotherCheckout(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFolderKnowsWhatIsUnfinished(t *testing.T) {
+	dir := t.TempDir()
+	target := func(name string) *estate.Target { return &estate.Target{Name: name, Unit: &estate.Unit{Name: name}} }
+	states := map[string]State{"applied": Ready, "broken": Ready, "held": Ready, "later": Ready, "provisional": Provisional, "waiting": Waiting}
+	folder, err := Begin(dir, dir, []*estate.Target{target("failed")}, false, false)
+	must(t, err)
+	for name, state := range states {
+		must(t, folder.Reserve(target(name)))
+		must(t, folder.Keep(target(name), Record{State: state}))
+	}
+	must(t, folder.Save())
+	want := func(names string) {
+		t.Helper()
+		folder, err = Open(dir)
+		must(t, err)
+		if got := strings.Join(folder.Unfinished(), " "); got != names {
+			t.Errorf("got %q, want %q", got, names)
+		}
+	}
+	want("failed provisional waiting")
+	must(t, folder.Take([]*estate.Target{target("applied"), target("broken"), target("held")}))
+	must(t, folder.Advance(target("applied"), Applied))
+	must(t, folder.Advance(target("broken"), Applying))
+	want("broken failed held provisional waiting")
+
+	fresh := filepath.Join(t.TempDir(), "tfplan")
+	must(t, os.WriteFile(fresh, []byte("new"), 0o600))
+	must(t, folder.Replace(target("waiting"), fresh, Record{State: Ready}))
+	want("broken failed held provisional waiting")
+	must(t, folder.CheckFile(target("waiting")))
+	must(t, folder.Advance(target("waiting"), Applied))
+	want("broken failed held provisional")
+}
+
+func TestADigestCannotBeMadeWithoutItsPlan(t *testing.T) {
+	keyOf := func(plan string) Key {
+		file := filepath.Join(t.TempDir(), "tfplan")
+		must(t, os.WriteFile(file, []byte(plan), 0o600))
+		key, err := KeyOf(file)
+		must(t, err)
+		return key
+	}
+	key, password := keyOf("PK one"), []byte("hunter2")
+	if key.Digest("a", password) != keyOf("PK one").Digest("a", password) {
+		t.Error("another job would get another digest")
+	}
+	if key.Digest("a", password) == keyOf("PK two").Digest("a", password) || key.Digest("a", password) == key.Digest("b", password) {
+		t.Error("one value has the same digest in two places")
+	}
+	if key.Encrypted || !keyOf(`{"encrypted_data":""}`).Encrypted {
+		t.Error("only a zip file shows its values")
+	}
+}

@@ -36,6 +36,9 @@ type Result struct {
 	Outcome Outcome
 	// Provisional marks a plan that was made from outputs that are about to change.
 	Provisional bool
+	// Replanned is set if --replan made a new plan. If the unit is held back, that
+	// plan is saved for review, and Changes are what it would do.
+	Replanned bool
 	// Reason is in tfcache's own words, and holds no value from a plan or a state.
 	Reason string
 	// Exit is the client's exit code.

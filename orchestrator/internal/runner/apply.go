@@ -1,11 +1,11 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,6 +19,8 @@ import (
 func (w *worker) apply(ctx context.Context, j *job) error {
 	call := j.call()
 	switch {
+	case w.outDir.appliesPlans():
+		return w.applySaved(ctx, j)
 	case j.given.file != "":
 		return w.applyGiven(ctx, j, call)
 	case w.NoDestroy:
@@ -29,9 +31,9 @@ func (w *worker) apply(ctx context.Context, j *job) error {
 	return w.changeState(ctx, j, call, nil)
 }
 
+// applyGiven applies a plan file that the user named.
 func (w *worker) applyGiven(ctx context.Context, j *job, call client.Call) error {
 	if w.NoDestroy {
-		// The record is not taken on trust: a plan without changes was never read as JSON.
 		if _, err := w.checkDestroysNothing(ctx, j, j.given.file); err != nil {
 			return err
 		}
@@ -40,17 +42,64 @@ func (w *worker) applyGiven(ctx context.Context, j *job, call client.Call) error
 	if j.given.known {
 		planned = &j.given.Changes
 	}
-	if !w.outDir.appliesPlans() {
-		return w.changeState(ctx, j, call, planned)
+	return w.changeState(ctx, j, call, planned)
+}
+
+// applySaved applies a job's plan from --out-dir, unless it is out of date. This is
+// the part of that check which needs the unit initialised; [worker.holdsBack] is the rest.
+func (w *worker) applySaved(ctx context.Context, j *job) error {
+	reason, err := w.whyOtherState(j)
+	if err != nil {
+		return err
+	} else if reason != "" {
+		j.holdBack(reason)
+		return nil
 	}
+	show := sync.OnceValues(func() (shownPlan, error) { return w.inspect(ctx, j, j.given.file) })
+	if reason = w.whyStale(j); reason == "" {
+		if reason, err = w.whyUpstreamDiffers(ctx, j, show); err != nil {
+			return err
+		}
+	}
+	switch {
+	case reason != "" && w.mayReplan(j):
+		return w.replan(ctx, j, reason, show)
+	case reason != "":
+		j.holdBack(reason)
+		return nil
+	case w.NoDestroy:
+		// The record is not taken on trust: an earlier release never read a plan without changes as JSON.
+		shown, err := show()
+		if err = cmp.Or(err, refuseDestruction(shown.Changes)); err != nil {
+			return err
+		}
+	}
+	w.keepSavedDiff(ctx, j, show)
+	return w.applyFromFolder(ctx, j, j.given.Changes)
+}
+
+func (w *worker) applyFromFolder(ctx context.Context, j *job, planned transcript.Changes) error {
+	call := j.call()
 	call.Args = append(call.Args, j.given.file)
+	if w.Replan {
+		call = j.applyCall(j.given.file) // the flags that only a plan takes were typed for the new plans
+	}
 	if err := w.outDir.folder.Advance(j.target, plans.Applying); err != nil {
 		return err
 	}
-	if err := w.changeState(ctx, j, call, planned); err != nil {
+	if err := w.changeState(ctx, j, call, &planned); err != nil {
 		return err
 	}
 	return w.outDir.folder.Advance(j.target, plans.Applied)
+}
+
+// applyCall applies a file, with those of the typed flags that are not for a plan.
+func (j *job) applyCall(file string) client.Call {
+	_, flags := j.command.splitApply()
+	if j.repeatsVariables() {
+		flags = append(flags, j.variableFlags()...)
+	}
+	return j.ownCall(slices.Concat([]string{"apply"}, flags, []string{file})...)
 }
 
 func (w *worker) checkDestroysNothing(ctx context.Context, j *job, file string) (*transcript.Changes, error) {
@@ -69,30 +118,26 @@ func (w *worker) planAndApply(ctx context.Context, j *job) error {
 	if err := w.approval.canAsk(j.command, what); ask && err != nil {
 		return err
 	}
-	dir, err := w.State.Scratch()
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	file := filepath.Join(dir, "tfplan")
+	return w.withPlanFile(func(file string) error {
+		if err := w.runPlan(ctx, j, j.planCall(file)); err != nil {
+			return err
+		}
+		planned, err := w.checkDestroysNothing(ctx, j, file)
+		if err == nil && ask {
+			err = w.approval.ask(ctx, j.command, "\nThis plan deletes and replaces nothing. Apply it?", what)
+		}
+		if err != nil {
+			return err
+		}
+		return w.changeState(ctx, j, j.applyCall(file), planned)
+	})
+}
 
-	planFlags, applyFlags := j.command.splitApply()
-	call := j.ownCall(slices.Concat([]string{"plan", "-out=" + file}, j.varFileFlags(false), planFlags)...)
-	call.Env = client.Env(call.Env).With("TF_IN_AUTOMATION", "1") // or it advises applying the file by hand
-	if err := w.launch(ctx, j, "plan", j.out.connect(call, false)); err != nil {
-		return err
-	}
-	planned, err := w.checkDestroysNothing(ctx, j, file)
-	if err == nil && ask {
-		err = w.approval.ask(ctx, j.command, "\nThis plan deletes and replaces nothing. Apply it?", what)
-	}
-	if err != nil {
-		return err
-	}
-	if j.repeatsVariables() {
-		applyFlags = append(applyFlags, j.variableFlags()...)
-	}
-	return w.changeState(ctx, j, j.ownCall(slices.Concat([]string{"apply"}, applyFlags, []string{file})...), planned)
+// planCall is the plan that an apply makes for itself, into file. The typed flags
+// come last, and so win over flags, as those do over tfcache.hcl.
+func (j *job) planCall(file string, flags ...string) client.Call {
+	typed, _ := j.command.splitApply()
+	return inAutomation(j.ownCall(slices.Concat([]string{"plan", "-out=" + file}, j.varFileFlags(false), flags, typed)...))
 }
 
 // changeState runs a command that writes state. planned is what it will change, if

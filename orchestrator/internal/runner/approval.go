@@ -27,13 +27,13 @@ type approval struct {
 }
 
 // askForAll asks once before many units are applied or destroyed.
-func (a *approval) askForAll(ctx context.Context, c command, jobs jobList, destroy bool) error {
+func (a *approval) askForAll(ctx context.Context, c command, jobs jobList, destroy, replan bool) error {
 	if jobs.alone() || !c.applies() || !slices.ContainsFunc(jobs, func(j *job) bool { return !j.command.Bool("auto-approve") }) {
 		return nil
 	}
 	var names []string
 	for _, j := range jobs {
-		if state := j.given.State; state == "" || state == plans.Ready {
+		if state := j.given.State; state == "" || state == plans.Ready || replan && state != plans.Applied {
 			names = append(names, usertext.Printable(j.target.Name))
 		}
 	}
@@ -43,6 +43,9 @@ func (a *approval) askForAll(ctx context.Context, c command, jobs jobList, destr
 	verb, manner := "apply", "with -auto-approve, so no plan is shown first"
 	if jobs[0].given.file != "" {
 		manner = "from their saved plans"
+	}
+	if replan {
+		manner = "from their saved plans, or from new ones that change no more than those"
 	}
 	if destroy {
 		verb = "DESTROY"

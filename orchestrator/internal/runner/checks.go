@@ -22,6 +22,8 @@ func checkFlags(o Options, c command) error {
 		return errors.New("--no-destroy refuses a destroy")
 	case o.NoDestroy && c.is("apply") && len(c.Positional) > 1:
 		return errors.New("apply takes one plan file, after all its flags")
+	case o.OutDir == "" && o.Replan && c.applies():
+		return remedy.Add(errors.New("--replan needs saved plans to compare its own with"), `give --out-dir to "plan" and then to "apply"`)
 	case o.OutDir == "":
 	case c.is("plan") && c.Has("out"):
 		return remedy.Add(errors.New("--out-dir names the plan files itself"), "drop -out")

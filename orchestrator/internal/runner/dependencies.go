@@ -34,7 +34,8 @@ func (d dependencies) of(j *job) (targets []*estate.Target) {
 	return targets
 }
 
-// whyStale says why a job's given plan is known to be out of date, or is empty.
+// whyStale says why a job's given plan is known to be out of date, as far as that
+// can be told without reading a state, or is empty.
 func (d dependencies) whyStale(j *job) string {
 	made := j.given.Made
 	if j.given.State == plans.Waiting || j.given.State == plans.Provisional {
@@ -44,14 +45,47 @@ func (d dependencies) whyStale(j *job) string {
 	}
 	for _, target := range d.of(j) {
 		other := d.jobs[target.Name]
-		if other != nil && other.result.Outcome == report.HeldBack {
+		switch {
+		case other != nil && other.result.Outcome == report.HeldBack:
 			return target.Name + " is held back"
-		}
-		if other != nil && other.outputsChanged.After(made) || d.outputs.Changed(target.Place(), target.Workspace).After(made) {
+		case j.given.Origin != nil && slices.Contains(j.given.Origin.Reads, target.Name):
+			// The outputs that it used are compared instead.
+		case other != nil && other.outputsChanged.After(made) || d.outputs.Changed(target.Place(), target.Workspace).After(made):
 			return target.Name + " was changed after this plan was made"
 		}
 	}
 	return ""
+}
+
+// allDone reports whether each of a job's dependencies is as its saved plan, if it has one, would leave it.
+func (d dependencies) allDone(j *job) bool {
+	return !slices.ContainsFunc(d.of(j), func(target *estate.Target) bool {
+		if other := d.jobs[target.Name]; other != nil {
+			return other.result.Outcome != report.Succeeded
+		}
+		record, planned := d.outDir.records[target.Name]
+		return planned && record.State != plans.Applied && (record.State != plans.Ready || record.Changes.Any)
+	})
+}
+
+// usesChangedOutput reports whether the changes of a dependency reach an output that
+// a target uses. With no traced read of that dependency, any output counts.
+func usesChangedOutput(target, dependency *estate.Target, changes transcript.Changes) bool {
+	if !changes.Outputs {
+		return false
+	}
+	traced := false
+	for _, read := range target.Reads {
+		if read.Upstream != dependency {
+			continue
+		}
+		traced = true
+		names, all := target.OutputsUsed(read.Address)
+		if all || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(changes.OutputNames, name) }) {
+			return true
+		}
+	}
+	return !traced || len(changes.OutputNames) == 0
 }
 
 // unready names, for each way in which a dependency can be unfit to plan
@@ -59,6 +93,7 @@ func (d dependencies) whyStale(j *job) string {
 type unready struct {
 	stateless string // it has no state yet
 	changing  string // its outputs will change
+	outdating string // and among them is one that the job uses
 	unsettled string // it is itself waiting or provisional
 	failed    string
 	unplanned string // it is not in this run
@@ -74,11 +109,13 @@ func (d dependencies) unready(j *job) (u unready) {
 		if other := d.jobs[target.Name]; other != nil {
 			note(&u.stateless, other.stateless)
 			note(&u.changing, other.result.Changes != nil && other.result.Changes.Outputs)
+			note(&u.outdating, other.result.Changes != nil && usesChangedOutput(j.target, target, *other.result.Changes))
 			note(&u.unsettled, other.result.Provisional || other.result.Outcome == report.Waiting)
 			note(&u.failed, other.result.Outcome == report.Failed)
 		} else if record, kept := d.outDir.records[target.Name]; kept && record.State != plans.Applied {
 			note(&u.stateless, record.Stateless)
 			note(&u.changing, record.Changes.Outputs)
+			note(&u.outdating, usesChangedOutput(j.target, target, record.Changes))
 			note(&u.unsettled, record.State != plans.Ready)
 		} else {
 			note(&u.unplanned, true)
@@ -92,8 +129,8 @@ func (u unready) markPlan(result *report.Result) {
 	switch {
 	case u.stateless != "":
 		result.Outcome, result.Reason = report.Waiting, u.stateless+" has no state yet"
-	case u.changing != "":
-		result.Provisional, result.Reason = true, "the outputs of "+u.changing+" will change"
+	case u.outdating != "":
+		result.Provisional, result.Reason = true, "the outputs of "+u.outdating+" will change"
 	case u.unsettled != "":
 		result.Provisional, result.Reason = true, u.unsettled+" must be planned again first"
 	case u.failed != "":

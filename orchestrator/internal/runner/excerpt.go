@@ -23,14 +23,14 @@ func (w *worker) keepPrintedDiff(ctx context.Context, j *job, file string, sensi
 }
 
 // keepSavedDiff keeps for --report-diffs a plan that is about to be applied, which the client will not print.
-func (w *worker) keepSavedDiff(ctx context.Context, j *job, file string) {
+func (w *worker) keepSavedDiff(ctx context.Context, j *job, show func() (shownPlan, error)) {
 	if !w.ReportDiffs {
 		return
 	}
-	if plan, err := w.inspect(ctx, j, file); err != nil {
+	if plan, err := show(); err != nil {
 		j.out.progress("its diff is left out of the report: " + err.Error())
 	} else if plan.Changes.Any {
-		w.keepShownDiff(ctx, j, file, plan.Sensitive)
+		w.keepShownDiff(ctx, j, plan.file, plan.Sensitive)
 	}
 }
 

@@ -62,6 +62,8 @@ type givenPlan struct {
 	file string
 	// known is set once Changes is filled in, and destroysAll if they leave no resource.
 	known, destroysAll bool
+	// edited is set if one of the unit's files has other contents than when the plan was made.
+	edited bool
 }
 
 func (j *job) workspace() string { return CurrentWorkspace(j.target.Unit.Dir, j.env) }
@@ -170,9 +172,11 @@ func (l jobList) anyEnded(outcomes ...report.Outcome) bool {
 	return slices.ContainsFunc(l, func(j *job) bool { return slices.Contains(outcomes, j.result.Outcome) })
 }
 
-// exitCode is 1 after any failure, else 2 for any changes, else 0. A lone unit's is the client's own.
+// exitCode is 1 after any failure, else 3 for a new plan to review, else 2 for any changes, else 0. A lone unit's is the client's own.
 func (l jobList) exitCode() int {
 	switch failed := l.anyEnded(report.Failed, report.Skipped, report.Interrupted, report.HeldBack); {
+	case l.awaitReview():
+		return exitReview
 	case failed && l.alone():
 		return max(l[0].result.Exit, 1)
 	case failed:

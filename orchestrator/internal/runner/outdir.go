@@ -37,6 +37,13 @@ func (d *outDir) open(o Options) (targets []*estate.Target, err error) {
 		return nil, err
 	}
 	d.records = d.folder.Records()
+	reads := map[string][]string{}
+	for name, record := range d.records {
+		if record.Origin != nil {
+			reads[name] = record.Origin.Reads
+		}
+	}
+	o.Estate.RestoreReads(reads)
 	switch {
 	case len(d.records) == 0:
 		o.Console.Err.Print("Nothing to do: the plan in " + d.path + " chose no unit")
@@ -62,19 +69,35 @@ func (d *outDir) open(o Options) (targets []*estate.Target, err error) {
 	return targets, nil
 }
 
-// begin readies the folder for the jobs' plans, if the run saves any.
+// begin readies this folder and --json-out-dir for the jobs' plans, if the run saves any.
 func (d *outDir) begin(o Options, jobs jobList, destroy bool) (err error) {
+	if o.JSONOutDir != "" && d.command.is("plan") {
+		if err := plans.JSONDir(o.JSONOutDir).Begin(jobs.targets()); err != nil {
+			return err
+		}
+	}
 	if !d.savesPlans() {
 		return nil
 	}
-	var targets []*estate.Target
-	for _, j := range jobs {
-		targets = append(targets, j.target)
-	}
-	if d.folder, err = plans.Begin(d.path, o.Estate.Root, targets, destroy, o.Retrying); err == nil {
+	if d.folder, err = plans.Begin(d.path, o.Estate.Root, jobs.targets(), destroy, o.Retrying); err == nil {
 		d.records = d.folder.Records()
 	}
 	return err
+}
+
+// take notes that the jobs' plans are about to be applied, if they are, so that --failed in a later job knows of them.
+func (d *outDir) take(jobs jobList) error {
+	if !d.appliesPlans() {
+		return nil
+	}
+	return d.folder.Take(jobs.targets())
+}
+
+func (l jobList) targets() (targets []*estate.Target) {
+	for _, j := range l {
+		targets = append(targets, j.target)
+	}
+	return targets
 }
 
 // checkPlans finds what is wrong with any of the jobs' plans, before one is applied.

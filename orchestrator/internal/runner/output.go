@@ -13,6 +13,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 )
@@ -38,7 +39,9 @@ type output struct {
 func (s *screen) newOutput(j *job) *output {
 	plans, flags := s.command.is("plan"), s.options
 	o := &output{screen: s, name: j.result.Name, secrets: new(redact.Secrets)}
-	o.captured = !s.raw || plans && (flags.OutDir != "" || flags.NoDestroy) || flags.Reports && s.command.isRoutine()
+	// An apply may make a plan of its own, which a hosted backend may refuse to save.
+	plansInApply := s.command.applies() && (flags.Replan || flags.NoDestroy && tfconfig.Hosted(j.target.Unit.Backend))
+	o.captured = !s.raw || plans && (flags.OutDir != "" || flags.JSONOutDir != "" || flags.NoDestroy) || plansInApply || flags.Reports && s.command.isRoutine()
 
 	stdoutSecrets := o.secrets
 	if s.command.printsExactData() {

@@ -52,7 +52,8 @@ type Options struct {
 	Parallelism            int
 	FailFast, IgnoreErrors bool
 	OutDir                 string
-	NoDestroy              bool
+	JSONOutDir             string
+	NoDestroy, Replan      bool
 	// Reports is set if the results go in a report. A lone unit's client then
 	// writes to a pipe, and no longer sees the terminal.
 	Reports bool
@@ -60,6 +61,9 @@ type Options struct {
 	ReportDiffs bool
 	// EarlierFile, if set, reads a file as it was before the change under review. It is called before any job runs.
 	EarlierFile func(path string) ([]byte, error)
+
+	// Commit returns the one that is checked out, or "".
+	Commit func() string
 
 	// ClientOf returns a target's client. An error fails that target alone.
 	ClientOf  func(*estate.Target) (*client.Client, error)
@@ -181,7 +185,16 @@ func (r *run) setUp(ctx context.Context) (err error) {
 		return err
 	}
 	warnOfSharedStates(r.Options, r.command)
-	return r.worker.approval.askForAll(ctx, r.command, r.jobs, destroy)
+	if destroy {
+		r.warnOfDependentsLeftStanding()
+	}
+	if r.outDir.appliesPlans() {
+		r.warnOfOtherInputs()
+	}
+	if err := r.worker.approval.askForAll(ctx, r.command, r.jobs, destroy, r.Replan && r.outDir.appliesPlans()); err != nil {
+		return err
+	}
+	return r.outDir.take(r.jobs)
 }
 
 // saveHistory records which jobs have not succeeded. Without it the next run is
@@ -213,6 +226,8 @@ func (r *run) nextStep() string {
 		return advice
 	}
 	switch {
+	case r.jobs.awaitReview():
+		return "Review the new plans, and then apply again. To see them:\n  " + retry + " -- show"
 	case r.outDir.appliesPlans() && (failed || heldBack):
 		retry += " -- plan"
 		if r.order.destroy {

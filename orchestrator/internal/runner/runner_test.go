@@ -86,6 +86,13 @@ func (r *rig) launch(_ context.Context, call client.Call) (int, error) {
 	if !ok {
 		planned = updates
 	}
+	// A saved plan is shown as it was made.
+	args, _ := client.ParseArgs(call.Args, nil)
+	if file := args.Value("out"); filepath.IsAbs(file) {
+		testbed.Must(r.t, os.WriteFile(file, []byte("PK"+planned.json), 0o600))
+	} else if saved, _ := os.ReadFile(call.Args[len(call.Args)-1]); len(saved) > 0 {
+		planned.json = strings.TrimPrefix(string(saved), "PK")
+	}
 	printed := map[string]string{"plan": planned.text, "apply": planned.text, "show": planned.json, "state": `{"resources":[{}]}`, "workspace": "* default\n  blue\n"}
 	_, err := io.WriteString(call.Stdout, printed[command])
 	return 0, err
@@ -118,7 +125,7 @@ func (i installer) Prepare(_ context.Context, call client.Call, _ []string) (int
 
 // try runs a command line, one unit at a time. with changes the options.
 func (r *rig) try(line string, with ...func(*Options)) (report.Run, error) {
-	e, err := estate.Load(r.root, estate.Options{Dialect: func(string) tfconfig.Dialect { return tfconfig.Dialect{} }})
+	e, err := estate.Load(r.root, estate.Options{Args: strings.Fields(line), Dialect: func(string) tfconfig.Dialect { return tfconfig.Dialect{} }})
 	testbed.Must(r.t, err)
 	r.calls = nil
 	r.printed.Reset()
@@ -129,7 +136,7 @@ func (r *rig) try(line string, with ...func(*Options)) (report.Run, error) {
 		},
 		Installer: installer{r}, Launch: r.launch, Interrupted: func() bool { return false },
 		State: r.state, History: history.Open(r.state, r.root), Traffic: func() report.Traffic { return report.Traffic{} },
-		Stdin: strings.NewReader(""), Console: console.New(&r.printed, &r.printed, nil), Log: zap.NewNop(),
+		Commit: func() string { return "" }, Stdin: strings.NewReader(""), Console: console.New(&r.printed, &r.printed, nil), Log: zap.NewNop(),
 	}
 	for _, change := range with {
 		change(&options)

@@ -119,8 +119,7 @@ func (w *worker) perform(ctx context.Context, j *job) error {
 			j.result.Reason = "already applied"
 			return nil
 		}
-		if reason := w.whyStale(j); reason != "" {
-			j.result.Outcome, j.result.Reason = report.HeldBack, reason
+		if w.holdsBack(j) {
 			return nil
 		}
 	}
@@ -167,12 +166,18 @@ func (w *worker) query(ctx context.Context, j *job, env client.Env, words []stri
 	if j.client.TakesVariables(asked) {
 		words = slices.Concat(words, j.variableFlags())
 	}
-	var stdout, stderr bytes.Buffer
 	call := j.ownCall(append(words, operands...)...)
-	call.Env, call.Stdout, call.Stderr = env.WithoutArgs(), &stdout, &stderr
+	call.Env = env.WithoutArgs()
+	return w.queryWith(ctx, j, call, words[0])
+}
+
+// queryWith is query for a call that is ready made. name is its command's.
+func (w *worker) queryWith(ctx context.Context, j *job, call client.Call, name string) ([]byte, error) {
+	var stdout, stderr bytes.Buffer
+	call.Stdout, call.Stderr = &stdout, &stderr
 	if err := w.launch(ctx, j, "inspect", call); err != nil {
 		// This must not pass for an exitError: the user has not seen what the client said.
-		return nil, fmt.Errorf("%s %s: %s\n%s", j.client.Name(), words[0], err.Error(), strings.TrimSpace(transcript.Plain(stderr.String())))
+		return nil, fmt.Errorf("%s %s: %s\n%s", j.client.Name(), name, err.Error(), strings.TrimSpace(transcript.Plain(stderr.String())))
 	}
 	return stdout.Bytes(), nil
 }

@@ -1,0 +1,183 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/plandiff"
+	"github.com/tfcache/tfcache/orchestrator/internal/report"
+)
+
+// exitReview is what an apply gives when --replan has saved a plan for review.
+const exitReview = 3
+
+// awaitReview reports whether --replan has saved a plan for review, and nothing has failed.
+func (l jobList) awaitReview() bool {
+	return !l.anyEnded(report.Failed, report.Skipped, report.Interrupted) &&
+		slices.ContainsFunc(l, func(j *job) bool { return j.result.Replanned && j.result.Outcome == report.HeldBack })
+}
+
+func (j *job) holdBack(reason string) { j.result.Outcome, j.result.Reason = report.HeldBack, reason }
+
+// holdsBack holds back a job whose given plan is out of date and will not be made again.
+// That needs no init.
+func (w *worker) holdsBack(j *job) bool {
+	reason := w.whyStale(j)
+	if reason == "" || w.mayReplan(j) {
+		return false
+	}
+	j.holdBack(reason)
+	return true
+}
+
+func (w *worker) mayReplan(j *job) bool { return w.Replan && w.outDir.appliesPlans() && w.allDone(j) }
+
+// replan plans a job that would be held back for reason again, and saves that plan in the
+// place of the one that show gives. It applies it if the review of the old one covers it.
+func (w *worker) replan(ctx context.Context, j *job, reason string, show func() (shownPlan, error)) error {
+	var saved shownPlan
+	var reviewed plandiff.Plan
+	if j.given.SHA256 != "" { // a unit that was waiting may have no plan, and then no change is reviewed
+		err := w.outDir.folder.CheckFile(j.target)
+		if err == nil {
+			saved, err = show()
+		}
+		if err == nil {
+			reviewed, err = plandiff.Parse(saved.JSON)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	variables, err := j.savedVariables(saved)
+	if err != nil {
+		return err
+	}
+	if missing := j.missingVariables(variables); len(missing) > 0 {
+		j.holdBack(reason + ", and to plan it again takes the -var flags for " + someOf(missing))
+		return nil
+	}
+	fresh, err := w.planAgain(ctx, j, variables)
+	if err != nil {
+		return err
+	}
+	planned, err := plandiff.Parse(fresh.JSON)
+	if err != nil {
+		return err
+	}
+	j.result.Replanned = true
+	if differences := plandiff.Unreviewed(reviewed, planned); len(differences) > 0 {
+		j.holdBack("its new plan needs a review: " + differences[0].String())
+		if len(differences) > 1 {
+			j.result.Reason += fmt.Sprintf(" (and %d more)", len(differences)-1)
+		}
+		return nil
+	}
+	changes := *j.result.Changes
+	j.result.Changes, j.result.Reason = nil, "planned again"
+	return w.applyFromFolder(ctx, j, changes)
+}
+
+// planAgain makes a job's plan as its saved one was made, with the hooks of a plan: a policy
+// must see every plan that may be applied. The saved one stays in the folder unless all succeed.
+func (w *worker) planAgain(ctx context.Context, applying *job, variables variableValues) (fresh shownPlan, _ error) {
+	var earlier planOptions
+	if origin := applying.given.Origin; origin != nil {
+		earlier = planOptions{origin.Flags, origin.Variables}
+	} else if w.order.destroy {
+		earlier.flags = []string{"-destroy"}
+	}
+	err := w.withPlanFile(func(file string) error {
+		// A copy, so that the credentials which a hook supplies for the plan do not reach the apply.
+		j := new(*applying)
+		j.command.Command, j.given.file = "plan", file
+		made := time.Now()
+		varFile, err := variables.writeBeside(file)
+		if err == nil {
+			err = w.beforeHooks(ctx, j)
+		}
+		if err == nil {
+			err = w.runPlan(ctx, j, j.planCall(file, append(j.repeatable(earlier.flags), varFile)...))
+		}
+		if err == nil {
+			fresh, err = w.readPlan(ctx, j, file)
+		}
+		if err := cmp.Or(err, w.afterHooks(ctx, j, err)); err != nil {
+			return err
+		}
+		record, err := w.newRecord(j, made, fresh, earlier)
+		if err != nil {
+			return err
+		}
+		return w.outDir.folder.Replace(j.target, file, record)
+	})
+	return fresh, err
+}
+
+// repeatable leaves out of a saved plan's flags the var files that only the job which
+// planned had. The plan's own values stand in for those, if there is a plan.
+func (j *job) repeatable(flags []string) (kept []string) {
+	for _, flag := range parseFlags(flags).Flags {
+		info, err := os.Stat(estate.PathFrom(j.target.Unit.Dir, flag.Value))
+		if flag.Name != "var-file" || j.given.SHA256 == "" || err == nil && info.Mode().IsRegular() {
+			kept = append(kept, flag.String())
+		}
+	}
+	return kept
+}
+
+// variableValues holds the values of a unit's variables as JSON, by name.
+type variableValues map[string]json.RawMessage
+
+// savedVariables returns the values that a job's saved plan was made with, for another
+// plan: the job that applies may lack the flags and the environment that gave them.
+// If the unit's files have been edited since, those decide all that -var did not.
+func (j *job) savedVariables(saved shownPlan) (variableValues, error) {
+	values := variableValues{}
+	if saved.JSON == nil {
+		return values, nil
+	}
+	var plan struct {
+		Variables map[string]struct{ Value json.RawMessage }
+	}
+	err := json.Unmarshal(saved.JSON, &plan)
+	for name, variable := range plan.Variables {
+		// A plan may show an ephemeral variable, which it does not keep, as null.
+		if variable.Value != nil && string(variable.Value) != "null" {
+			values[name] = variable.Value
+		}
+	}
+	if j.given.edited {
+		maps.DeleteFunc(values, func(name string, _ json.RawMessage) bool { return !slices.Contains(j.given.Origin.Variables, name) })
+	}
+	return values, err
+}
+
+// missingVariables names those that a job's saved plan got from -var, and that nothing gives now.
+func (j *job) missingVariables(saved variableValues) []string {
+	if j.given.Origin == nil {
+		return nil
+	}
+	typed := j.command.variableNames()
+	return slices.DeleteFunc(slices.Clone(j.given.Origin.Variables), func(name string) bool {
+		return saved[name] != nil || slices.Contains(typed, name) || j.env.Get("TF_VAR_"+name) != ""
+	})
+}
+
+// writeBeside puts the values in the private folder of a plan file, and returns the flag that gives them.
+func (v variableValues) writeBeside(planFile string) (flag string, _ error) {
+	file := filepath.Join(filepath.Dir(planFile), "saved.tfvars.json")
+	text, err := json.Marshal(v)
+	if err != nil {
+		return "", err
+	}
+	return "-var-file=" + file, os.WriteFile(file, text, 0o600)
+}

@@ -1,0 +1,138 @@
+package runner
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var replaces = plan{"Plan: 1 to add, 0 to change, 1 to destroy.\n", `{"format_version":"1.2","resource_changes":[{"address":"a.b","mode":"managed","change":{"actions":["delete","create"]}}]}`}
+
+func replanning(o *Options) { o.Replan = true }
+
+// provisionalChain has planned a change to net's outputs, which makes app and web provisional.
+func provisionalChain(t *testing.T, description, flags string) *rig {
+	r := newRig(t, description)
+	r.plans["net"] = changesOutputs
+	r.run("plan "+flags, 0, []string{"app provisional: the outputs of net will change"}, r.outDir)
+	return r
+}
+
+func TestReplanAppliesInOrderWhatTheSavedPlansCover(t *testing.T) {
+	r := provisionalChain(t, chain, "-target=a.b -var-file=gone.tfvars -lock=false")
+	r.run("apply -auto-approve", 0, []string{"net succeeded", "app succeeded: planned again", "web succeeded: planned again"}, r.outDir, replanning, wide)
+	if planned, applied := r.unitsThatRan("plan"), r.unitsThatRan("apply"); planned != "app web" || applied != "net app web" {
+		t.Errorf("%q were planned, and %q applied", planned, applied)
+	}
+	call := r.calls[slices.IndexFunc(r.calls, func(call string) bool { return strings.HasPrefix(call, "app plan") })]
+	if !strings.Contains(call, " -target=a.b ") || strings.Contains(call, "gone.tfvars") || strings.Contains(call, "-lock") {
+		t.Errorf("the new plan was %q", call)
+	}
+}
+
+func TestReplanSavesAnUnreviewedPlanAndLeavesItsDependents(t *testing.T) {
+	r := provisionalChain(t, chain, "")
+	r.plans["app"] = replaces
+	r.run("apply -auto-approve", exitReview, []string{
+		"app held back: its new plan needs a review: a.b has another action than in the saved plan",
+		"web held back: it was provisional (app must be planned again first)",
+	}, r.outDir, replanning)
+	if planned, applied := r.unitsThatRan("plan"), r.unitsThatRan("apply"); planned != "app" || applied != "net" {
+		t.Errorf("%q were planned, and %q applied", planned, applied)
+	}
+	r.run("apply -auto-approve", 0, []string{"app succeeded", "web succeeded: planned again"}, r.outDir, replanning)
+}
+
+func TestAFailureOutranksAReview(t *testing.T) {
+	r := provisionalChain(t, chain, "")
+	r.plans["app"], r.failures["dns apply"] = replaces, "Error: no\n"
+	r.run("apply -auto-approve", 1, []string{"dns failed: apply exited 1"}, r.outDir, replanning)
+}
+
+func TestReplanWaitsForADependencyThatIsLeftOutOrHasFailed(t *testing.T) {
+	const held = "app held back: it was provisional (the outputs of net will change)"
+	r := provisionalChain(t, chain, "")
+	r.run("apply -auto-approve", 1, []string{held}, r.outDir, replanning, only("app"))
+	r.failures["net apply"] = "Error: no\n"
+	r.run("apply -auto-approve", 1, []string{held}, r.outDir, replanning, func(o *Options) { o.IgnoreErrors = true })
+}
+
+func TestAReplanThatFailsOrIsRefusedLeavesTheReviewedPlan(t *testing.T) {
+	r := provisionalChain(t, chain, "")
+	r.failures["app plan"] = "Error: no\n"
+	r.run("apply -auto-approve", 1, []string{"app failed: plan exited 1"}, r.outDir, replanning)
+	delete(r.failures, "app plan")
+	r.plans["app"] = replaces
+	r.run("apply -auto-approve", 1, []string{"app failed: --no-destroy refuses its plan"}, r.outDir, replanning, func(o *Options) { o.NoDestroy = true })
+	r.run("apply -auto-approve", exitReview, nil, r.outDir, replanning)
+}
+
+func TestReplanTrustsNoAlteredPlan(t *testing.T) {
+	r := provisionalChain(t, chain, "")
+	r.plans["app"] = replaces
+	r.write("plans/app/tfplan.tfplan", replaces.json)
+	r.run("apply -auto-approve", 1, []string{"app failed: tfcache could not run it"}, r.outDir, replanning)
+}
+
+func TestAWaitingUnitIsNotPlannedAgainWithoutItsVariables(t *testing.T) {
+	r := newRig(t, chain)
+	r.failures["app plan"] = "Error: Unable to find remote state\n"
+	r.run("plan -var size=2", 0, []string{"app waiting: net has no state yet"}, r.outDir, only("app"))
+	delete(r.failures, "app plan")
+	r.run("apply", 1, []string{"app held back: it was waiting (net has no state yet), and to plan it again takes the -var flags for size"}, r.outDir, replanning)
+	r.run("apply -var size=2", exitReview, []string{"app held back: its new plan needs a review: a.b had no change in the saved plan"}, r.outDir, replanning)
+}
+
+func TestAnApplyKeepsTheOrderThatThePlansVariablesGave(t *testing.T) {
+	r := newRig(t, "")
+	r.write("app/read.tf", `
+variable "from" {}
+data "terraform_remote_state" "it" {
+  backend = "local"
+  config  = { path = "../${var.from}/terraform.tfstate" }
+}`)
+	r.run("plan -var from=net", 0, nil, r.outDir, only("app", "net"))
+	r.failures["net apply"] = "Error: no\n"
+	r.run("apply -auto-approve", 1, []string{"app skipped: net failed"}, r.outDir)
+}
+
+func TestEachEnvironmentsPlanIsWrittenAsJSONUntilItFails(t *testing.T) {
+	r := newRig(t, `unit "app" {
+  environments   = ["dev", "prod"]
+  backend_config = ["path=${unit.environment}.tfstate"]
+}`)
+	asJSON := func(o *Options) { o.JSONOutDir = filepath.Join(r.root, "json") }
+	r.run("plan", 0, nil, asJSON)
+	r.failures["net plan"] = "Error: no\n"
+	r.run("plan", 1, nil, asJSON, only("net", "dns"))
+	for name, want := range map[string]string{"app/tfplan.dev.json": updates.json, "app/tfplan.prod.json": updates.json, "dns/tfplan.json": updates.json, "net/tfplan.json": ""} {
+		if got, _ := os.ReadFile(filepath.Join(r.root, "json", name)); string(got) != want {
+			t.Errorf("%s holds %q", name, got)
+		}
+	}
+}
+
+func TestAPlanThatRunsOnAServerSaysWhyItCannotBeSaved(t *testing.T) {
+	const want = "dns failed: its plan runs on a server, and cannot be saved"
+	r := newRig(t, chain)
+	r.write("dns/main.tf", "terraform {\n  backend \"remote\" {}\n}\n")
+	r.failures["dns plan"] = "Error: " + cannotSavePlan + "\n"
+	r.run("plan", 1, []string{want}, r.outDir)
+	r.run("apply -auto-approve", 1, []string{want}, only("dns"), func(o *Options) { o.NoDestroy = true })
+	if !strings.Contains(r.printed.String(), "execution mode to local") {
+		t.Errorf("there is no remedy in:\n%s", &r.printed)
+	}
+}
+
+func TestADestroyNamesTheDependentsThatItLeavesStanding(t *testing.T) {
+	r := newRig(t, chain)
+	r.run("plan -destroy", 0, []string{"net succeeded", "app succeeded: still needed by web"}, only("net", "app"))
+	if !strings.Contains(r.printed.String(), "\n  app is still needed by web\n") {
+		t.Errorf("there is no warning in:\n%s", &r.printed)
+	}
+	if r.run("plan -destroy", 0, nil); strings.Contains(r.printed.String(), "Warning") {
+		t.Errorf("all are destroyed, and yet:\n%s", &r.printed)
+	}
+}
