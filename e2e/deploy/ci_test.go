@@ -6,7 +6,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -27,14 +26,19 @@ func example[T any](m *machine, name string) (document T) {
 }
 
 // organisation puts a server that takes ID tokens at the examples' address.
-func (m *machine) organisation() (*testbed.Server, *issuer.Issuer) {
+func (m *machine) organisation(claim string) (*testbed.Server, *issuer.Issuer) {
 	signer := issuer.New(m.t)
 	m.Registry.Handle(issuer.Host, signer)
-	server := m.Serve("--no-tls", "--oidc-issuer", issuer.URL, "--oidc-audience", "tfcache", "--oidc-claim", "sub=job")
+	server := m.Serve("--no-tls", "--oidc-issuer", issuer.URL, "--oidc-audience", "tfcache", "--oidc-claim", claim)
 	target, err := url.Parse(server.URL)
 	testbed.Must(m.t, err)
 	m.Registry.Handle("tfcache.example.com", httputil.NewSingleHostReverseProxy(target))
 	return server, signer
+}
+
+// documentedClaim is the --oidc-claim that an example tells its reader to give the server.
+func (m *machine) documentedClaim(name string) string {
+	return m.find(m.Read(m.source("deploy/ci/"+name)), `--oidc-claim '?([^'\s]+)`)
 }
 
 // runnable makes acme/gadget a provider that "validate" can start.
@@ -42,19 +46,16 @@ func (m *machine) runnable() {
 	testbed.Must(m.t, m.Registry.Publish(standin.Provider{Address: "acme/gadget", Version: "1.10.0", Program: testbed.Widget(m.t)}))
 }
 
-func TestTheGitHubWorkflow(t *testing.T) {
+func TestTheGitHubWorkflowThatHasOnlyTheClient(t *testing.T) {
+	const name = "github-actions-client-only.yml"
 	m := newMachine(t)
-	m.OK(testbed.Tool(t, tools.Actionlint), m.source("deploy/ci/github-actions.yml"))
-	for _, program := range []string{"curl", "jq"} {
-		if _, err := exec.LookPath(program); err != nil {
-			testbed.Missing(t, err)
-		}
-	}
+	m.OK(testbed.Tool(t, tools.Actionlint), m.source("deploy/ci/"+name))
+	needs(t, "curl", "jq")
 	m.runnable()
-	server, signer := m.organisation()
+	server, signer := m.organisation(m.documentedClaim(name))
 	m.Registry.Handle("actions.example.test", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") == "Bearer the-runners" {
-			_ = json.NewEncoder(w).Encode(map[string]string{"value": signer.Token(issuer.Claims{"aud": r.FormValue("audience")})})
+			_ = json.NewEncoder(w).Encode(map[string]string{"value": signer.Token(issuer.Claims{"aud": r.FormValue("audience"), "repository_owner": "acme"})})
 		}
 	}))
 	job := example[struct {
@@ -62,7 +63,7 @@ func TestTheGitHubWorkflow(t *testing.T) {
 			Env   map[string]string
 			Steps []struct{ Run string }
 		}
-	}](m, "github-actions.yml").Jobs["validate"]
+	}](m, name).Jobs["validate"]
 
 	shell := m.In("unit").With("RUNNER_TEMP="+m.Path("tmp"), "GITHUB_ENV="+m.Write("github-env", ""), "CURL_CA_BUNDLE="+m.Registry.CAFile(),
 		"ACTIONS_ID_TOKEN_REQUEST_URL=https://actions.example.test/token?api-version=2", "ACTIONS_ID_TOKEN_REQUEST_TOKEN=the-runners")
@@ -75,24 +76,12 @@ func TestTheGitHubWorkflow(t *testing.T) {
 	m.served(server.Process)
 }
 
-func TestTheGitLabJob(t *testing.T) {
+func TestTheServerAdmitsAGitLabSubgroupsJob(t *testing.T) {
 	m := newMachine(t)
 	m.runnable()
-	server, signer := m.organisation()
-	job := example[map[string]struct {
-		Tokens    map[string]struct{ Aud string } `yaml:"id_tokens"`
-		Variables map[string]string
-		Script    []string
-	}](m, "gitlab-ci.yml")["validate"]
-
-	shell := m.Shell
-	for name, token := range job.Tokens {
-		shell = shell.With(name + "=" + signer.Token(issuer.Claims{"aud": token.Aud}))
-	}
-	for name, value := range job.Variables {
-		shell = shell.With(name + "=" + value)
-	}
-	shell.OK("sh", "-ec", strings.Join(job.Script, "\n"))
+	server, signer := m.organisation(m.documentedClaim("gitlab-ci.yml"))
+	pipeline := example[gitLabPipeline](m, "gitlab-ci.yml")
+	m.With(pipeline.environment(signer)...).OK("sh", "-ec", strings.Join(pipeline.Validate.Script, "\n"))
 	m.served(server.Process)
 }
 

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -151,7 +152,7 @@ func (o *OIDC) admit(ctx context.Context, raw string) (Caller, error) {
 	caller := Caller("oidc:" + token.Subject)
 	for _, name := range slices.Sorted(maps.Keys(o.claims)) {
 		if !matches(o.claims[name], claims[name]) {
-			return caller, fmt.Errorf("%w: its claim %q has no value that --oidc-claim allows", ErrForbidden, name)
+			return caller, fmt.Errorf("%w: its claim %q is %.200s, which no --oidc-claim allows", ErrForbidden, name, cmp.Or(string(claims[name]), "absent"))
 		}
 	}
 	return caller, nil
