@@ -25,7 +25,7 @@ func (r *run) migrationAdvice(retry string) string {
 	}
 	switch {
 	case r.jobs.anyFailedWith(cannotAsk) && !r.command.Bool("force-copy"):
-		return "The client asks before it copies a state, and cannot while tfcache runs several units. Run each alone with --filter,\n" +
+		return "The client asks before it copies a state, and nobody can answer here. Run each unit alone at a terminal,\n" +
 			"or answer yes for all, even where that overwrites a state in the new backend:" + with("-force-copy")
 	case r.jobs.anyFailedWith(backendChanged) && !r.command.MigratesState() && !r.command.Bool("reconfigure"):
 		return "To move a state to its new backend, run that unit alone with --filter and -migrate-state.\n" +
