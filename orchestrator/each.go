@@ -20,9 +20,10 @@ func Each(ctx context.Context, options Options, program []string) (exit int, err
 	if err != nil {
 		return 1, err
 	}
-	options.derived.ClientOptional, options.Run.OutDir, options.Run.NoDestroy = true, "", false
-	if options.Run.CommandLine == nil {
-		options.Run.CommandLine = []string{"tfcache", "each"}
+	run := &options.Run
+	options.derived.ClientOptional, run.OutDir, run.JSONOutDir, run.NoDestroy, run.Replan = true, "", "", false, false
+	if run.CommandLine == nil {
+		run.CommandLine = []string{"tfcache", "each"}
 	}
 	w, ctx, err := open(ctx, options)
 	if err != nil {

@@ -2,6 +2,7 @@ package transcript
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	tfjson "github.com/hashicorp/terraform-json"
@@ -27,9 +28,7 @@ func sensitiveValues(plan *tfjson.Plan) (values []string) {
 	for _, output := range plan.OutputChanges {
 		add(output)
 	}
-	if plan.PriorState != nil && plan.PriorState.Values != nil {
-		values = append(values, markedInState(plan.PriorState.Values.RootModule)...)
-	}
+	values = append(values, markedInState(plan.PriorState)...) // a data source has no change of its own
 	if plan.Config != nil && plan.Config.RootModule != nil {
 		for name, variable := range plan.Config.RootModule.Variables {
 			if given := plan.Variables[name]; variable != nil && variable.Sensitive && given != nil {
@@ -41,8 +40,28 @@ func sensitiveValues(plan *tfjson.Plan) (values []string) {
 	return slices.Compact(values)
 }
 
-// markedInState covers data sources, which have no change of their own.
-func markedInState(module *tfjson.StateModule) (values []string) {
+// SensitiveInState reads the output of "show -json" for a state, and returns the values that it marks as sensitive.
+func SensitiveInState(raw []byte) ([]string, error) {
+	var state tfjson.State
+	if err := json.Unmarshal(raw, &state); err != nil {
+		return nil, fmt.Errorf("the client's JSON is not a state: %w", err)
+	}
+	return markedInState(&state), nil
+}
+
+func markedInState(state *tfjson.State) (values []string) {
+	if state == nil || state.Values == nil {
+		return nil
+	}
+	for _, output := range state.Values.Outputs {
+		if output != nil {
+			values = append(values, marked(output.Value, output.Sensitive)...)
+		}
+	}
+	return append(values, markedInModule(state.Values.RootModule)...)
+}
+
+func markedInModule(module *tfjson.StateModule) (values []string) {
 	if module == nil {
 		return nil
 	}
@@ -53,7 +72,7 @@ func markedInState(module *tfjson.StateModule) (values []string) {
 		}
 	}
 	for _, child := range module.ChildModules {
-		values = append(values, markedInState(child)...)
+		values = append(values, markedInModule(child)...)
 	}
 	return values
 }

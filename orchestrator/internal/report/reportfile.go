@@ -40,6 +40,7 @@ func (r Run) asJSON() ([]byte, error) {
 		Client      string              `json:"client,omitempty"`
 		Result      Outcome             `json:"result"`
 		Provisional bool                `json:"provisional"`
+		Replanned   bool                `json:"replanned,omitempty"`
 		Reason      string              `json:"reason,omitempty"`
 		Failure     Failure             `json:"failure,omitempty"`
 		Retries     int                 `json:"retries,omitempty"`
@@ -52,7 +53,7 @@ func (r Run) asJSON() ([]byte, error) {
 	units := []unit{}
 	for _, u := range r.Results {
 		units = append(units, unit{
-			u.Name, u.Environment, u.Workspace, u.Client, u.Outcome, u.Provisional, u.Reason, u.Failure, u.Retries,
+			u.Name, u.Environment, u.Workspace, u.Client, u.Outcome, u.Provisional, u.Replanned, u.Reason, u.Failure, u.Retries,
 			u.Started.UTC(), u.Ended.UTC(), u.Took().Seconds(), u.Changes, u.Providers,
 		})
 	}

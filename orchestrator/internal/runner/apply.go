@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -28,16 +27,18 @@ func (w *worker) apply(ctx context.Context, j *job) error {
 	case w.approval.givenForAll && !j.command.Bool("auto-approve"):
 		call.Args = append(call.Args, "-auto-approve")
 	}
-	return w.changeState(ctx, j, call, nil)
+	return w.keepingAppliedDiff(ctx, j, func() error { return w.changeState(ctx, j, call, nil) })
 }
 
 // applyGiven applies a plan file that the user named.
 func (w *worker) applyGiven(ctx context.Context, j *job, call client.Call) error {
+	show := w.showOnce(ctx, j, j.given.file)
 	if w.NoDestroy {
-		if _, err := w.checkDestroysNothing(ctx, j, j.given.file); err != nil {
+		if _, err := checkDestroysNothing(show); err != nil {
 			return err
 		}
 	}
+	w.keepSavedDiff(ctx, j, show)
 	var planned *transcript.Changes
 	if j.given.known {
 		planned = &j.given.Changes
@@ -55,7 +56,7 @@ func (w *worker) applySaved(ctx context.Context, j *job) error {
 		j.holdBack(reason)
 		return nil
 	}
-	show := sync.OnceValues(func() (shownPlan, error) { return w.inspect(ctx, j, j.given.file) })
+	show := w.showOnce(ctx, j, j.given.file)
 	if reason = w.whyStale(j); reason == "" {
 		if reason, err = w.whyUpstreamDiffers(ctx, j, show); err != nil {
 			return err
@@ -69,8 +70,7 @@ func (w *worker) applySaved(ctx context.Context, j *job) error {
 		return nil
 	case w.NoDestroy:
 		// The record is not taken on trust: an earlier release never read a plan without changes as JSON.
-		shown, err := show()
-		if err = cmp.Or(err, refuseDestruction(shown.Changes)); err != nil {
+		if _, err := checkDestroysNothing(show); err != nil {
 			return err
 		}
 	}
@@ -102,8 +102,13 @@ func (j *job) applyCall(file string) client.Call {
 	return j.ownCall(slices.Concat([]string{"apply"}, flags, []string{file})...)
 }
 
-func (w *worker) checkDestroysNothing(ctx context.Context, j *job, file string) (*transcript.Changes, error) {
-	plan, err := w.inspect(ctx, j, file)
+// showOnce inspects a plan file when that is first needed.
+func (w *worker) showOnce(ctx context.Context, j *job, file string) func() (shownPlan, error) {
+	return sync.OnceValues(func() (shownPlan, error) { return w.inspect(ctx, j, file) })
+}
+
+func checkDestroysNothing(show func() (shownPlan, error)) (*transcript.Changes, error) {
+	plan, err := show()
 	if err != nil {
 		return nil, err
 	}
@@ -122,13 +127,15 @@ func (w *worker) planAndApply(ctx context.Context, j *job) error {
 		if err := w.runPlan(ctx, j, j.planCall(file)); err != nil {
 			return err
 		}
-		planned, err := w.checkDestroysNothing(ctx, j, file)
+		show := w.showOnce(ctx, j, file)
+		planned, err := checkDestroysNothing(show)
 		if err == nil && ask {
 			err = w.approval.ask(ctx, j.command, "\nThis plan deletes and replaces nothing. Apply it?", what)
 		}
 		if err != nil {
 			return err
 		}
+		w.keepSavedDiff(ctx, j, show)
 		return w.changeState(ctx, j, j.applyCall(file), planned)
 	})
 }

@@ -2,8 +2,10 @@ package runner
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
+	"slices"
 
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/transcript"
@@ -28,16 +30,47 @@ func (w *worker) keepSavedDiff(ctx context.Context, j *job, show func() (shownPl
 		return
 	}
 	if plan, err := show(); err != nil {
-		j.out.progress("its diff is left out of the report: " + err.Error())
+		j.leaveDiffOut(err)
 	} else if plan.Changes.Any {
 		w.keepShownDiff(ctx, j, plan.file, plan.Sensitive)
 	}
 }
 
+// keepingAppliedDiff runs an apply that has no plan file, and keeps for --report-diffs the plan
+// that it prints. The states before and after it tell which values are sensitive.
+func (w *worker) keepingAppliedDiff(ctx context.Context, j *job, apply func() error) error {
+	if !w.ReportDiffs {
+		return apply()
+	}
+	before, beforeErr := w.sensitiveInState(ctx, j)
+	if err := apply(); err != nil || j.result.Changes == nil || !j.result.Changes.Any {
+		return err
+	}
+	after, afterErr := w.sensitiveInState(ctx, j)
+	if err := cmp.Or(beforeErr, afterErr); err != nil {
+		j.leaveDiffOut(err)
+	} else {
+		w.keepPrintedDiff(ctx, j, "", slices.Concat(before, after))
+	}
+	return nil
+}
+
+func (w *worker) sensitiveInState(ctx context.Context, j *job) ([]string, error) {
+	raw, err := w.query(ctx, j, j.env, []string{"show", "-json"})
+	if err != nil {
+		return nil, err
+	}
+	return transcript.SensitiveInState(raw)
+}
+
+func (j *job) leaveDiffOut(why error) {
+	j.out.progress("its diff is left out of the report: " + redact.Text(why.Error()))
+}
+
 func (w *worker) keepShownDiff(ctx context.Context, j *job, file string, sensitive []string) {
 	text, err := w.query(ctx, j, j.env, []string{"show", "-no-color"}, file)
 	if err != nil {
-		j.out.progress("its diff is left out of the report: " + err.Error())
+		j.leaveDiffOut(err)
 		return
 	}
 	j.keepExcerpt(bytes.NewReader(text), sensitive)

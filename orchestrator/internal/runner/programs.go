@@ -26,9 +26,12 @@ func (w *worker) each(ctx context.Context, j *job) error {
 
 // programEnv is the job's environment, with what a hook or the program of "each" may want to know.
 func (w *worker) programEnv(j *job) client.Env {
-	plan := j.given.file
+	plan, planJSON := j.given.file, ""
 	if w.outDir.savesPlans() {
 		plan = w.outDir.folder.Path(j.target)
+	}
+	if j.command.is("plan") {
+		planJSON = w.planJSONPath(j)
 	}
 	return slices.Concat(j.env, client.Env{
 		"PWD=" + j.target.Unit.Dir,
@@ -38,6 +41,7 @@ func (w *worker) programEnv(j *job) client.Env {
 		"TFCACHE_WORKSPACE=" + j.workspace(),
 		"TFCACHE_COMMAND=" + j.command.Name(),
 		"TFCACHE_PLAN=" + plan,
+		"TFCACHE_PLAN_JSON=" + planJSON,
 	})
 }
 
