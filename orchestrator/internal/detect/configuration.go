@@ -17,8 +17,6 @@ type configuration struct {
 	// variables holds each variable's default, which is nil if it has none.
 	variables map[string]hcl.Expression
 	locals    map[string]hcl.Expression
-	// bodies are those of its files that are in native syntax.
-	bodies []*hclsyntax.Body
 }
 
 // parse returns what can be read of a file. The client reports one that is broken.
@@ -29,25 +27,10 @@ func parse(path string) hcl.Body {
 }
 
 func readConfiguration(unit *estate.Unit) configuration {
-	c := configuration{variables: map[string]hcl.Expression{}, locals: map[string]hcl.Expression{}}
-	for _, path := range unit.Module().Files {
-		body := parse(path)
-		if native, ok := body.(*hclsyntax.Body); ok {
-			c.bodies = append(c.bodies, native)
-		}
-		content, _, _ := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "variable", LabelNames: []string{"name"}}, {Type: "locals"}}})
-		for _, block := range content.Blocks {
-			keys, _ := block.Body.JustAttributes() // it complains of a validation block, and still returns the rest
-			if block.Type == "locals" {
-				for name, key := range keys {
-					c.locals[name] = key.Expr
-				}
-			} else if key := keys["default"]; key != nil {
-				c.variables[block.Labels[0]] = key.Expr
-			} else if !c.declares(block.Labels[0]) {
-				c.variables[block.Labels[0]] = nil
-			}
-		}
+	declared := unit.Module().Declarations()
+	c := configuration{variables: map[string]hcl.Expression{}, locals: declared.Locals}
+	for name, variable := range declared.Variables {
+		c.variables[name] = variable.Arguments["default"]
 	}
 	return c
 }

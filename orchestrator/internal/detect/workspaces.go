@@ -46,7 +46,11 @@ func findWorkspaceUsage(unit *estate.Unit, c configuration) (usage workspaceUsag
 		}
 	}
 	asksIfDefault := false
-	for _, body := range c.bodies {
+	for _, file := range unit.Module().Files {
+		body, native := parse(file).(*hclsyntax.Body)
+		if !native {
+			continue
+		}
 		_ = hclsyntax.VisitAll(body, func(node hclsyntax.Node) hcl.Diagnostics { // this visitor reports nothing
 			switch expr := node.(type) {
 			case *hclsyntax.ScopeTraversalExpr:

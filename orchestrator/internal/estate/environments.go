@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
+	"github.com/tfcache/tfcache/orchestrator/internal/hook"
 )
 
 const dataDirVariable = "TF_DATA_DIR"
@@ -72,23 +73,24 @@ func dataDir(env client.Env, environment string) string {
 	return string(datadir.Dir(cmp.Or(env.Get(dataDirVariable), datadir.DefaultName)).OfEnvironment(environment))
 }
 
-// Twin returns another of the unit's environments that is given the same backend
-// settings and workspace as t, and so has the same state, or nil.
+// Twin returns another of the unit's environments that has the same state as t, or nil.
 func (t *Target) Twin() *Target {
-	if t.Unit.ComputesBackend() {
-		return nil // its variables may tell them apart
-	}
-	local := t.Unit.Backend == "" || t.Unit.Backend == "local"
 	for _, other := range t.Unit.Targets {
-		// With no backend block, the client ignores -backend-config.
-		sameSettings := t.Unit.Backend == "" || slices.EqualFunc(t.BackendConfig, other.BackendConfig, func(a, b Input) bool { return a.Value == b.Value })
-		// A remote backend can take its address from a variable.
-		sameVariables := local || slices.Equal(client.Env(t.Env).Without(dataDirVariable), client.Env(other.Env).Without(dataDirVariable))
-		if other.Instance != t.Instance && sameSettings && sameVariables && cmp.Or(t.Workspace, "default") == cmp.Or(other.Workspace, "default") {
+		if other.Instance != t.Instance && t.State == other.State && (t.State.Certain() || t.hasBackendInputsOf(other)) {
 			return other
 		}
 	}
 	return nil
+}
+
+// hasBackendInputsOf reports whether nothing that a backend's address can come from differs between two of a unit's targets.
+func (t *Target) hasBackendInputsOf(other *Target) bool {
+	if t.Unit.ComputesBackend() || slices.ContainsFunc(t.Supervision.Hooks, func(h hook.Hook) bool { return h.SetsEnv }) {
+		return false // a variable, or what a hook prints, may tell them apart
+	}
+	return cmp.Or(t.Workspace, "default") == cmp.Or(other.Workspace, "default") &&
+		slices.EqualFunc(t.BackendConfig, other.BackendConfig, func(a, b Input) bool { return a.Value == b.Value }) &&
+		slices.Equal(client.Env(t.Env).Without(dataDirVariable), client.Env(other.Env).Without(dataDirVariable))
 }
 
 // InEnvironments keeps the targets whose environment matches any of the patterns.

@@ -1,6 +1,7 @@
 package estate
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -166,14 +167,33 @@ func TestEnvironmentsWithOneStateAreTwins(t *testing.T) {
 		"only variables differ":         {config: keeps("s3", ""), keys: `vars = { e = unit.environment }`, twins: true},
 		"a local state knows no env":    {config: backend, keys: `env = { E = unit.environment }`, twins: true},
 		"no block takes the settings":   {config: provider, keys: `backend_config = ["path=${unit.environment}"]`, twins: true},
+		"two files name one state":      {config: backend, keys: `backend_config = ["${unit.environment}.hcl"]`, twins: true},
 		"the settings differ":           {config: backend, keys: `backend_config = ["path=${unit.environment}"]`},
 		"the workspaces differ":         {config: provider, keys: `workspaces = [unit.environment]`},
 		"the address may come from env": {config: keeps("pg", ""), keys: `env = { PG_SCHEMA_NAME = unit.environment }`},
 	} {
-		e := files{"a/main.tf": c.config, FileName: "unit \"a\" {\nenvironments = [\"dev\", \"prod\"]\n" + c.keys + "\n}"}.load(t, ".")
+		e := files{"a/main.tf": c.config, "dev.hcl": `path = "x"`, "prod.hcl": `path = "x"`, FileName: "unit \"a\" {\nenvironments = [\"dev\", \"prod\"]\n" + c.keys + "\n}"}.load(t, ".")
 		if twin := e.Targets()[0].Twin(); (twin != nil) != c.twins {
 			t.Errorf("%s: the twin is %v", name, twin)
 		}
+	}
+}
+
+func TestAUnitGetsOnlyTheVarsThatItDeclares(t *testing.T) {
+	e := files{FileName: `unit "*" { vars = { x = 1, mistyped = 2 } }`, "a/main.tf": backend + plain, "b/main.tf": backend}.load(t, ".")
+	// What no unit declares is given all the same, for the client to refuse.
+	for name, want := range map[string]string{"a": "mistyped=2 x=1", "b": "mistyped=2"} {
+		if got := strings.Join(named(t, e, name).VarArgs(), " "); got != want {
+			t.Errorf("%s gets %q", name, got)
+		}
+	}
+}
+
+func TestReadingFiles(t *testing.T) {
+	e := files{"a/main.tf": backend, "b/main.tf": backend, "a.json": "\ufeff[\"dev\"]\r\n", FileName: `
+unit "*" { environments = fileexists("${unit.name}.json") ? jsondecode(file("${unit.name}.json")) : [] }`}.load(t, "a/..")
+	if got := names(e.Targets()); got != "a@dev b" {
+		t.Errorf("the targets are %s", got)
 	}
 }
 
@@ -219,6 +239,31 @@ func TestMistakesInEnvironmentsNameTheirLine(t *testing.T) {
 		_, err := loadFrom(files{FileName: "unit \"a\" {\n" + keys + "\n}"}.writeIn(t, root))
 		if err == nil || !strings.HasPrefix(err.Error(), FileName+":2: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v; want %s", keys, err, want)
+		}
+	}
+}
+
+func BenchmarkOrdering5000UnitsInThreeEnvironments(b *testing.B) {
+	all := files{FileName: `unit "*/*" {
+  environments   = discover("${unit.path}/*.tfbackend")
+  backend_config = ["${unit.path}/${unit.environment}.tfbackend"]
+  vars           = { environment = unit.environment }
+}`}
+	for i := range 5000 {
+		unit := fmt.Sprintf("e%d/u%d/", i/10, i%10)
+		all[unit+"main.tf"] = keeps("s3", "") + "variable \"environment\" {}\n" + reads("s3", fmt.Sprintf(`bucket = var.environment, key = "%d"`, i-1))
+		for _, name := range []string{"dev", "uat", "prod"} {
+			all[unit+name+".tfbackend"] = fmt.Sprintf("bucket = %q\nkey = \"%d\"\n", name, i)
+		}
+	}
+	root := all.writeIn(b, b.TempDir())
+	for b.Loop() {
+		e, err := loadFrom(root)
+		if err != nil {
+			b.Fatal(err)
+		}
+		if order, _, err := e.Order(e.Targets()); err != nil || len(order) != 3*4999 {
+			b.Fatal(len(order), err)
 		}
 	}
 }

@@ -28,11 +28,15 @@ type describer struct {
 	found            map[string]namedTargets // by pattern
 	watched          map[string]bool         // the patterns known to match a file
 	gaveEnvironments map[*unitBlock]bool     // for the blocks whose environments key was evaluated
+	declared         map[*unitBlock]map[string]bool
 	retryPatterns    map[string]*regexp.Regexp
 }
 
 func (e *Estate) describe(described description, blocks blockMatches) error {
-	d := describer{Estate: e, described: described, found: map[string]namedTargets{}, watched: map[string]bool{}, gaveEnvironments: map[*unitBlock]bool{}, retryPatterns: map[string]*regexp.Regexp{}}
+	d := describer{
+		Estate: e, described: described, found: map[string]namedTargets{}, watched: map[string]bool{},
+		gaveEnvironments: map[*unitBlock]bool{}, declared: map[*unitBlock]map[string]bool{}, retryPatterns: map[string]*regexp.Regexp{},
+	}
 	eachUnit := func(step func(*Unit, []*unitBlock) error) error {
 		for _, folder := range e.Folders {
 			if folder.Unit == nil {
@@ -197,13 +201,16 @@ func (d describer) describeTarget(target *Target, block *unitBlock, scope *hcl.E
 	for _, file := range files {
 		target.VarFiles = append(target.VarFiles, Input{Value: d.path(file.text), File: true, Source: file.at})
 	}
-	if err := target.addVars(block.keys["vars"], scope); err != nil {
+	if err := d.addVars(target, block, scope); err != nil {
 		return err
 	}
 	return target.addEnv(block.keys["env"], scope)
 }
 
-func (t *Target) addVars(key *hcl.Attribute, scope *hcl.EvalContext) error {
+// addVars leaves out a variable that is meant for others of the block's units, as the client
+// refuses one that is not declared. It keeps one that none declares, which is a mistake.
+func (d describer) addVars(t *Target, block *unitBlock, scope *hcl.EvalContext) error {
+	key := block.keys["vars"]
 	vars, err := knownValues(key, scope, cty.DynamicPseudoType, `names and values, like { region = "eu-west-1" }`)
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
 		// What JSON cannot hold, such as an infinite number, HCL cannot spell.
@@ -211,12 +218,29 @@ func (t *Target) addVars(key *hcl.Attribute, scope *hcl.EvalContext) error {
 		if !hclsyntax.ValidIdentifier(name) || unwritable != nil {
 			return fmt.Errorf("%s: vars: %q cannot be given as a variable", place(key.Range), name)
 		}
+		if _, declared := t.Unit.module.Declarations().Variables[name]; !declared && d.declaredUnder(block)[name] {
+			continue
+		}
 		if t.Vars == nil {
 			t.Vars = map[string]cty.Value{}
 		}
 		t.Vars[name] = vars[name]
 	}
 	return err
+}
+
+// declaredUnder returns the variables that any of a block's units declares.
+func (d describer) declaredUnder(block *unitBlock) map[string]bool {
+	if d.declared[block] == nil {
+		d.declared[block] = map[string]bool{}
+		units, _ := d.matchingUnits(block.pattern) // it has one, which is being described
+		for _, unit := range units {
+			for name := range unit.module.Declarations().Variables {
+				d.declared[block][name] = true
+			}
+		}
+	}
+	return d.declared[block]
 }
 
 func (t *Target) addEnv(key *hcl.Attribute, scope *hcl.EvalContext) error {

@@ -158,11 +158,11 @@ func checkOwnState(target *estate.Target, c command) error {
 	if twin == nil || !c.usesWorkspace() {
 		return nil
 	}
-	advice := "give each its own backend_config, or write workspaces = [unit.environment]"
+	advice := `name another state for each in backend_config and run "init -reconfigure", or write workspaces = [unit.environment]`
 	if target.Unit.Backend == "" {
 		advice = "write workspaces = [unit.environment], or add a backend block and give each its own backend_config"
 	}
-	return remedy.Add(fmt.Errorf("%s and %s would share one state, as nothing in %s tells their backends apart", target.Name, twin.Name, estate.FileName), advice)
+	return remedy.Add(fmt.Errorf("%s and %s would share one state, so each would destroy the other's resources", target.Name, twin.Name), advice)
 }
 
 // alone is true of a single job, which gets the terminal and decides the exit code.
