@@ -1,13 +1,10 @@
 package install
 
 import (
-	"bytes"
-	"fmt"
-	"os"
+	"slices"
 
 	"go.uber.org/zap"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 )
 
@@ -16,24 +13,13 @@ import (
 // environment notes which providers its init left there, and is initialised again
 // once another has changed that.
 
-func listProviders(lock lockfile.File) (text []byte) {
-	for _, provider := range lock.Providers() {
-		text = fmt.Appendln(text, provider)
-	}
-	return text
-}
-
 // noteLockedProviders follows an init that succeeded.
 func (u *unit) noteLockedProviders() {
 	if !u.data.IsOfEnvironment() {
 		return
 	}
 	lock, _, _ := lockfile.Read(u.root)
-	err := os.MkdirAll(string(u.data), 0o777)
-	if err == nil {
-		err = atomicfile.Write(u.data.LockedProvidersFile(), listProviders(lock), 0o666)
-	}
-	if err != nil {
+	if err := u.data.NoteLockedProviders(lock.Providers()); err != nil {
 		u.log.Debug("the locked providers are not noted", zap.Error(err)) // that costs one more init
 	}
 }
@@ -43,6 +29,6 @@ func (u *unit) lockedForAnother() bool {
 	if !u.data.IsOfEnvironment() {
 		return false
 	}
-	noted, _ := os.ReadFile(u.data.LockedProvidersFile())
-	return !bytes.Equal(noted, listProviders(u.lock))
+	providers, noted := u.data.LockedProviders()
+	return !noted || !slices.Equal(providers, u.lock.Providers())
 }

@@ -1,6 +1,16 @@
 package datadir
 
-import "path/filepath"
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/userfile"
+)
 
 // environmentsFolder holds, inside a unit's data folder, a data folder for each of
 // its environments. Whatever ignores the one, as git does, then ignores them all.
@@ -14,5 +24,29 @@ func (d Dir) IsOfEnvironment() bool {
 	return filepath.Base(filepath.Dir(string(d))) == environmentsFolder
 }
 
-// LockedProvidersFile names the providers that an environment's last init left in the lock file.
-func (d Dir) LockedProvidersFile() string { return d.Path("tfcache-locked-providers") }
+func (d Dir) lockedProvidersFile() string { return d.Path("tfcache-locked-providers") }
+
+// NoteLockedProviders records the providers that an environment's init has left in the lock file.
+func (d Dir) NoteLockedProviders(providers []tfaddr.Provider) error {
+	var text []byte
+	for _, provider := range providers {
+		text = fmt.Appendln(text, provider)
+	}
+	if err := os.MkdirAll(string(d), 0o777); err != nil {
+		return err
+	}
+	return atomicfile.Write(d.lockedProvidersFile(), text, 0o666)
+}
+
+// LockedProviders returns what was last noted. noted is false if nothing was, or it is damaged.
+func (d Dir) LockedProviders() (providers []tfaddr.Provider, noted bool) {
+	text, err := userfile.ReadRegular(d.lockedProvidersFile(), userfile.Record)
+	for address := range strings.FieldsSeq(string(text)) {
+		provider, invalid := tfaddr.ParseProviderSource(address)
+		if invalid != nil {
+			return nil, false
+		}
+		providers = append(providers, provider)
+	}
+	return providers, err == nil
+}

@@ -37,6 +37,9 @@ func (w *worker) initialise(ctx context.Context, j *job) error {
 		_, call.Env = w.guardedWorkspace(j)
 	}
 	defer j.lockFile.rewrite()()
+	if err := j.lockFile.keepPins(j, w.Env); err != nil {
+		return err
+	}
 	return w.step(ctx, j, "init", call, func(ctx context.Context, call client.Call) (int, error) {
 		return w.Installer.Init(ctx, call, j.initFlags()...)
 	})
@@ -102,7 +105,14 @@ func (w *worker) initIfNeeded(ctx context.Context, j *job, env client.Env) (err 
 	case len(j.target.Unit.Instances) > 1:
 		// Since this instance was last prepared, another may have changed the lock file.
 		j.releaseLockFile()
-		j.lockFileHold = j.lockFile.use(init)
+		j.lockFileHold = j.lockFile.use(func(readOnly bool) (mustWrite bool) {
+			if readOnly {
+				_, lost := j.lockFile.lostPins(j.target.Instance.Targets, w.Env)
+				return len(lost) > 0 || init(true)
+			}
+			err = j.lockFile.keepPins(j, w.Env)
+			return err == nil && init(false)
+		})
 	case !j.instance.prepared:
 		init(false)
 		j.instance.prepared = err == nil

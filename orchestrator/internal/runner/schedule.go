@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/pool"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
@@ -41,6 +43,9 @@ func (r *run) schedule(ctx context.Context) {
 		defer r.jobs[i].releaseLockFile()
 		return r.worker.do(ctx, r.jobs[i])
 	}, r.skip)
+	if err := r.jobs.keepPins(r.Env); err != nil {
+		r.Log.Warn("a lock file has lost a provider that one of its unit's environments may need", zap.Error(err))
+	}
 }
 
 // poolJobs returns the jobs as the pool takes them, and after them an idle job
