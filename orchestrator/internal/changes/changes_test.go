@@ -98,7 +98,13 @@ func keeps(key string) string {
 const (
 	readsNet  = "data \"terraform_remote_state\" \"net\" {\n  backend = \"s3\"\n  config = { bucket = \"b\", key = \"net\" }\n}\n"
 	edited    = "# edited\n"
-	described = `unit "dns" { watch = ["../zones/**"] }
+	described = `unit "dns" {
+  watch = ["../zones/**"]
+  before_hook "render" {
+    commands = ["plan"]
+    execute  = ["../render.sh"]
+  }
+}
 unit "web" {
   environments   = discover("web/env/*/backend.tfvars")
   backend_config = ["web/env/${unit.environment}/backend.tfvars"]
@@ -149,6 +155,8 @@ func TestAChangeTakesTheTargetsThatItReaches(t *testing.T) {
 		"a new file in a fileset":         {files{"policies/new.yaml": ""}, "dns/inner"},
 		"a folder that is packed":         {files{"src/main.py": edited}, "app"},
 		"a watched file":                  {files{"zones/a/b.txt": edited}, "dns"},
+		"a hook's program":                {files{"render.sh": edited}, "dns"},
+		"a hook in tfcache.hcl":           {files{"infra/tfcache.hcl": strings.Replace(described, "render.sh", "other.sh", 1)}, "dns"},
 		"the end of two links":            {files{"shared/common.txt": edited}, "dns"},
 		"a link on the way":               {files{"shared/hop.txt": "-> ../README.md"}, "dns"},
 		"a link to a module":              {files{"lib/current": "-> v2"}, "dns"},

@@ -37,6 +37,11 @@ func (e *Estate) Inputs(t *Target) Inputs {
 	if e.typed.Command == "test" {
 		e.addTestModules(&in, v)
 	}
+	for _, h := range t.Supervision.Hooks {
+		if program := h.Execute[0]; strings.Contains(program, "/") {
+			in.Paths = append(in.Paths, language.Path{Name: e.path(program), Mentioned: true})
+		}
+	}
 	for _, pattern := range t.watch {
 		base, below := doublestar.SplitPattern(pattern)
 		in.Paths = append(in.Paths, language.Path{Name: e.path(pattern)}, language.Path{Name: e.path(base), Pattern: path.Join(below, "**")})
