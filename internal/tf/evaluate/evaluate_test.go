@@ -142,6 +142,8 @@ func TestPaths(t *testing.T) {
 		"a known folder":     {in(`a = file("../policies/${a_b.d.name}.json")`), "policies"},
 		"a folder to pack":   {in(`source_dir = "${path.module}/../src"`), "src"},
 		"a command":          {in("provisioner \"local-exec\" {\ncommand = \"sh ../bin/run.sh ${self.id}\"\n}"), "bin/run.sh"},
+		"the folder above":   {in(`a = "cd .. && make"`), "."},
+		"a range in a query": {in(`a = "between(a .. b) / 2"`), ""},
 		"a module's input":   {"module \"m\" {\nsource = \"acme/lambda/aws\"\nsource_path = local.src\n}\nlocals { src = \"../src\" }", "src"},
 		"an unused local":    {`locals { lib = "../modules" }`, ""},
 		"any path":           {in(`a = file("${path.module}/${a_b.d.name}")`), "the path given to file is computed"},

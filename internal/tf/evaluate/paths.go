@@ -116,7 +116,8 @@ func knownStart(value cty.Value) string {
 }
 
 // pathWord finds the words of a command line, or of any other string, that start like a path.
-var pathWord = regexp.MustCompile(`(?:^|[\s"'=(,;<>@]|://)((?:\.\.?)?/[^\s"'),;<>]*|\.\.)`)
+// Two dots alone count only as the whole string or after "cd", as query languages use them too.
+var pathWord = regexp.MustCompile(`(?:^|[\s"'=(,;<>@]|://)(\.\.?/[^\s"'),;<>]*|/[^\s"'),;<>]+)|(?:^|\bcd )(\.\.)(?:$|[\s;&])`)
 
 // addMentions takes the paths in a value's strings: a folder to pack, a chart, a script to run.
 func (f *pathFinder) addMentions(s Scope, value cty.Value) {
@@ -125,14 +126,14 @@ func (f *pathFinder) addMentions(s Scope, value cty.Value) {
 		if !part.IsKnown() {
 			text = text[:strings.LastIndexAny(text, "/ \t\n")+1] // the rest is the start of a name
 		}
-		if !strings.Contains(text, "/") && text != ".." {
+		if !strings.Contains(text, "/") && !strings.Contains(text, "..") {
 			continue
 		}
 		if strings.HasPrefix(text, "../") && strings.Contains(text, " ") {
 			f.paths = append(f.paths, Path{Name: s.root.path(text), Mentioned: true}) // a name may hold spaces
 		}
 		for _, match := range pathWord.FindAllStringSubmatch(text, -1) {
-			word := match[1]
+			word := match[1] + match[2]
 			if glob := strings.IndexAny(word, "*?[{$"); glob >= 0 {
 				word, _ = path.Split(word[:glob])
 			}

@@ -155,7 +155,7 @@ func mayMentionPath(block *hclsyntax.Block, argument *hclsyntax.Attribute) bool 
 			mentions = mentions || node.Traversal.RootName() != "data"
 		case *hclsyntax.LiteralValueExpr:
 			text, _ := Text(node.Val)
-			mentions = mentions || strings.Contains(text, "/")
+			mentions = mentions || strings.Contains(text, "/") || strings.Contains(text, "..")
 		}
 		return nil
 	})

@@ -146,16 +146,18 @@ func loadedUnasked(unit *estate.Unit, file string) bool {
 // mayAlterEstate reports whether the changes can have added, removed or redescribed a target.
 // Most are edits inside units, and spare the reading of the earlier estate.
 func (c *Changes) mayAlterEstate() bool {
-	described := routes{}.to(filepath.Join(c.estate.Root, estate.FileName))
-	units := map[string]bool{}
+	describing, units := map[string]bool{}, map[string]bool{}
+	for file := range c.estate.DescribedBy {
+		describing[userpath.Physical(file)] = true
+	}
 	for _, unit := range c.estate.Units {
 		units[unit.Dir] = true
 	}
-	hasFile := exists(described.end)
+	hasFile := exists(filepath.Join(c.estate.Root, estate.FileName))
 	return slices.ContainsFunc(c.files, func(found change) bool {
 		name, dir := filepath.Base(found.path), filepath.Dir(found.path)
 		switch {
-		case !exists(found.path), found.mode == modeLink, found.path == described.end, name == estate.FileName:
+		case !exists(found.path), found.mode == modeLink, describing[found.path], name == estate.FileName:
 			return true
 		case found.mode == modeAbsent:
 			return hasFile // discover may find a new environment in it

@@ -267,3 +267,17 @@ func TestBeforeGivesAFileAsItWas(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileThatTheEstateIsDescribedByCanRemoveAnEnvironment(t *testing.T) {
+	r := newRepository(t, files{
+		"infra/tfcache.hcl": `unit "net" {
+  environments   = jsondecode(file("../environments.json"))
+  backend_config = ["key=${unit.environment}"]
+}`,
+		"environments.json": `["dev", "prod"]`, "infra/net/main.tf": keeps(""),
+	})
+	r.write(files{"environments.json": `["prod", "qa"]`})
+	if got := r.outcome(); got != "net@qa -net@dev" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -33,6 +33,8 @@ type Estate struct {
 	Units   []*Unit
 	// Terragrunt names the folders within Scope that hold a Terragrunt file.
 	Terragrunt []string
+	// DescribedBy holds the path of tfcache.hcl, which may not exist, and of each file that it reads.
+	DescribedBy map[string]bool
 
 	options Options
 	typed   client.Args // options.Args, without any TF_CLI_ARGS
@@ -118,7 +120,7 @@ func Load(dir string, options Options) (*Estate, error) {
 		Root: findRoot(dir), options: options, typed: parseArgs(nil, options.Args),
 		byName: map[string]*Folder{}, modules: map[string]*tfconfig.Module{}, calls: map[string][]string{},
 	}
-	e.Scope = e.name(dir)
+	e.Scope, e.DescribedBy = e.name(dir), map[string]bool{e.path(FileName): true}
 	described, err := e.readDescription()
 	if err != nil {
 		return nil, err

@@ -39,7 +39,9 @@ func (e *Estate) functions() map[string]function.Function {
 		Params: []function.Parameter{{Name: "path", Type: cty.String}},
 		Type:   function.StaticReturnType(cty.String),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			text, err := userfile.ReadText(e.path(args[0].AsString()), userfile.Settings)
+			file := e.path(args[0].AsString())
+			e.DescribedBy[file] = true
+			text, err := userfile.ReadText(file, userfile.Settings)
 			return cty.StringVal(string(text)), err
 		},
 	})
