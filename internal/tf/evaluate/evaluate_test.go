@@ -171,8 +171,8 @@ func FuzzEvaluate(f *testing.F) {
 	f.Add("module \"m\" {\n source = \"./\"\n count = 2\n}\ndata \"terraform_remote_state\" \"r\" {\n for_each = [null]\n config = [{ key = module.m }]\n}")
 	f.Add("data \"tfe_outputs\" \"r\" {\n count = -1\n workspace = one(null)\n}")
 	f.Fuzz(func(t *testing.T, text string) {
-		if strings.Contains(text, "-- ") || strings.Contains(text, "fileset") {
-			t.Skip("it would write or search outside the test's folder")
+		if slices.ContainsFunc([]string{"-- ", "..", `"/`, "~", "fileset"}, func(part string) bool { return strings.Contains(text, part) }) {
+			t.Skip("it may lead outside the test's folder")
 		}
 		scope := rootOf(t, text)
 		localX(scope)
