@@ -16,6 +16,7 @@ type file struct {
 	resources    []resource
 	imports      []importBlock
 	calls        []callBlock
+	overLimit    bool // it was not parsed, and its one doubt says why
 	doubts       []Doubt
 	unsaved      bool         // see Module.UnsavedVariables
 	declared     []*hcl.Block // see Declarations

@@ -112,7 +112,7 @@ type memoKey struct {
 func (m *Memo) read(path string, dialect Dialect, decode func(*decoder, hcl.Body)) *file {
 	raw, err := userfile.ReadRegular(path, userfile.Configuration)
 	if err != nil {
-		return &file{doubts: []Doubt{{Reason: "cannot be read: " + userfile.Cause(err).Error()}}}
+		return &file{doubts: []Doubt{{Reason: "cannot be read: " + userfile.Cause(err).Error()}}, overLimit: errors.Is(err, userfile.ErrOverLimit)}
 	}
 	isJSON := strings.HasSuffix(path, ".json")
 	parse := func() *file { return parseFile(raw, isJSON, dialect, decode) }
@@ -132,6 +132,7 @@ func parseFile(raw []byte, isJSON bool, dialect Dialect, decode func(*decoder, h
 	syntax, diags := userfile.ParseHCL(raw, name)
 	d := &decoder{dialect: dialect}
 	d.check(diags)
+	d.overLimit = userfile.OverLimit(diags) != nil
 	decode(d, syntax.Body)
 	return &d.file
 }

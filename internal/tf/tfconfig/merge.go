@@ -63,6 +63,9 @@ func (f *file) doubtsAt(path string) []Doubt {
 func (m *merger) add(path string, f *file, override bool) {
 	m.Files = append(m.Files, path)
 	m.Doubts = append(m.Doubts, f.doubtsAt(path)...)
+	if f.overLimit {
+		m.OverLimit = append(m.OverLimit, f.doubtsAt(path)...)
+	}
 	m.UnsavedVariables = m.UnsavedVariables || f.unsaved
 	m.readsState = m.readsState || f.readsState
 	for _, block := range f.declared {

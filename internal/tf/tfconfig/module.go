@@ -63,6 +63,9 @@ type Module struct {
 	Bounds []Bound
 	// Doubts say why Providers or Calls may be wrong or incomplete.
 	Doubts []Doubt
+	// OverLimit are the doubts about files that were too large to parse. The client
+	// may accept such a file, so anything may be in it.
+	OverLimit []Doubt
 
 	dialect    Dialect
 	localNames map[string]tfaddr.Provider

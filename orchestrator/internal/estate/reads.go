@@ -100,12 +100,16 @@ func (r *tracer) mayLeadToRead(dir string) bool {
 	}
 	r.leadsTo[dir] = false // for a module that calls itself
 	module := r.moduleAt(dir)
-	r.leadsTo[dir] = module != nil && (module.ReadsState() || slices.ContainsFunc(r.called(dir), r.mayLeadToRead) ||
+	r.leadsTo[dir] = module != nil && (module.ReadsState() || len(module.OverLimit) > 0 ||
+		slices.ContainsFunc(r.called(dir), r.mayLeadToRead) ||
 		slices.ContainsFunc(module.Calls, func(call tfconfig.Call) bool { return call.Computed }))
 	return r.leadsTo[dir]
 }
 
 func (r *tracer) traceAll(v invocation, scope language.Scope) {
+	for _, file := range scope.Module().OverLimit {
+		v.Unresolved = append(v.Unresolved, UnresolvedRead{Name: "*", Source: r.place(file.Position), Why: "any read in this file is unknown: " + file.Reason})
+	}
 	for _, found := range scope.Reads() {
 		read := Read{Address: found.Address(), Source: r.place(found.Position), module: scope.Module(), block: found.Block}
 		upstreams := r.trace(v, found, &read)
@@ -130,7 +134,7 @@ func (r *tracer) traceAll(v invocation, scope language.Scope) {
 }
 
 func (e *Estate) place(at tfconfig.Position) string {
-	return fmt.Sprintf("%s:%d", e.name(at.File), at.Line)
+	return fmt.Sprintf("%s:%d", e.name(at.File), max(at.Line, 1))
 }
 
 // trace fills in a read, and returns the targets that it must follow.
