@@ -21,29 +21,6 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 )
 
-// newClient makes a client for the endpoint that AWS's own tools would use.
-func newClient(ctx context.Context, options S3Options, bucket string, keys *credentials.Credentials, transport http.RoundTripper) (*minio.Core, error) {
-	at, err := readAWSSettings(ctx).locate(options, bucket)
-	if err != nil {
-		return nil, err
-	}
-	if at.hostIn != nil {
-		route := &awsRoute{next: transport, keys: keys, hostIn: at.hostIn}
-		if transport, err = route, route.moveTo(at.region); err != nil {
-			return nil, err
-		}
-	}
-	// The library's ten tries would keep a client waiting through an outage.
-	client, err := minio.NewCore(at.url.Host, &minio.Options{
-		Creds: keys, Secure: at.url.Scheme == "https", Region: at.region, BucketLookup: at.lookup, Transport: transport, MaxRetries: 3,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("the S3 endpoint %s: %w", at.url, err)
-	}
-	client.SetS3EnableDualstack(strings.Contains(at.url.Host, ".dualstack."))
-	return client, nil
-}
-
 // endpoint is where a bucket is first looked for.
 type endpoint struct {
 	url    *url.URL
@@ -52,6 +29,7 @@ type endpoint struct {
 	hostIn func(region string) (string, error) // set if requests need an [awsRoute]
 }
 
+// locate finds the endpoint that AWS's own tools would use.
 func (s awsSettings) locate(options S3Options, bucket string) (endpoint, error) {
 	given := cmp.Or(options.Endpoint, s.endpoint)
 	if given == "" {
@@ -77,6 +55,25 @@ func (s awsSettings) locate(options S3Options, bucket string) (endpoint, error) 
 		url: address, region: cmp.Or(options.Region, s3utils.GetRegionFromURL(*address), s.region),
 		hostIn: func(string) (string, error) { return host, nil },
 	}, nil
+}
+
+func (at endpoint) newClient(keys *credentials.Credentials, transport http.RoundTripper) (*minio.Core, error) {
+	if at.hostIn != nil {
+		route := &awsRoute{next: transport, keys: keys, hostIn: at.hostIn}
+		if err := route.moveTo(at.region); err != nil {
+			return nil, err
+		}
+		transport = route
+	}
+	// The library's ten tries would keep a client waiting through an outage.
+	client, err := minio.NewCore(at.url.Host, &minio.Options{
+		Creds: keys, Secure: at.url.Scheme == "https", Region: at.region, BucketLookup: at.lookup, Transport: transport, MaxRetries: 3,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("the S3 endpoint %s: %w", at.url, err)
+	}
+	client.SetS3EnableDualstack(strings.Contains(at.url.Host, ".dualstack."))
+	return client, nil
 }
 
 // awsSettings are what the environment, and then the profile, say about S3.

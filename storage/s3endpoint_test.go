@@ -97,7 +97,7 @@ func TestTheEndpointIsTheOneThatAWSsToolsWouldUse(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withAWSSettings(t, c.env, c.profile)
 			aws, bucket := &pretendAWS{home: c.home}, cmp.Or(c.bucket, "acme")
-			client, err := newClient(t.Context(), c.options, bucket, credentials.NewStaticV4("key", "secret", ""), aws)
+			client, err := NewClient(t.Context(), c.options, bucket, credentials.NewStaticV4("key", "secret", ""), aws)
 			for range 2 {
 				if err == nil {
 					err = client.RemoveObject(t.Context(), bucket, "k", minio.RemoveObjectOptions{})
@@ -115,7 +115,7 @@ func TestTheEndpointIsTheOneThatAWSsToolsWouldUse(t *testing.T) {
 
 func TestARegionThatNoHostCouldHaveIsRefused(t *testing.T) {
 	withAWSSettings(t, "AWS_REGION=example.test/", "")
-	if _, err := newClient(t.Context(), S3Options{}, "acme", nil, &pretendAWS{}); err == nil || !strings.Contains(err.Error(), `the region "example.test/"`) {
+	if _, err := NewClient(t.Context(), S3Options{}, "acme", nil, &pretendAWS{}); err == nil || !strings.Contains(err.Error(), `the region "example.test/"`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -72,6 +72,10 @@ func newS3(ctx context.Context, options S3Options) (*S3, error) {
 	if err != nil {
 		return nil, err
 	}
+	at, err := readAWSSettings(ctx).locate(options, bucket)
+	if err != nil {
+		return nil, err
+	}
 	encryption, err := parseEncryption(options.Encryption, options.KMSKey)
 	if err != nil {
 		return nil, err
@@ -84,7 +88,7 @@ func newS3(ctx context.Context, options S3Options) (*S3, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", options.URL, err)
 	}
-	client, err := newClient(ctx, options, bucket, keys, transport)
+	client, err := at.newClient(keys, transport)
 	if err != nil {
 		return nil, err
 	}
