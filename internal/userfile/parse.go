@@ -23,7 +23,7 @@ func ParseHCL(text []byte, name string) (*hcl.File, hcl.Diagnostics) {
 	if !strings.HasSuffix(name, ".json") {
 		return ParseNative(text, name)
 	}
-	s, over := countJSON(text)
+	s, over := countJSON(text, maxTokens, errTooManyTokens)
 	if over != nil {
 		return emptyFile(), over.in(name)
 	}
@@ -70,7 +70,7 @@ func ParseTemplate(text []byte, name string, start hcl.Pos) (hclsyntax.Expressio
 
 // DecodeJSON is [json.Unmarshal] within the limits of nesting and of tokens.
 func DecodeJSON[T any](text []byte, into *T) error {
-	if _, over := countJSON(text); over != nil {
+	if _, over := countJSON(text, maxRecordTokens, errTooManyRecordTokens); over != nil {
 		return fmt.Errorf("line %d: %w", over.line, over.limit)
 	}
 	return json.Unmarshal(text, into)

@@ -63,7 +63,7 @@ func TestARefusalNamesTheFileTheLineAndTheLimit(t *testing.T) {
 		t.Errorf("an expression: %v", diags)
 	}
 	var list []struct{}
-	if err := DecodeJSON([]byte("["+strings.Repeat("{},", maxTokens)+"{}]"), &list); !errors.Is(err, errTooManyTokens) {
+	if err := DecodeJSON([]byte("["+strings.Repeat("{},", maxRecordTokens/3)+"{}]"), &list); !errors.Is(err, errTooManyRecordTokens) {
 		t.Errorf("a record: %v", err)
 	}
 }

@@ -18,6 +18,10 @@ const (
 	maxTokens                   = 1_500_000
 	errTooManyTokens limitError = "it has more than the limit of 1,500,000 words and symbols"
 
+	// Plain JSON needs far fewer, and the index of a large estate's plans has millions.
+	maxRecordTokens                   = 6_000_000
+	errTooManyRecordTokens limitError = "it has more than the limit of 6,000,000 words and symbols"
+
 	// Reading a number takes time in the square of its length.
 	maxDigits                = 1000
 	errLongNumber limitError = "it has a number longer than the limit of 1,000 digits"
@@ -60,7 +64,7 @@ func countNative(text []byte) (s size, over *excess) {
 }
 
 // countJSON counts the tokens of JSON, which need not be valid, and checks its depth.
-func countJSON(text []byte) (s size, over *excess) {
+func countJSON(text []byte, most int, tooMany limitError) (s size, over *excess) {
 	depth, wordLength := 0, 0
 	for at := 0; at < len(text); at++ {
 		switch text[at] {
@@ -84,8 +88,8 @@ func countJSON(text []byte) (s size, over *excess) {
 		switch {
 		case depth > MaxDepth:
 			return s, excessAt(text, at, ErrTooDeep)
-		case s.tokens > maxTokens:
-			return s, excessAt(text, at, errTooManyTokens)
+		case s.tokens > most:
+			return s, excessAt(text, at, tooMany)
 		case wordLength > maxDigits:
 			return s, excessAt(text, at, errLongNumber)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/hook"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
@@ -74,7 +75,7 @@ func CurrentWorkspace(dir string, env client.Env) string {
 		return name
 	}
 	_, data, _ := client.Call{Dir: dir, Env: env}.Folders(client.Args{})
-	selected, _ := os.ReadFile(filepath.Join(data, "environment"))
+	selected, _ := userfile.Read(filepath.Join(data, "environment"), userfile.Settings)
 	return cmp.Or(strings.TrimSpace(string(selected)), "default")
 }
 
