@@ -32,7 +32,7 @@ func TestAFilePastALimitIsRefusedByName(t *testing.T) {
 		{".terraform.lock.hcl", huge, "lock", size},
 		{".terraform.lock.hcl", huge, "warm .terraform.lock.hcl", size},
 		{".opentofu-version", huge, "run -- init", size},
-		{"plans/tfcache-plans.json", strings.Repeat("[", 2000), "run --out-dir plans -- apply", depth},
+		{"plans/tfcache-plans.json", strings.Repeat("[", 300_000), "run --out-dir plans -- apply", "exceeded max depth"},
 	} {
 		unit := bed.In(fmt.Sprint(i)).With("TFCACHE_TF_PATH=")
 		unit.Write("main.tf", testbed.LocalBackend)

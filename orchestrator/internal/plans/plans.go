@@ -62,6 +62,11 @@ type Record struct {
 	Taken bool `json:"taken,omitempty"`
 }
 
+// ChangedOutputsAfter reports whether the plan was made after a time, and its apply may have changed outputs.
+func (r Record) ChangedOutputsAfter(t time.Time) bool {
+	return r.Changes.Outputs && r.Made.After(t) && (r.State == Applying || r.State == Applied)
+}
+
 // Folder is an --out-dir. It is safe for concurrent use.
 type Folder struct {
 	dir   string
@@ -88,7 +93,8 @@ func Open(dir string) (*Folder, error) {
 		return nil, remedy.Add(fmt.Errorf("%s holds no saved plans", dir), "run plan with this --out-dir first")
 	}
 	if err == nil {
-		err = userfile.DecodeJSON(raw, &f.index)
+		// Only its size is bounded: thousands of units can take more words than userfile lets a user's file have.
+		err = json.Unmarshal(raw, &f.index)
 	}
 	if err == nil && (f.index.Format != format || f.index.Plans == nil) {
 		err = errors.New("it is not in the format that this tfcache writes")

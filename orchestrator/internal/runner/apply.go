@@ -53,6 +53,7 @@ func (w *worker) applySaved(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	} else if reason != "" {
+		j.out.progress("its backend is not set up as it was for the plan. If that job ran init with -backend-config, this one must too.")
 		j.holdBack(reason)
 		return nil
 	}

@@ -50,7 +50,9 @@ func (d dependencies) whyStale(j *job) string {
 			return target.Name + " is held back"
 		case j.given.Origin != nil && slices.Contains(j.given.Origin.Reads, target.Name):
 			// The outputs that it used are compared instead.
-		case other != nil && other.outputsChanged.After(made) || d.outputs.Changed(target.Place(), target.Workspace).After(made):
+		case other != nil && other.outputsChanged.After(made),
+			d.outputs.Changed(target.Place(), target.Workspace).After(made),
+			d.outDir.records[target.Name].ChangedOutputsAfter(made):
 			return target.Name + " was changed after this plan was made"
 		}
 	}

@@ -90,6 +90,10 @@ func (r *run) warnOfOtherInputs() {
 		}
 		now := inputDigests(r.Estate, j.target, files, key)
 		differing := origin.Inputs.Differing(now)
+		if len(j.target.Supervision.Hooks) > 0 {
+			// A hook may have made such a file, and none has run yet.
+			differing = slices.DeleteFunc(differing, func(name string) bool { return now[name] == "" })
+		}
 		if len(differing) == 0 {
 			continue
 		}

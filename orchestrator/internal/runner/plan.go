@@ -18,12 +18,13 @@ import (
 // needsPlanJSON reports whether a plan has to be saved and read as JSON, even if it is not to be applied.
 func (w *worker) needsPlanJSON() bool { return w.JSONOutDir != "" || w.ReportDiffs }
 
-// planJSONPath is where --json-out-dir has a job's plan, or is empty.
+// planJSONPath is where --json-out-dir has a job's plan, or is empty. It is absolute, as a hook starts in its unit.
 func (w *worker) planJSONPath(j *job) string {
 	if w.JSONOutDir == "" {
 		return ""
 	}
-	return plans.JSONDir(w.JSONOutDir).Path(j.target)
+	path, _ := filepath.Abs(plans.JSONDir(w.JSONOutDir).Path(j.target)) // with no working folder, no plan is written either
+	return path
 }
 
 func (w *worker) plan(ctx context.Context, j *job) error {

@@ -6,6 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/statedir"
+	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
 var replaces = plan{"Plan: 1 to add, 0 to change, 1 to destroy.\n", `{"format_version":"1.2","resource_changes":[{"address":"a.b","mode":"managed","change":{"actions":["delete","create"]}}]}`}
@@ -69,6 +73,41 @@ func TestAReplanThatFailsOrIsRefusedLeavesTheReviewedPlan(t *testing.T) {
 	r.run("apply -auto-approve", exitReview, nil, r.outDir, replanning)
 }
 
+func TestANewPlanGoesThroughThePlansHooks(t *testing.T) {
+	r := provisionalChain(t, chain, "")
+	r.write(estate.FileName, chain+hookBlock("after_hook", "policy", `commands = ["plan"]`, "fail"))
+	r.run("apply -auto-approve", 1, []string{"net succeeded", `app failed: after_hook "policy" exited 7`}, r.outDir, replanning, r.programs)
+	r.run("apply -auto-approve", 1, []string{"app held back: it was provisional (the outputs of net will change)"}, r.outDir, r.programs)
+}
+
+func TestAnApplyNamesTheInputsThatDifferFromThePlans(t *testing.T) {
+	const read = `locals { policy = file("${path.module}/../policy.json") }`
+	for name, test := range map[string]struct{ file, text, want string }{
+		"the configuration":   {"app/read.tf", read + "\n", "app: app/read.tf"},
+		"a new file":          {"app/new.auto.tfvars", "", "app: app/new.auto.tfvars"},
+		"a file that it read": {"policy.json", "[]", "app: policy.json"},
+		"a typed var file":    {"app/typed.tfvars", "size = 2", "app: app/typed.tfvars"},
+		"its vars":            {estate.FileName, `unit "app" { vars = { size = 2 } }`, "app: tfcache.hcl"},
+		"another unit":        {"net/new.tf", "", ""},
+		"a file beside it":    {"app/notes.md", "", ""},
+	} {
+		r := newRig(t, "")
+		r.write("app/read.tf", read)
+		r.write("app/typed.tfvars", "size = 1")
+		r.write("policy.json", "{}")
+		at := func(commit string) func(*Options) {
+			return func(o *Options) { o.Commit = func() string { return commit } }
+		}
+		r.run("plan -var-file=typed.tfvars", 0, nil, r.outDir, only("app"), at("aaaa"))
+		r.write(test.file, test.text)
+		r.run("apply", 0, []string{"app succeeded"}, r.outDir, at("bbbb"))
+		printed := r.printed.String()
+		if warned := strings.Contains(printed, "Warning"); warned != (test.want != "") || warned && !strings.Contains(printed, test.want+" (planned at commit aaaa; this is bbbb)") {
+			t.Errorf("%s: want %q in:\n%s", name, test.want, printed)
+		}
+	}
+}
+
 func TestReplanTrustsNoAlteredPlan(t *testing.T) {
 	r := provisionalChain(t, chain, "")
 	r.plans["app"] = replaces
@@ -96,6 +135,16 @@ data "terraform_remote_state" "it" {
 	r.run("plan -var from=net", 0, nil, r.outDir, only("app", "net"))
 	r.failures["net apply"] = "Error: no\n"
 	r.run("apply -auto-approve", 1, []string{"app skipped: net failed"}, r.outDir)
+}
+
+func TestTheFolderShowsAnotherRunnerThatADependencyChangedItsOutputs(t *testing.T) {
+	r := newRig(t, chain)
+	r.run("plan", 0, nil, r.outDir)
+	r.plans["net"] = changesOutputs
+	r.run("plan", 0, nil, r.outDir, only("net"), func(o *Options) { o.Retrying = true })
+	r.run("apply", 0, nil, r.outDir, only("net"))
+	r.state = statedir.Open(t.TempDir(), atomicfile.Folder{}, false)
+	r.run("apply -auto-approve", 1, []string{"app held back: net was changed after this plan was made"}, r.outDir)
 }
 
 func TestEachEnvironmentsPlanIsWrittenAsJSONUntilItFails(t *testing.T) {
