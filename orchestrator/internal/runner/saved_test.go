@@ -9,6 +9,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/statedir"
+	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
@@ -104,6 +105,37 @@ func TestAnApplyNamesTheInputsThatDifferFromThePlans(t *testing.T) {
 		printed := r.printed.String()
 		if warned := strings.Contains(printed, "Warning"); warned != (test.want != "") || warned && !strings.Contains(printed, test.want+" (planned at commit aaaa; this is bbbb)") {
 			t.Errorf("%s: want %q in:\n%s", name, test.want, printed)
+		}
+	}
+}
+
+func TestAPlanIsAppliedOnlyToTheStateThatItIsFor(t *testing.T) {
+	const planned, held = "postgres://ci:one@db/states", "app held back: its plan is for the pg state terraform_remote_state.states/default on another server"
+	for _, test := range []struct {
+		inEnvironment bool
+		now           string
+		exit          int
+		want, warning string
+	}{
+		{false, planned, 0, "app succeeded", ""},
+		{false, "postgres://ci:two@db/states", 0, "app succeeded", "the backend of app has another conn_str"},
+		{false, "postgres://ci:one@db/other", 1, held, ""},
+		{true, "postgres://admin:two@db/states", 0, "app succeeded", ""},
+		{true, "postgres://ci:one@elsewhere/states", 1, held, ""},
+	} {
+		r := newRig(t, "")
+		connect := func(to string) func(*Options) {
+			if test.inEnvironment {
+				r.write("app/.terraform/terraform.tfstate", `{"backend":{"type":"pg","config":{"conn_str":null}}}`)
+				return func(o *Options) { o.Env = client.Env{"PG_CONN_STR=" + to} }
+			}
+			r.write("app/.terraform/terraform.tfstate", `{"backend":{"type":"pg","config":{"conn_str":"`+to+`"}}}`)
+			return func(*Options) {}
+		}
+		r.run("plan", 0, nil, r.outDir, only("app"), connect(planned))
+		r.run("apply", test.exit, []string{test.want}, r.outDir, replanning, connect(test.now))
+		if printed := r.printed.String(); strings.Contains(printed, "Warning") != (test.warning != "") || !strings.Contains(printed, test.warning) {
+			t.Errorf("%+v printed:\n%s", test, printed)
 		}
 	}
 }
