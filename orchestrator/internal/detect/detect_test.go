@@ -136,6 +136,17 @@ func TestLayouts(t *testing.T) {
 			files: files{"main.tf": partial + needsX, "dev.tfvars": setsX, "prod.tfvars": setsX},
 			want:  []string{".@dev dev.tfvars", ".@prod prod.tfvars"}, byHand: "the backend lacks settings",
 		},
+		"var files that all units share": {
+			files: files{
+				"parts/a/main.tf": partial + `variable "x" { default = 0 }`, "parts/b/main.tf": complete + `variable "x" { default = 0 }`,
+				"environments/dev/dev.tfvars": setsX, "environments/prod/prod.tfvars": setsX,
+			},
+			want: []string{"parts/a@dev environments/dev/dev.tfvars", "parts/a@prod environments/prod/prod.tfvars", "parts/b"}, byHand: "the backend lacks settings",
+		},
+		"names that hold more than the environment": {
+			files: files{"a/main.tf": partial + `variable "env" {}`, "a/shop-dev.tfbackend": settings, "a/shop-prod.tfbackend": settings},
+			want:  []string{"a@shop-dev backend:a/shop-dev.tfbackend", "a@shop-prod backend:a/shop-prod.tfbackend"}, byHand: "required variables (env)",
+		},
 		"workspaces that are a map's keys": {
 			files: files{"a/main.tf": complete + "locals {\n  sizes = { dev = 1, \"prod\" = 2 }\n  size = local.sizes[terraform.workspace]\n}\n"},
 			want:  []string{"a@dev workspace:dev", "a@prod workspace:prod"},

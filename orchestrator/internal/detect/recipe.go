@@ -119,7 +119,7 @@ func (r *recipe) findEnvironments(usage workspaceUsage, inputs inputFiles, varie
 		}
 		adopt(f, "The files %s give the same variables different values.")
 		// A backend that is computed, or that lacks a setting, has another way to tell states apart.
-		complete := len(lackedSettings(r.unit, filesOf(r.backendFiles))) == 0 && !r.unit.ComputesBackend()
+		complete := !r.lacksBackendSettings() && !r.unit.ComputesBackend()
 		if usage.mentioned || usage.needed {
 			r.addWorkspaces(usage, "The configuration uses terraform.workspace.")
 		} else if complete {
@@ -136,16 +136,21 @@ func (r *recipe) areEnvironments(f family, usage workspaceUsage) bool {
 	if len(names) == 0 {
 		return false
 	}
-	needed := !f.members[names[0]].shared || usage.mentioned || f.members[names[0]].setsAny(r.unsetVariables())
+	// Files that other units can have too count only for one that shows a need for them.
+	unset := r.unsetVariables()
+	needed := usage.mentioned || r.lacksBackendSettings() ||
+		slices.ContainsFunc(names, func(name string) bool { return !f.members[name].shared || f.members[name].setsAny(unset) })
 	staged := !slices.ContainsFunc(names, func(name string) bool { return !hasAnyWord(name, stageWords) })
 	return needed && (f.areAlternatives() || staged && (len(names) > 1 || usage.mentioned))
 }
 
-func filesOf(candidates []candidate) (files []*inputFile) {
-	for _, c := range candidates {
+// lacksBackendSettings reports whether the backend is incomplete even with all the files that may be meant for it.
+func (r *recipe) lacksBackendSettings() bool {
+	var files []*inputFile
+	for _, c := range r.backendFiles {
 		files = append(files, c.inputFile)
 	}
-	return files
+	return len(lackedSettings(r.unit, files)) > 0
 }
 
 // perEnvironment returns the templates that give a file to some of the unit's
@@ -240,8 +245,9 @@ func (r *recipe) isSet(variable string) bool {
 // addVars gives the environment's name to each variable that stands for it, and that no file sets.
 func (r *recipe) addVars() {
 	r.lacksVariables = r.unsetVariables()
-	// A name like prod.eu is made of several things, and a variable would want one of them.
-	if len(r.environments) == 0 || strings.Contains(strings.Join(r.environments, ""), ".") {
+	// Names like prod.eu or shop-prod are each made of several things, and a variable would want one of them.
+	isOneWord := func(name string) bool { return !strings.ContainsAny(name, separators) }
+	if !slices.ContainsFunc(r.environments, isOneWord) {
 		return
 	}
 	var names, pairs []string
