@@ -139,7 +139,7 @@ func TestLayouts(t *testing.T) {
 		"var files that all units share": {
 			files: files{
 				"parts/a/main.tf": partial + `variable "x" { default = 0 }`, "parts/b/main.tf": complete + `variable "x" { default = 0 }`,
-				"environments/dev/dev.tfvars": setsX, "environments/prod/prod.tfvars": setsX,
+				"environments/variables.tf": needsX, "environments/dev/dev.tfvars": setsX, "environments/prod/prod.tfvars": setsX,
 			},
 			want: []string{"parts/a@dev environments/dev/dev.tfvars", "parts/a@prod environments/prod/prod.tfvars", "parts/b"}, byHand: "the backend lacks settings",
 		},

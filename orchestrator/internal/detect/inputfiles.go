@@ -66,8 +66,12 @@ func findInputFiles(e *estate.Estate, units []*estate.Unit) (inputFiles, error) 
 			folderNames[path.Base(folder)] = true
 		}
 	}
+	// A folder of environments may hold a stray .tf file that the units link to, so of a
+	// folder that is no unit only its own files are passed over.
+	isModule := map[string]bool{}
 	for _, folder := range e.Folders {
-		foreign[folder.Name] = found.unitsAt[folder.Name] == 0
+		foreign[folder.Name] = folder.Unit != nil && !isUnit[folder.Name]
+		isModule[folder.Name] = folder.Unit == nil && found.unitsAt[folder.Name] == 0
 	}
 	err := filepath.WalkDir(e.Root, func(file string, entry fs.DirEntry, err error) error {
 		if err != nil || file == e.Root {
@@ -75,13 +79,13 @@ func findInputFiles(e *estate.Estate, units []*estate.Unit) (inputFiles, error) 
 		}
 		relative, err := filepath.Rel(e.Root, file)
 		name, extension := filepath.ToSlash(relative), path.Ext(entry.Name())
-		ignored := strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules" || foreign[name] || hasAnyWord(entry.Name(), sampleWords)
+		ignored := strings.HasPrefix(entry.Name(), ".") || strings.HasSuffix(entry.Name(), "modules") || foreign[name] || hasAnyWord(entry.Name(), sampleWords)
 		switch {
 		case entry.IsDir() && ignored && found.unitsAt[name] == 0:
 			return fs.SkipDir
 		case entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || entry.Name() == estate.FileName:
 		case slices.Contains(settingsExtensions, path.Ext(strings.TrimSuffix(name, ".json"))):
-			if !ignored {
+			if !ignored && !isModule[path.Dir(name)] {
 				found.add(name, file, isUnit, folderNames)
 			}
 		case slices.Contains(dataExtensions, extension):
