@@ -25,7 +25,7 @@ import (
 // interrupt or a cancelled context.
 var ErrInterrupted = errors.New("interrupted")
 
-// ErrTimeLimit, as the cause of a context's end, interrupts a program together with
+// ErrTimeLimit is a cause for a context's end that interrupts a program together with
 // all that it has started, as Ctrl-C would. A script does not pass a signal on.
 var ErrTimeLimit = errors.New("the time limit has passed")
 

@@ -20,8 +20,8 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
 
-// flaky has one command of a unit print stdout and fail with stderr, so many times.
-func (r *rig) flaky(call string, times int, stdout, stderr string) func(*Options) {
+// flaky has one command of a unit print stdout and fail with a passing fault, so many times.
+func (r *rig) flaky(call string, times int, stdout string) func(*Options) {
 	return func(o *Options) {
 		o.Launch = func(ctx context.Context, c client.Call) (int, error) {
 			if filepath.Base(c.Dir)+" "+c.Args[0] != call || times == 0 {
@@ -30,7 +30,7 @@ func (r *rig) flaky(call string, times int, stdout, stderr string) func(*Options
 			times--
 			r.calls = append(r.calls, call)
 			_, _ = io.WriteString(c.Stdout, stdout)
-			_, _ = io.WriteString(c.Stderr, stderr)
+			_, _ = io.WriteString(c.Stderr, reset)
 			return 1, nil
 		}
 	}
@@ -77,13 +77,13 @@ const reset = "Error: read: connection reset by peer\n"
 func TestAPassingFaultIsTriedAgainAndLeavesNoTrace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, chain)
-		net := r.run("plan", 0, []string{"net succeeded", "app succeeded"}, only("net", "app"), r.flaky("net plan", 2, destroysAll.text, reset)).Results[1]
+		net := r.run("plan", 0, []string{"net succeeded", "app succeeded"}, only("net", "app"), r.flaky("net plan", 2, destroysAll.text)).Results[1]
 		if net.Retries != 2 || net.Changes.Deletes != nil || len(net.Diagnostics) > 0 {
 			t.Errorf("got %+v", net)
 		}
 		r.mustPrint(`[net] tfcache: plan failed with an error that retry "network" covers; attempt 3 of 3`)
 
-		failed := r.run("plan", 1, nil, only("net"), r.flaky("net plan", 3, "", reset)).Results[0]
+		failed := r.run("plan", 1, nil, only("net"), r.flaky("net plan", 3, "")).Results[0]
 		if failed.Retries != 2 {
 			t.Errorf("a lone unit was retried %d times", failed.Retries)
 		}
@@ -94,13 +94,13 @@ func TestAnApplyThatHasBegunIsNeverRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, chain+`retry "all" { retryable_errors = ["."] }`)
 		for _, units := range [][]string{{"net"}, {"net", "dns"}} {
-			r.run("apply -auto-approve", 0, nil, only(units...), r.flaky("net apply", 1, "a.b: Refreshing state... [id=1]\n", reset))
-			r.run("apply -auto-approve", 1, nil, only(units...), r.flaky("net apply", 1, updates.text, reset))
+			r.run("apply -auto-approve", 0, nil, only(units...), r.flaky("net apply", 1, "a.b: Refreshing state... [id=1]\n"))
+			r.run("apply -auto-approve", 1, nil, only(units...), r.flaky("net apply", 1, updates.text))
 
 			r.run("plan", 0, nil, r.outDir, only(units...))
-			r.run("apply -auto-approve", 0, nil, r.outDir, r.flaky("net apply", 1, "", reset))
+			r.run("apply -auto-approve", 0, nil, r.outDir, r.flaky("net apply", 1, ""))
 			r.run("plan", 0, nil, r.outDir, only(units...))
-			r.run("apply -auto-approve", 1, nil, r.outDir, r.flaky("net apply", 1, "a.b: Modifying... [id=1]\n", reset))
+			r.run("apply -auto-approve", 1, nil, r.outDir, r.flaky("net apply", 1, "a.b: Modifying... [id=1]\n"))
 			r.mustPrint("may have changed something, so it is not repeated")
 		}
 	})
