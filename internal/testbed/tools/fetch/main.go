@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/url"
@@ -43,7 +44,10 @@ func fetchAll(ctx context.Context, names []string) error {
 		if i < 0 {
 			return fmt.Errorf("no tool named %q is pinned in internal/testbed/tools", name)
 		}
-		if err := install(ctx, tools.All()[i], checkout, from); err != nil {
+		err := install(ctx, tools.All()[i], checkout, from)
+		if errors.Is(err, errNoBuild) && os.Getenv("CI") != "true" {
+			fmt.Fprintf(os.Stderr, "What needs %s will be skipped: %v\n", name, err)
+		} else if err != nil {
 			return fmt.Errorf("installing %s: %w", name, err)
 		}
 	}
@@ -81,12 +85,14 @@ func fromConda(ctx context.Context, tool tools.Tool, dir string) error {
 	return command.Run()
 }
 
+var errNoBuild = errors.New("its makers publish no build; install micromamba, and it will come from conda-forge")
+
 func fromMakers(ctx context.Context, tool tools.Tool, dir string) error {
 	if build, pinned := tool.PackageFor(runtime.GOOS + "_" + runtime.GOARCH); pinned {
 		return unpackConda(ctx, build, dir)
 	}
 	if tool.Release == "" {
-		return fmt.Errorf("its makers publish no build; install micromamba, and it will come from conda-forge")
+		return errNoBuild
 	}
 	fill := strings.NewReplacer(
 		"{v}", tool.Version, "{os}", runtime.GOOS, "{arch}", runtime.GOARCH,
