@@ -157,7 +157,7 @@ func (o *object) Read(p []byte) (n int, _ error) {
 	var end error
 	err := o.await(func() (err error) {
 		n, err = o.body.Read(p)
-		if err == io.EOF { //nolint:errorlint // only a bare EOF is a clean end
+		if err == io.EOF {
 			end, err = err, nil
 		}
 		return err

@@ -88,7 +88,7 @@ func New(options Options) *Store {
 	s.Reader, s.Near, s.Glance = Reader{store: s}, Reader{store: s}, Reader{store: s}
 	if options.Bucket != nil {
 		s.outages = newOutages(options.Bucket, cmp.Or(options.Patience, DefaultPatience), options.Log, s.CheckBucket)
-		s.Bucket, s.Reader.bucket, s.Glance.bucket = s.outages.as(patient), s.outages.as(lookup), s.outages.as(glance)
+		s.Bucket, s.bucket, s.Glance.bucket = s.outages.as(patient), s.outages.as(lookup), s.outages.as(glance)
 	}
 	return s
 }

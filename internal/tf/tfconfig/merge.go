@@ -181,7 +181,7 @@ func (m *merger) finish() *Module {
 	}
 	declared := m.declared // so that the module does not keep the whole merger alive
 	m.declarations = sync.OnceValue(func() *Declarations { return mergeDeclarations(declared) })
-	m.references, m.pathUses = sync.OnceValues(m.Module.findReferences), sync.OnceValues(m.Module.findPathUses)
+	m.references, m.pathUses = sync.OnceValues(m.findReferences), sync.OnceValues(m.findPathUses)
 	return m.Module
 }
 

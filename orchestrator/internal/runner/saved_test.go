@@ -18,15 +18,15 @@ var replaces = plan{"Plan: 1 to add, 0 to change, 1 to destroy.\n", `{"format_ve
 func replanning(o *Options) { o.Replan = true }
 
 // provisionalChain has planned a change to net's outputs, which makes app and web provisional.
-func provisionalChain(t *testing.T, description, flags string) *rig {
-	r := newRig(t, description)
+func provisionalChain(t *testing.T, flags string) *rig {
+	r := newRig(t, chain)
 	r.plans["net"] = changesOutputs
 	r.run("plan "+flags, 0, []string{"app provisional: the outputs of net will change"}, r.outDir)
 	return r
 }
 
 func TestReplanAppliesInOrderWhatTheSavedPlansCover(t *testing.T) {
-	r := provisionalChain(t, chain, "-target=a.b -var-file=gone.tfvars -lock=false")
+	r := provisionalChain(t, "-target=a.b -var-file=gone.tfvars -lock=false")
 	r.run("apply -auto-approve", 0, []string{"net succeeded", "app succeeded: planned again", "web succeeded: planned again"}, r.outDir, replanning, wide)
 	if planned, applied := r.unitsThatRan("plan"), r.unitsThatRan("apply"); planned != "app web" || applied != "net app web" {
 		t.Errorf("%q were planned, and %q applied", planned, applied)
@@ -38,7 +38,7 @@ func TestReplanAppliesInOrderWhatTheSavedPlansCover(t *testing.T) {
 }
 
 func TestReplanSavesAnUnreviewedPlanAndLeavesItsDependents(t *testing.T) {
-	r := provisionalChain(t, chain, "")
+	r := provisionalChain(t, "")
 	r.plans["app"] = replaces
 	r.run("apply -auto-approve", exitReview, []string{
 		"app held back: its new plan needs a review: a.b has another action than in the saved plan",
@@ -51,21 +51,21 @@ func TestReplanSavesAnUnreviewedPlanAndLeavesItsDependents(t *testing.T) {
 }
 
 func TestAFailureOutranksAReview(t *testing.T) {
-	r := provisionalChain(t, chain, "")
+	r := provisionalChain(t, "")
 	r.plans["app"], r.failures["dns apply"] = replaces, "Error: no\n"
 	r.run("apply -auto-approve", 1, []string{"dns failed: apply exited 1"}, r.outDir, replanning)
 }
 
 func TestReplanWaitsForADependencyThatIsLeftOutOrHasFailed(t *testing.T) {
 	const held = "app held back: it was provisional (the outputs of net will change)"
-	r := provisionalChain(t, chain, "")
+	r := provisionalChain(t, "")
 	r.run("apply -auto-approve", 1, []string{held}, r.outDir, replanning, only("app"))
 	r.failures["net apply"] = "Error: no\n"
 	r.run("apply -auto-approve", 1, []string{held}, r.outDir, replanning, func(o *Options) { o.IgnoreErrors = true })
 }
 
 func TestAReplanThatFailsOrIsRefusedLeavesTheReviewedPlan(t *testing.T) {
-	r := provisionalChain(t, chain, "")
+	r := provisionalChain(t, "")
 	r.failures["app plan"] = "Error: no\n"
 	r.run("apply -auto-approve", 1, []string{"app failed: plan exited 1"}, r.outDir, replanning)
 	delete(r.failures, "app plan")
@@ -75,7 +75,7 @@ func TestAReplanThatFailsOrIsRefusedLeavesTheReviewedPlan(t *testing.T) {
 }
 
 func TestANewPlanGoesThroughThePlansHooks(t *testing.T) {
-	r := provisionalChain(t, chain, "")
+	r := provisionalChain(t, "")
 	r.write(estate.FileName, chain+hookBlock("after_hook", "policy", `commands = ["plan"]`, "fail"))
 	r.run("apply -auto-approve", 1, []string{"net succeeded", `app failed: after_hook "policy" exited 7`}, r.outDir, replanning, r.programs)
 	r.run("apply -auto-approve", 1, []string{"app held back: it was provisional (the outputs of net will change)"}, r.outDir, r.programs)
@@ -141,7 +141,7 @@ func TestAPlanIsAppliedOnlyToTheStateThatItIsFor(t *testing.T) {
 }
 
 func TestReplanTrustsNoAlteredPlan(t *testing.T) {
-	r := provisionalChain(t, chain, "")
+	r := provisionalChain(t, "")
 	r.plans["app"] = replaces
 	r.write("plans/app/tfplan.tfplan", replaces.json)
 	r.run("apply -auto-approve", 1, []string{"app failed: tfcache could not run it"}, r.outDir, replanning)
