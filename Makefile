@@ -47,7 +47,7 @@ compare-aws:
 	@$(FETCH) tofu terraform minio aws-provider
 	go test $(TAGS),aws -count=1 -timeout 30m ./e2e/fastplan -run AWSProvider
 
-# Makes the disk and the bucket go wrong at every call in turn. "make test" runs a sample.
+# Makes the disk and the bucket go wrong at every call in turn, in about ten minutes. "make test" runs a sample.
 sweep:
 	@$(FETCH) tofu old-tofu terraform
 	go test $(TAGS) -count=1 -timeout 60m ./e2e/faults/sweep -v -sample 0

@@ -39,7 +39,11 @@ func (v hostView) fetch(ctx context.Context, evidence registry.Evidence) (id lay
 			found, err := v.store.Find(ctx, name, keys...)
 			if err != nil {
 				search = store.FirstFailure(listErr, err)
-				return source.NotCached(evidence.Package.String(), search)
+				what := evidence.Package.String()
+				if evidence.Digest != (registry.Digest{}) && v.trees.Exists(evidence.Digest) {
+					what = "the archive of " + what + ", of which only the unpacked files are left,"
+				}
+				return source.NotCached(what, search)
 			}
 			id = ids[found]
 			v.Forget(id.Package.Provider)

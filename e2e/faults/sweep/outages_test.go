@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"errors"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/health"
+	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/cachebed"
 	"github.com/tfcache/tfcache/internal/testbed/faults"
@@ -133,6 +135,25 @@ func TestABucketThatFailsIsNotTakenToLackAPackage(t *testing.T) {
 				return nil
 			})
 		}
+	})
+}
+
+func TestARepairRemovesNoImportWhileTheBucketRefuses(t *testing.T) {
+	t.Parallel()
+	inWorld(t, newOrigin(t), scenario{bucket: true, offline: true}, func(w *world) {
+		injector := &faults.Injector{Root: w.root}
+		w.run("the repair", w.options(injector), func(c *cache.Cache) error {
+			testbed.Must(w, importBundle(w, c))
+			testbed.Must(w, os.WriteFile(c.Store.Disk.Path(w.objects.Keys(".zip")[0]), []byte("damaged"), 0o600))
+			audit, err := upkeep.Verify(w.Context(), c)
+			testbed.Must(w, err)
+			injector.Strike(faults.Refuses)
+			if got := errors.Join(upkeep.Repair(w.Context(), c, audit.Damage, nil)...); got == nil || errors.Is(got, upkeep.ErrBeyondRepair) {
+				w.Errorf("got %v", got)
+			}
+			injector.Heal()
+			return errors.Join(upkeep.Repair(w.Context(), c, audit.Damage, nil)...)
+		})
 	})
 }
 

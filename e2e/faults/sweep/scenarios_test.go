@@ -11,6 +11,7 @@ import (
 	"github.com/tfcache/tfcache/internal/bundle"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
+	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/faults"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 )
@@ -88,7 +89,7 @@ func fillToEvict(w *world) {
 	})
 }
 
-func linkedPackage(w *world) { w.checkInstalled(w.packages[1]) }
+func linkedPackage(w *world) { testbed.Must(w, w.checkInstalled(w.packages[1])) }
 
 // slowArchives takes half a second for each archive, and tells when it has begun.
 type slowArchives struct {

@@ -108,8 +108,11 @@ func (w *world) install(c *cache.Cache, pkg registry.Package) error {
 	if string(tree.Hash) != w.hashes[pkg] {
 		w.Errorf("it gave the hash %s", tree.Hash)
 	}
-	if _, err := os.Stat(tree.Dir); err == nil || !w.trial.is(faults.Deleted) {
-		w.checkInstalled(pkg)
+	if wrong := w.checkInstalled(pkg); wrong != nil {
+		// The cache may have been deleted after it gave the tree.
+		if _, err := os.Stat(tree.Dir); err == nil || !w.trial.is(faults.Deleted) {
+			w.Error(wrong)
+		}
 	}
 	return nil
 }
@@ -119,13 +122,19 @@ func (w *world) unitFolder(pkg registry.Package) datadir.ProviderDir {
 }
 
 // checkInstalled checks the unit's files as a client would.
-func (w *world) checkInstalled(pkg registry.Package) {
+func (w *world) checkInstalled(pkg registry.Package) error {
 	dir, err := filepath.EvalSymlinks(w.unitFolder(pkg).Path)
-	hash, _ := dirhash.HashDir(dir, "", dirhash.Hash1)
-	program, _ := os.Stat(filepath.Join(dir, cachebed.ThingProgram))
-	if err != nil || hash != w.hashes[pkg] || runtime.GOOS != "windows" && program.Mode()&0o100 == 0 {
-		w.Errorf("the unit's %s has the hash %q, or cannot be run: %v", pkg, hash, err)
+	if err != nil {
+		return err
 	}
+	if hash, err := dirhash.HashDir(dir, "", dirhash.Hash1); hash != w.hashes[pkg] {
+		return errors.Join(fmt.Errorf("the unit's %s has the hash %q", pkg, hash), err)
+	}
+	program, err := os.Stat(filepath.Join(dir, cachebed.ThingProgram))
+	if err == nil && runtime.GOOS != "windows" && program.Mode()&0o100 == 0 {
+		return fmt.Errorf("the unit's %s cannot be run", pkg)
+	}
+	return err
 }
 
 // getModule lists a registry's module, and fetches it.

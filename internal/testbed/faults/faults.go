@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -53,7 +54,9 @@ var (
 		return v.do()
 	}}
 	Deleted = Fault{Name: "is deleted", Place: OnDisk, Cause: syscall.ENOENT.Error(), strike: func(v victim) error {
-		_ = filesys.FS{}.RemoveAll(v.cacheDir) // as for a user's rm, a file that is made meanwhile stays
+		// It goes in one step, so that the fault is at this call and at no other goroutine's next.
+		_ = os.Rename(v.cacheDir, v.cacheDir+".deleted")
+		_ = filesys.FS{}.RemoveAll(v.cacheDir + ".deleted")
 		return v.do()
 	}}
 )
