@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing/synctest"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/bundle"
@@ -114,6 +115,7 @@ func startSlowPeer(w *world) {
 		w.run("the other replica", options, func(c *cache.Cache) error { return w.serve(viewThrough(c, transport), w.packages[0]) })
 	})
 	<-begun
+	synctest.Wait() // for its uploads so far
 }
 
 func leaveUploads(w *world) {

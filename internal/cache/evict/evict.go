@@ -36,6 +36,29 @@ type Files struct {
 // LastUse counts storing as a use if there was no other.
 func (f *Files) LastUse() time.Time { return cmp.Or(f.Used, f.Stored) }
 
+// ChangedSinceListed finds a use, or a new archive, between the listing and a claim.
+func (f *Files) ChangedSinceListed(ctx context.Context, s *store.Store) (bool, error) {
+	var keys []string
+	if f.HasTree {
+		keys = append(keys, layout.Manifest(f.Digest))
+	}
+	for _, file := range f.Disk {
+		keys = append(keys, layout.UsedBeside(file.Key))
+	}
+	for _, key := range keys {
+		if info, err := s.Disk.Stat(ctx, key); store.Failure(err) != nil || info.Modified.After(f.Used) {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// StrayAfter is how old records with no archive must be to count as stray. An
+// archive is published, and uploaded, after its records.
+const StrayAfter = time.Hour
+
+func (f *Files) onlyRecords() bool { return !f.HasTree && !slices.ContainsFunc(f.Disk, IsArchive) }
+
 func (f *Files) size() int64 {
 	size := f.TreeSize
 	for _, file := range f.Disk {
@@ -215,7 +238,7 @@ func (l *Limit) evictUntil(ctx context.Context, candidates []*Files, wanted int6
 		if freed >= wanted || ctx.Err() != nil {
 			break
 		}
-		if release, ok := l.claim(f); ok {
+		if release, ok := l.claim(ctx, f); ok {
 			freed += l.remove(ctx, f)
 			release()
 		}
@@ -226,8 +249,15 @@ func (l *Limit) evictUntil(ctx context.Context, candidates []*Files, wanted int6
 // claim reports whether no process uses the files and no unit links them, which then
 // holds until release. A linked tree keeps its archive, because a client that has
 // no lock file asks for that.
-func (l *Limit) claim(f *Files) (release func(), ok bool) {
+func (l *Limit) claim(ctx context.Context, f *Files) (release func(), ok bool) {
+	if f.onlyRecords() && l.Store.Now().Sub(f.LastUse()) < StrayAfter {
+		return nil, false
+	}
 	release, ok, _ = l.Store.Locks.ClaimUnused(f.Digest)
+	if ok {
+		changed, _ := f.ChangedSinceListed(ctx, l.Store) // if it cannot tell, they count as changed
+		ok = !changed
+	}
 	if ok && f.HasTree {
 		links, err := l.Trees.Links(f.Digest)
 		ok = err == nil && len(links) == 0

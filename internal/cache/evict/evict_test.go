@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/evict"
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/testbed"
@@ -94,4 +95,17 @@ func TestAListingGivesSizesAndLastUse(t *testing.T) {
 			t.Errorf("got %+v; want %+v, used after %s", got, want, before)
 		}
 	}
+}
+
+func TestTheLimitSparesTheRecordsOfADownloadThatIsToCome(t *testing.T) {
+	r := newRig(t)
+	v := r.Open()
+	_, err := v.Evidence(t.Context(), r.Pkg, cache.Choice{})
+	testbed.Must(t, errors.Join(err, r.Open(atMost(1)).Cache.Close()))
+	if len(r.Files("/1.0.0/")) == 0 {
+		t.Error("the evidence was evicted")
+	}
+	r.Pass(2 * evict.StrayAfter)
+	testbed.Must(t, r.Open(atMost(1)).Cache.Close())
+	r.HoldsNo("/1.0.0/")
 }

@@ -1,7 +1,7 @@
 package evict
 
 import (
-	"slices"
+	"context"
 
 	"go.uber.org/zap"
 
@@ -46,7 +46,7 @@ func (l *Limit) makeRoom(wanted int64) bool {
 		if err != nil {
 			return false, err
 		}
-		candidates, enough := l.firstToFree(l.withoutUnsent(ctx, usage.OldestFirst()), max(wanted, 1))
+		candidates, enough := l.firstToFree(ctx, l.withoutUnsent(ctx, usage.OldestFirst()), max(wanted, 1))
 		if !enough {
 			return false, nil
 		}
@@ -59,12 +59,12 @@ func (l *Limit) makeRoom(wanted int64) bool {
 }
 
 // firstToFree picks from the front what can be evicted now, until that adds up to the bytes wanted.
-func (l *Limit) firstToFree(all []*Files, wanted int64) (picked []*Files, enough bool) {
+func (l *Limit) firstToFree(ctx context.Context, all []*Files, wanted int64) (picked []*Files, enough bool) {
 	for _, f := range all {
-		if !f.HasTree && !slices.ContainsFunc(f.Disk, IsArchive) {
+		if f.onlyRecords() {
 			continue // records alone free next to nothing
 		}
-		if release, ok := l.claim(f); ok {
+		if release, ok := l.claim(ctx, f); ok {
 			release()
 			picked, wanted = append(picked, f), wanted-f.size()
 		}

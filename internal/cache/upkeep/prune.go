@@ -79,7 +79,7 @@ func Prune(ctx context.Context, c *cache.Cache, options PruneOptions) (result Pr
 		due := archive.LastUse.Before(options.UnusedSince) || options.MaxSize != nil && result.Left > *options.MaxSize && archive.Size > 0
 		onlyRecords := len(archive.Packages) == 0 && !archive.Module && !files.HasTree
 		if onlyRecords {
-			due = c.Store.Now().Sub(archive.LastUse) > strayAfter
+			due = c.Store.Now().Sub(archive.LastUse) > evict.StrayAfter
 		}
 		if !due {
 			continue
@@ -150,7 +150,7 @@ func pruneOne(ctx context.Context, c *cache.Cache, files *evict.Files, options P
 		return fate, err
 	}
 	if !options.Force {
-		if changed, err := changedSinceListed(ctx, c, files); changed || err != nil {
+		if changed, err := files.ChangedSinceListed(ctx, c.Store); changed || err != nil {
 			return sparedInUse, err
 		}
 	}
@@ -174,23 +174,6 @@ func claim(c *cache.Cache, digest registry.Digest, force bool) (release func(), 
 		return release, sparedInUse, cmp.Or(claimErr, err)
 	}
 	return release, removed, nil
-}
-
-// changedSinceListed finds a use, or a new archive, between the listing and the claim.
-func changedSinceListed(ctx context.Context, c *cache.Cache, files *evict.Files) (bool, error) {
-	var keys []string
-	if files.HasTree {
-		keys = append(keys, layout.Manifest(files.Digest))
-	}
-	for _, file := range files.Disk {
-		keys = append(keys, layout.UsedBeside(file.Key))
-	}
-	for _, key := range keys {
-		if info, err := c.Store.Disk.Stat(ctx, key); store.Failure(err) != nil || info.Modified.After(files.Used) {
-			return true, err
-		}
-	}
-	return false, nil
 }
 
 // removeFiles takes the tree before the archives, and those before their records,
@@ -226,10 +209,6 @@ func removeFromTier(ctx context.Context, c *cache.Cache, tier storage.Blobs, fil
 	return nil
 }
 
-// strayAfter is how old records with no archive must be to count as stray.
-// Another machine uploads an archive after its records.
-const strayAfter = time.Hour
-
 // noteLife is how long a note outlasts its last change. It is long, because a
 // unit's stamp is what stops an unasked init that lacks its -backend-config.
 const noteLife = 90 * 24 * time.Hour
@@ -243,7 +222,7 @@ func removeLeftovers(ctx context.Context, c *cache.Cache) error {
 		}
 	}
 	c.Trees.ForgetDeadLinks()
-	for _, lock := range unchangedSince(c.Store.Files, now.Add(-strayAfter), c.Store.Disk.Path(layout.Locks)) {
+	for _, lock := range unchangedSince(c.Store.Files, now.Add(-evict.StrayAfter), c.Store.Disk.Path(layout.Locks)) {
 		c.Store.Locks.RemoveIfIdle(lock)
 	}
 	// These are what others keep in [cache.Cache.Local]. A server's keys and certificate stay.
@@ -315,7 +294,7 @@ func lacksArchive(ctx context.Context, tier storage.Blobs, key string) bool {
 // removeIfStray removes the old records whose folder is not occupied.
 func removeIfStray(ctx context.Context, tier storage.Blobs, records []storage.Info, occupied map[string]bool, now time.Time) error {
 	for _, record := range records {
-		if !occupied[path.Dir(record.Key)] && now.Sub(record.Modified) > strayAfter {
+		if !occupied[path.Dir(record.Key)] && now.Sub(record.Modified) > evict.StrayAfter {
 			if err := tier.Delete(ctx, record.Key); err != nil {
 				return err
 			}
