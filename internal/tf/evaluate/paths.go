@@ -3,8 +3,6 @@ package evaluate
 import (
 	"path"
 	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/zclconf/go-cty/cty"
@@ -31,7 +29,7 @@ type Untraced struct {
 
 // Paths returns what the scope's own module may read, apart from the modules that it calls.
 func (s Scope) Paths() ([]Path, []Untraced) {
-	var found pathFinder
+	found := pathFinder{followed: map[followedReference]bool{}}
 	uses, err := s.module.PathUses()
 	if err != nil {
 		found.untraced = append(found.untraced, Untraced{Err: err})
@@ -43,6 +41,8 @@ func (s Scope) Paths() ([]Path, []Untraced) {
 type pathFinder struct {
 	paths    []Path
 	untraced []Untraced
+	// followed holds the references whose definitions have been searched for mentions.
+	followed map[followedReference]bool
 }
 
 // maxTemplateDepth stops a template that includes itself.
@@ -55,7 +55,7 @@ func (f *pathFinder) addAll(s Scope, uses []tfconfig.PathUse, templateDepth int)
 		}
 		for _, turn := range s.Repeat(use.Loops) {
 			if use.Function == "" {
-				f.addMentions(turn, turn.Value(use.Args[0]).Value)
+				f.addMentions(turn, use.Args[0])
 			} else {
 				f.addRead(turn, use, templateDepth)
 			}
@@ -113,34 +113,4 @@ func knownStart(value cty.Value) string {
 		return value.AsString()
 	}
 	return value.Range().StringPrefix()
-}
-
-// pathWord finds the words of a command line, or of any other string, that start like a path.
-// Two dots alone count only as the whole string or after "cd", as query languages use them too.
-var pathWord = regexp.MustCompile(`(?:^|[\s"'=(,;<>@]|://)(\.\.?/[^\s"'),;<>]*|/[^\s"'),;<>]+)|(?:^|\bcd )(\.\.)(?:$|[\s;&])`)
-
-// addMentions takes the paths in a value's strings: a folder to pack, a chart, a script to run.
-func (f *pathFinder) addMentions(s Scope, value cty.Value) {
-	for _, part := range cty.DeepValues(value) {
-		text := knownStart(part)
-		if !part.IsKnown() {
-			text = text[:strings.LastIndexAny(text, "/ \t\n")+1] // the rest is the start of a name
-		}
-		if !strings.Contains(text, "/") && !strings.Contains(text, "..") {
-			continue
-		}
-		if strings.HasPrefix(text, "../") && strings.Contains(text, " ") {
-			f.paths = append(f.paths, Path{Name: s.root.path(text), Mentioned: true}) // a name may hold spaces
-		}
-		for _, match := range pathWord.FindAllStringSubmatch(text, -1) {
-			word := match[1] + match[2]
-			if glob := strings.IndexAny(word, "*?[{$"); glob >= 0 {
-				word, _ = path.Split(word[:glob])
-			}
-			// A module's own folder counts in any case, and without the units below it.
-			if name := s.root.path(word); name != s.root.Module.Dir && name != s.module.Dir {
-				f.paths = append(f.paths, Path{Name: name, Mentioned: true})
-			}
-		}
-	}
 }

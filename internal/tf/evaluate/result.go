@@ -71,14 +71,7 @@ func (r Result) Text(name string) (string, error) {
 // "config.workspaces.name", and as little else as it can. What is not set is null.
 func (s Scope) Argument(arguments tfconfig.Arguments, dottedName string) Result {
 	names := strings.Split(dottedName, ".")
-	expr := arguments[names[0]]
-	for names = names[1:]; expr != nil && len(names) > 0; names = names[1:] {
-		member, written := s.writtenMember(expr, names[0])
-		if !written {
-			break
-		}
-		expr = member
-	}
+	expr, names := s.narrow(arguments[names[0]], names[1:])
 	if expr == nil {
 		return unset
 	}
@@ -87,6 +80,19 @@ func (s Scope) Argument(arguments tfconfig.Arguments, dottedName string) Result 
 		result.Value = memberOf(result.Value, name)
 	}
 	return result
+}
+
+// narrow follows names through the objects that an expression spells out, and returns the
+// names that are left. The member is nil if there is none of such a name.
+func (s Scope) narrow(expr hcl.Expression, names []string) (member hcl.Expression, rest []string) {
+	for ; expr != nil && len(names) > 0; names = names[1:] {
+		inner, written := s.writtenMember(expr, names[0])
+		if !written {
+			break
+		}
+		expr = inner
+	}
+	return expr, names
 }
 
 // writtenMember returns a member's expression, or nil if there is no such member.

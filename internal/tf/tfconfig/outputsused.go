@@ -68,7 +68,7 @@ func (m *Module) findReferences() (references []reference, err error) {
 		if argument.Name == "depends_on" {
 			return
 		}
-		ref := reference{steps: stepsOf(start.Traversal)}
+		ref := reference{steps: StepNames(start.Traversal)}
 		for _, parent := range slices.Backward(around) {
 			steps, continues := stepsAfter(node, parent)
 			if !continues {
@@ -91,7 +91,7 @@ func stepsAfter(node, parent hclsyntax.Node) (steps []string, continues bool) {
 	case *hclsyntax.ParenthesesExpr, *hclsyntax.TemplateWrapExpr:
 		return nil, true
 	case *hclsyntax.RelativeTraversalExpr:
-		return stepsOf(parent.Traversal), true
+		return StepNames(parent.Traversal), true
 	case *hclsyntax.IndexExpr:
 		key, _ := primitive(parent.Key, nil)
 		return []string{key}, is(parent.Collection)
@@ -104,7 +104,8 @@ func stepsAfter(node, parent hclsyntax.Node) (steps []string, continues bool) {
 	return nil, false
 }
 
-func stepsOf(traversal hcl.Traversal) (steps []string) {
+// StepNames returns the [StepName] of each step in a reference.
+func StepNames(traversal hcl.Traversal) (steps []string) {
 	for _, step := range traversal {
 		steps = append(steps, StepName(step))
 	}

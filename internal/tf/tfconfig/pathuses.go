@@ -96,7 +96,7 @@ func (u *pathUses) visit(path string, node hclsyntax.Node, around []hclsyntax.No
 	var use PathUse
 	switch node := node.(type) {
 	case *hclsyntax.FunctionCallExpr:
-		if !readsFile(node) {
+		if !IsFileRead(node) {
 			return
 		}
 		use.Function = strings.TrimPrefix(node.Name, "core::")
@@ -131,14 +131,13 @@ func guards(node hclsyntax.Node) bool {
 	return false
 }
 
-// readsFile is true of file, filebase64, filemd5, fileexists, fileset and their like, and of templatefile.
-func readsFile(call *hclsyntax.FunctionCallExpr) bool {
+// IsFileRead is true of a call of file, filebase64, filemd5, fileexists, fileset and their like, and of templatefile.
+func IsFileRead(call *hclsyntax.FunctionCallExpr) bool {
 	name := strings.TrimPrefix(call.Name, "core::")
 	return len(call.Args) > 0 && (strings.HasPrefix(name, "file") || name == "templatefile")
 }
 
-// mayMentionPath picks the arguments that are handed to a provider, a provisioner or a
-// module. It leaves out those that read a file, whose value is that file's content.
+// mayMentionPath picks the arguments that are handed to a provider, a provisioner or a module.
 func mayMentionPath(block *hclsyntax.Block, argument *hclsyntax.Attribute) bool {
 	switch {
 	case len(block.Labels) == 0 || block.Type == "variable" || block.Type == "output" || block.Labels[0] == RemoteState:
@@ -146,11 +145,9 @@ func mayMentionPath(block *hclsyntax.Block, argument *hclsyntax.Attribute) bool 
 	case slices.Contains([]string{"count", "for_each", "depends_on"}, argument.Name), block.Type == "module" && argument.Name == "source":
 		return false
 	}
-	var mentions, reads bool
+	mentions := false
 	_ = hclsyntax.VisitAll(argument.Expr, func(node hclsyntax.Node) hcl.Diagnostics { // the function reports nothing
 		switch node := node.(type) {
-		case *hclsyntax.FunctionCallExpr:
-			reads = reads || readsFile(node)
 		case *hclsyntax.ScopeTraversalExpr:
 			mentions = mentions || node.Traversal.RootName() != "data"
 		case *hclsyntax.LiteralValueExpr:
@@ -159,7 +156,7 @@ func mayMentionPath(block *hclsyntax.Block, argument *hclsyntax.Attribute) bool 
 		}
 		return nil
 	})
-	return mentions && !reads
+	return mentions
 }
 
 // loopsAround returns the loops that repeat the last of a chain of nodes. A loop does

@@ -102,7 +102,7 @@ const (
   watch = ["../zones/**"]
   before_hook "render" {
     commands = ["plan"]
-    execute  = ["../render.sh"]
+    execute  = ["../render.sh", "../../render.jq"]
   }
 }
 unit "web" {
@@ -156,6 +156,7 @@ func TestAChangeTakesTheTargetsThatItReaches(t *testing.T) {
 		"a folder that is packed":         {files{"src/main.py": edited}, "app"},
 		"a watched file":                  {files{"zones/a/b.txt": edited}, "dns"},
 		"a hook's program":                {files{"render.sh": edited}, "dns"},
+		"a hook's argument":               {files{"render.jq": edited}, "dns"},
 		"a hook in tfcache.hcl":           {files{"infra/tfcache.hcl": strings.Replace(described, "render.sh", "other.sh", 1)}, "dns"},
 		"the end of two links":            {files{"shared/common.txt": edited}, "dns"},
 		"a link on the way":               {files{"shared/hop.txt": "-> ../README.md"}, "dns"},

@@ -41,6 +41,9 @@ func (e *Estate) Inputs(t *Target) Inputs {
 		if program := h.Execute[0]; strings.Contains(program, "/") {
 			in.Paths = append(in.Paths, language.Path{Name: e.path(program), Mentioned: true})
 		}
+		for _, argument := range h.Execute[1:] { // as in ["sh", "../render.sh"]
+			in.Paths = append(in.Paths, v.scope.Mentions(argument)...)
+		}
 	}
 	for _, pattern := range t.watch {
 		base, below := doublestar.SplitPattern(pattern)
