@@ -122,6 +122,25 @@ func addSubmodule(git testbed.Git, repo, url, commit string) {
 	git.Commit(repo, map[string]string{".gitmodules": "[submodule \"sub\"]\npath = sub\nurl = " + url + "\n"})
 }
 
+func TestASubmoduleIsAtItsCommitWhateverItsNameAndWayOfUpdating(t *testing.T) {
+	w := newWorld(t, Options{})
+	git := testbed.NewGit(t, w.Registry)
+	commit := git.Commit("net", map[string]string{"v": "1"})
+	git.Commit("net", map[string]string{"v": "2"})
+	git.Commit("top", map[string]string{"v": "top"})
+	var declared strings.Builder
+	for _, sub := range []struct{ name, path, update string }{
+		{"a", "a", "checkout"}, {"a.update=b", "b", "checkout"}, {"c", "c", "merge"}, {"d", "d", "rebase"}, {"e", "e", "none"},
+	} {
+		git.Git("top", "update-index", "--add", "--cacheinfo", "160000,"+commit+","+sub.path)
+		fmt.Fprintf(&declared, "[submodule %q]\npath = %s\nurl = %s\nupdate = %s\n", sub.name, sub.path, repoURL, sub.update)
+	}
+	git.Commit("top", map[string]string{".gitmodules": declared.String()})
+	if files, _, err := w.fetch(must(w.client.Location("git::https://"+githost.Name+"/top.git")), ""); files != "a/v=1 b/v=1 c/v=1 d/v=1 v=top" {
+		t.Errorf("got %q, %v", files, err)
+	}
+}
+
 func TestGuardedGitFollowsRedirectsAndSubmodulesButNotInward(t *testing.T) {
 	w := newWorld(t, Options{Guard: &Guard{}})
 	git := testbed.NewGit(t, w.Registry)

@@ -159,15 +159,31 @@ func (g Git) cloneSubmodules(ctx context.Context, update []string) ([]submodule,
 	if err != nil {
 		return nil, err
 	}
-	idle := g
-	for _, sub := range submodules {
-		if key := "submodule." + sub.name + ".update"; settings.get(key) != "none" {
-			idle = idle.WithSetting(key + "=!true")
-		}
+	submodules = slices.DeleteFunc(submodules, func(sub submodule) bool { return settings.get(sub.updateKey()) == "none" })
+	if err := g.setUpdate(ctx, submodules, "!true"); err != nil {
+		return nil, err
 	}
-	err = idle.run(ctx, update...)
+	if err := g.run(ctx, update...); err != nil {
+		return nil, err
+	}
+	// Git checks out a submodule that it has just cloned, even one that is set to
+	// merge or rebase. The next update no longer finds them new.
+	err = g.setUpdate(ctx, submodules, "checkout")
 	return slices.DeleteFunc(submodules, func(sub submodule) bool { return !exists(filepath.Join(sub.dir, ".git")) }), err
 }
+
+// setUpdate writes into the clone's own settings. "git -c" would not do: the repository
+// chooses the names, and what follows a "=" in one would become the command to run.
+func (g Git) setUpdate(ctx context.Context, submodules []submodule, how string) error {
+	for _, sub := range submodules {
+		if err := g.run(ctx, "config", "--local", "--replace-all", sub.updateKey(), how); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s submodule) updateKey() string { return "submodule." + s.name + ".update" }
 
 func depthFlag(repo modulearchive.Repository) []string {
 	if repo.Depth < 1 {
