@@ -168,6 +168,7 @@ func (c *Changes) mayAlterEstate() bool {
 }
 
 // compareEstates takes the targets that are new or are described otherwise, and finds those that are removed.
+// It returns the var files and backend files of the targets that are gone.
 func (c *Changes) compareEstates(ctx context.Context, choose func(*estate.Estate) []*estate.Target) (formerFiles []string, err error) {
 	dir, err := os.MkdirTemp("", "tfcache-earlier-")
 	if err != nil {
@@ -182,7 +183,11 @@ func (c *Changes) compareEstates(ctx context.Context, choose func(*estate.Estate
 	if err != nil {
 		return nil, errors.New(strings.ReplaceAll(err.Error(), tree.top, tree.present))
 	}
-	return c.compareTargets(ctx, earlier, tree, choose(earlier)), nil
+	gone, added := c.compareTargets(earlier, tree)
+	chosen := choose(earlier)
+	removed := slices.DeleteFunc(c.withoutKeptStates(gone, added), func(former *estate.Target) bool { return !slices.Contains(chosen, former) })
+	c.reportRemoved(ctx, removed, tree.original(earlier.Root))
+	return givenFiles(gone, tree), nil
 }
 
 // Before returns a file's content at the commit. The error is [fs.ErrNotExist] if it was not there.

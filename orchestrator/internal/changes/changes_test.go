@@ -282,3 +282,26 @@ func TestAFileThatTheEstateIsDescribedByCanRemoveAnEnvironment(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestRemovalsAreJudgedRightWhereAStatesAddressIsNotKnown(t *testing.T) {
+	const pg = "terraform {\n  backend \"pg\" {}\n}\n" // a hook or a script supplies each unit's connection
+	r := newRepository(t, files{
+		"infra/tfcache.hcl": `unit "web" { workspaces = ["dev", "prod"] }`,
+		"infra/web/main.tf": keeps(""), "infra/a/main.tf": pg, "infra/b/main.tf": pg,
+	})
+	for name, c := range map[string]struct {
+		change files
+		want   string
+	}{
+		"workspaces that become environments": {files{"infra/tfcache.hcl": "unit \"web\" {\nenvironments = [\"dev\", \"prod\"]\nworkspaces = [unit.environment]\n}"}, "web@dev web@prod"},
+		"a removed workspace":                 {files{"infra/tfcache.hcl": `unit "web" { workspaces = ["prod"] }`}, "-web@dev"},
+		"a removed unit":                      {files{"infra/a": gone}, "-a"},
+		"a renamed unit":                      {files{"infra/a": gone, "infra/c/main.tf": pg}, "c"},
+	} {
+		r.write(c.change)
+		if got := r.outcome(); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+		r.git("clean -fdq", "checkout -q .")
+	}
+}

@@ -1,7 +1,9 @@
 package changes
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,53 +24,90 @@ type Removed struct {
 // identity is the same for a target and its earlier self.
 type identity struct{ dir, environment, workspace string }
 
-// compareTargets returns the var files and backend files of the earlier targets that are gone.
-// Of those targets, it reports as removed the ones in chosen.
-func (c *Changes) compareTargets(ctx context.Context, earlier *estate.Estate, tree *earlierTree, chosen []*estate.Target) (formerFiles []string) {
-	present, kept, units := map[identity]*estate.Target{}, map[stateaddr.Address]bool{}, map[string]bool{}
+// compareTargets takes the targets that are new, are described otherwise, or depended on one that
+// is gone. It returns those that are gone, and the present ones that are new.
+func (c *Changes) compareTargets(earlier *estate.Estate, tree *earlierTree) (gone []*estate.Target, added map[*estate.Target]bool) {
+	present, units, added := map[identity]*estate.Target{}, map[string]*estate.Unit{}, map[*estate.Target]bool{}
 	for _, unit := range c.estate.Units {
-		units[unit.Dir] = true
+		units[unit.Dir] = unit
 		for _, target := range unit.Targets {
-			present[identity{unit.Dir, target.Environment, target.Workspace}], kept[target.State] = target, target.State.Known()
-			c.take(target) // unless it turns out to have an earlier self
+			present[identity{unit.Dir, target.Environment, target.Workspace}], added[target] = target, true
 		}
 	}
 	successors := map[*estate.Target]*estate.Target{}
-	var gone []*estate.Target
 	for _, unit := range earlier.Units {
 		dir := tree.original(unit.Dir)
 		for _, former := range unit.Targets {
 			target := present[identity{dir, former.Environment, former.Workspace}]
-			if successors[former] = target; target != nil && c.estate.DescribedAlike(target, earlier, former) {
-				delete(c.Taken, target)
-			}
-			// A unit that has just been given environments is still there, and so is one that is only excluded.
-			if target == nil && (!units[dir] || former.Variant() != "") && !c.estate.Hides(dir) {
+			switch {
+			case target != nil:
+				successors[former] = target
+				delete(added, target)
+				if !c.estate.DescribedAlike(target, earlier, former) {
+					c.take(target)
+				}
+			case !c.estate.Hides(dir) && !isRelisted(former, units[dir]):
 				gone = append(gone, former)
 			}
 		}
 	}
+	maps.Copy(c.Taken, added)
 	for reader := range earlier.Dependents(gone) {
 		if target := successors[reader]; target != nil {
 			c.take(target)
 		}
 	}
-	for _, former := range gone {
+	return gone, added
+}
+
+// isRelisted reports whether an earlier target lives on in its unit, which may be nil, under another
+// description: the unit has just been given environments, or its workspaces have become environments.
+func isRelisted(former *estate.Target, unit *estate.Unit) bool {
+	if unit == nil || former.Variant() == "" {
+		return unit != nil
+	}
+	return slices.ContainsFunc(unit.Targets, func(t *estate.Target) bool {
+		return (t.Environment == former.Environment || t.Environment == "" || former.Environment == "") &&
+			former.Workspace != "" && former.Workspace == cmp.Or(t.Workspace, "default") &&
+			(!former.State.Known() || !t.State.Known() || former.State == t.State)
+	})
+}
+
+// givenFiles returns the present paths of the var files and backend files of earlier targets.
+func givenFiles(targets []*estate.Target, tree *earlierTree) (files []string) {
+	for _, former := range targets {
 		for _, input := range slices.Concat(former.VarFiles, former.BackendConfig) {
 			if input.File {
-				formerFiles = append(formerFiles, tree.original(input.Value))
+				files = append(files, tree.original(input.Value))
 			}
 		}
 	}
-	// A unit that was renamed and keeps its state must not be destroyed.
-	gone = slices.DeleteFunc(gone, func(former *estate.Target) bool { return kept[former.State] || !slices.Contains(chosen, former) })
-	if len(gone) > 0 {
-		start := c.backToCommit(ctx) + " && " + runIn(tree.original(earlier.Root))
-		for _, former := range gone {
-			c.Removed = append(c.Removed, Removed{former.Name, start + " " + usertext.ShellLine("--filter", former.Name, "--", "destroy")})
+	return files
+}
+
+// withoutKeptStates leaves out the targets whose state a present one keeps: a unit that was renamed must
+// not be destroyed. An address whose server is not known shows that only if the present target is new.
+func (c *Changes) withoutKeptStates(gone []*estate.Target, added map[*estate.Target]bool) []*estate.Target {
+	kept := map[stateaddr.Address]bool{}
+	for _, unit := range c.estate.Units {
+		for _, target := range unit.Targets {
+			if target.State.Certain() || target.State.Known() && added[target] {
+				kept[target.State] = true
+			}
 		}
 	}
-	return formerFiles
+	return slices.DeleteFunc(slices.Clone(gone), func(former *estate.Target) bool { return kept[former.State] })
+}
+
+// reportRemoved takes targets of the earlier estate, and the present path of its root.
+func (c *Changes) reportRemoved(ctx context.Context, removed []*estate.Target, root string) {
+	if len(removed) == 0 {
+		return
+	}
+	start := c.backToCommit(ctx) + " && " + runIn(root)
+	for _, former := range removed {
+		c.Removed = append(c.Removed, Removed{former.Name, start + " " + usertext.ShellLine("--filter", former.Name, "--", "destroy")})
+	}
 }
 
 // backToCommit is the command that brings back the earlier files. It stays in this
