@@ -70,6 +70,19 @@ func TestEachEnvironmentHasItsOwnInputs(t *testing.T) {
 	}
 }
 
+func TestVarsReachTheClientInTheTypeThatWasWritten(t *testing.T) {
+	const variables = "variable \"loose\" { type = any }\nvariable \"untyped\" {}\n"
+	e := files{FileName: `unit "a" { vars = { loose = "1.10", untyped = "1.10" } }`, "a/main.tf": variables}.load(t, ".")
+	if got := strings.Join(e.Targets()[0].VarArgs(), " "); got != `loose="1.10" untyped=1.10` {
+		t.Errorf("got %s", got)
+	}
+	root := files{FileName: `unit "a" { vars = { untyped = ["a"] } }`, "a/main.tf": variables}.writeIn(t, t.TempDir())
+	_, err := Load(root, Options{Dialect: func(string) tfconfig.Dialect { return tfconfig.Dialect{} }})
+	if err == nil || !strings.Contains(err.Error(), `add "type = any" at a/main.tf:2`) {
+		t.Errorf("a list for a variable with no type gave %v", err)
+	}
+}
+
 func TestEnvironmentsNeverShareADataFolder(t *testing.T) {
 	for _, c := range []struct{ users, blocks, want string }{
 		{want: ".terraform/environments/dev"},

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
 
@@ -76,16 +77,21 @@ func (t *Target) Variant() string {
 func (t *Target) Place() string { return qualified(t.Unit.Dir, t.Environment) }
 
 // VarArgs returns Vars as values for -var, sorted by name. The client takes a
-// string as it is, and reads a list or an object as HCL.
+// string as it is, unless the variable's type is any, and reads a list or an object as HCL.
 func (t *Target) VarArgs() (args []string) {
 	for _, name := range slices.Sorted(maps.Keys(t.Vars)) {
-		if value := t.Vars[name]; value.Type() == cty.String {
+		if value := t.Vars[name]; value.Type() == cty.String && !t.Unit.variableTakesAny(name) {
 			args = append(args, name+"="+value.AsString())
 		} else {
 			args = append(args, name+"="+string(hclwrite.TokensForValue(value).Bytes()))
 		}
 	}
 	return args
+}
+
+func (u *Unit) variableTakesAny(name string) bool {
+	kind := u.module.Declarations().Variables[name].Arguments["type"]
+	return kind != nil && hcl.ExprAsKeyword(kind) == "any"
 }
 
 // FirstOfEachUnit returns one target for each unit, of targets that are sorted by unit.

@@ -218,8 +218,13 @@ func (d describer) addVars(t *Target, block *unitBlock, scope *hcl.EvalContext) 
 		if !hclsyntax.ValidIdentifier(name) || unwritable != nil {
 			return fmt.Errorf("%s: vars: %q cannot be given as a variable", place(key.Range), name)
 		}
-		if _, declared := t.Unit.module.Declarations().Variables[name]; !declared && d.declaredUnder(block)[name] {
+		variable, declared := t.Unit.module.Declarations().Variables[name]
+		if !declared && d.declaredUnder(block)[name] {
 			continue
+		}
+		if declared && variable.Arguments["type"] == nil && !vars[name].Type().IsPrimitiveType() {
+			return remedy.Add(fmt.Errorf("%s: vars: the client would take %s for one string, as that variable has no type", place(key.Range), name),
+				fmt.Sprintf(`add "type = any" at %s, or set it in a var file`, d.place(variable.Position)))
 		}
 		if t.Vars == nil {
 			t.Vars = map[string]cty.Value{}
