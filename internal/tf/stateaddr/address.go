@@ -35,6 +35,9 @@ type Address struct {
 	// server is a digest of what tells one server from another, which may hold a secret.
 	// It is zero for a backend whose names are the same everywhere.
 	server [sha256.Size]byte
+	// partition names a part of AWS, such as China, that has bucket names of its own. It is
+	// empty for the main one, and where the region is not known.
+	partition string
 	// vague is set if the settings do not say which server it is.
 	vague bool
 }
@@ -55,6 +58,9 @@ func (a Address) OnAnyServer() Address { return Address{backend: a.backend, name
 // MayBe reports whether a read of a finds the state at other. An S3 bucket's name and
 // a key say enough where an endpoint is computed, which a database's default schema does not.
 func (a Address) MayBe(other Address) bool {
+	if a.partition == "" || other.partition == "" { // the region may come from a profile
+		a.partition = other.partition
+	}
 	return a == other || a.backend == "s3" && (a.vague || other.vague) && a.OnAnyServer() == other.OnAnyServer()
 }
 
@@ -74,8 +80,11 @@ func (b Backend) Locate(workspace string, nameFile func(path string) string) (Ad
 	case "local":
 		l.at.name = nameFile(l.localFile())
 	case "s3":
-		l.at.name = l.required("bucket") + "/" + l.s3Key()
+		l.at.name = l.required("bucket") + "/" + l.objectKey(l.required("key"), "env:")
 		l.onS3Server()
+	case "oci":
+		l.at.name = l.required("namespace") + "/" + l.required("bucket") + "/" + l.objectKey(l.optional("key", "terraform.tfstate"), "tf-state-env")
+		l.inOCIRegion()
 	case "gcs":
 		l.at.name = path.Join(l.required("bucket"), l.optional("prefix", ""), workspace+".tfstate")
 	case "azurerm", "azure":
@@ -146,11 +155,12 @@ func (l *locator) suffix(separator string) string {
 	return separator + l.workspace
 }
 
-func (l *locator) s3Key() string {
+// objectKey is where a bucket keeps the workspace's state.
+func (l *locator) objectKey(key, defaultPrefix string) string {
 	if !l.named() {
-		return l.required("key")
+		return key
 	}
-	return path.Join(l.optional("workspace_key_prefix", "env:"), l.workspace, l.required("key"))
+	return path.Join(l.optional("workspace_key_prefix", defaultPrefix), l.workspace, key)
 }
 
 func (l *locator) localFile() string {

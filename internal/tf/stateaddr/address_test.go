@@ -37,6 +37,7 @@ func TestEachBackendPlacesAWorkspaceAsTheClientDoes(t *testing.T) {
 		"local":                              "local state unit/terraform.tfstate",
 		"local path=../s/a @blue":            "local state unit/terraform.tfstate.d/blue/terraform.tfstate",
 		"s3 bucket=b key=k @blue":            "s3 state b/env:/blue/k",
+		"oci namespace=n bucket=b @blue":     "oci state n/b/tf-state-env/blue/terraform.tfstate",
 		"gcs bucket=b prefix=/p/":            "gcs state b/p/default.tfstate",
 		"oss bucket=b":                       "oss state b/env:/terraform.tfstate",
 		"cos bucket=b prefix=p key=k @blue":  "cos state b/p/blue/k",
@@ -78,6 +79,11 @@ func TestTheWholeAddressIsCompared(t *testing.T) {
 		{s3 + "workspace_key_prefix=a @blue", s3 + "workspace_key_prefix=b @blue", false},
 		{s3 + "workspace_key_prefix=a", s3 + "workspace_key_prefix=b", true},
 		{s3, s3 + "endpoints.s3=https://s3.eu-west-1.amazonaws.com", true},
+		{s3 + "region=?", s3 + "region=eu-west-1", true},
+		{s3 + "region=us-gov-west-1", s3 + "AWS_REGION=us-gov-east-1", true},
+		{s3 + "region=us-gov-west-1", s3 + "region=cn-north-1", false},
+		{"oci namespace=n bucket=b region=a", "oci namespace=n bucket=b region=a key=terraform.tfstate", true},
+		{"oci namespace=n bucket=b region=a", "oci namespace=n bucket=b region=b", false},
 		{s3, s3 + "endpoints.s3=http://minio:9000", false},
 		{s3 + "endpoint=http://localhost:9000/", s3 + "AWS_ENDPOINT_URL_S3=http://127.0.0.1:9000", true},
 		{pg, "pg PG_CONN_STR=host=DB+port=5432+dbname='states'+user=reader", true},
@@ -101,6 +107,15 @@ func TestTheWholeAddressIsCompared(t *testing.T) {
 		if !a.Certain() || !b.Certain() || (a == b) != c.same || a.MayBe(b) != c.same {
 			t.Errorf("%q is %v and %q is %v; want the same: %v", c.a, a, c.b, b, c.same)
 		}
+	}
+}
+
+func TestABucketInAnotherPartitionIsAnotherBucket(t *testing.T) {
+	commercial, _ := locate("s3 bucket=b key=k region=us-east-1")
+	government, _ := locate("s3 bucket=b key=k region=us-gov-west-1")
+	byProfile, _ := locate("s3 bucket=b key=k")
+	if commercial == government || !byProfile.MayBe(government) {
+		t.Errorf("got %#v and %#v", commercial, government)
 	}
 }
 

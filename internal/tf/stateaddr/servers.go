@@ -54,11 +54,24 @@ func (l *locator) onS3Server() {
 	if endpoint == "" {
 		endpoint = l.optional("endpoint", "", "AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL")
 	}
-	l.at.vague, l.err = failed == nil && l.err != nil, failed
-	// Every one of Amazon's own endpoints leads to the same buckets.
+	l.at.vague = failed == nil && l.err != nil
+	region := l.optional("region", "", "AWS_REGION", "AWS_DEFAULT_REGION")
+	l.err = failed // neither setting is needed for an address
+	// Every one of Amazon's own endpoints leads to the same buckets, within a partition.
 	if endpoint != "" && !l.at.vague && !strings.HasSuffix(hostOf(endpoint), ".amazonaws.com") {
 		l.on(hostOf(endpoint))
+	} else {
+		l.at.partition = partitionOfRegion.FindString(region)
 	}
+}
+
+var partitionOfRegion = regexp.MustCompile(`^(?:cn|eusc|us-gov|\w+-iso\w*)-`)
+
+// inOCIRegion notes the region, as each has bucket names of its own. Without one, a profile supplies it.
+func (l *locator) inOCIRegion() {
+	region := l.optional("region", "")
+	l.at.vague = region == ""
+	l.on(region)
 }
 
 func (l *locator) onCluster() {

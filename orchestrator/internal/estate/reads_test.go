@@ -164,3 +164,14 @@ func TestUnitsThatNameOneStateAreFoundHoweverTheyNameIt(t *testing.T) {
 		}
 	}
 }
+
+func TestADataFolderThatUnitsShareSaysNothingOfTheirStates(t *testing.T) {
+	e := files{
+		"data/terraform.tfstate": `{"backend": {"type": "s3", "config": {"bucket": "b", "key": "app"}}}`,
+		"net/main.tf":            keeps("s3", `bucket = "b", key = "net"`),
+		"app/main.tf":            keeps("s3", `bucket = "b", key = "app"`) + reads("s3", `bucket = "b", key = "net"`),
+	}.loadWith(t, "TF_DATA_DIR=../data", "plan")
+	if got, other := traced(e), e.Targets()[0].SharesStateWith; got != "app>net" || other != nil {
+		t.Errorf("got %q, and a state shared with %v", got, other)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/hcl/v2"
@@ -95,7 +96,7 @@ func (e *Estate) backendSettings(v invocation) (tfconfig.Arguments, error) {
 		return nil, nil // the client then ignores -backend-config
 	}
 	// The client keeps to what its last init was given, until the user runs another.
-	if e.typed.Command != "init" {
+	if e.typed.Command != "init" && !e.sharesDataDir(v) {
 		_, data, _ := client.Call{Dir: v.Unit.Dir, Env: v.env}.Folders(client.Args{}) // the unit's folder is absolute
 		if saved := datadir.Dir(data).Backend(); saved.Type == v.Unit.Backend && len(saved.Config) > 0 {
 			return savedSettings(saved), nil
@@ -110,6 +111,13 @@ func (e *Estate) backendSettings(v invocation) (tfconfig.Arguments, error) {
 	maps.Copy(settings, v.Unit.module.Declarations().Backend)
 	maps.Copy(settings, given)
 	return settings, err
+}
+
+// sharesDataDir reports whether the user's TF_DATA_DIR leads every unit to one
+// folder, so that what is saved there may be any other unit's.
+func (e *Estate) sharesDataDir(v invocation) bool {
+	given := filepath.Clean(e.options.Env.Get(dataDirVariable))
+	return len(e.Units) > 1 && !filepath.IsLocal(given) && strings.HasPrefix(filepath.Clean(v.env.Get(dataDirVariable)), given)
 }
 
 func savedSettings(saved datadir.Backend) tfconfig.Arguments {

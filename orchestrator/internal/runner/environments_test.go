@@ -53,6 +53,13 @@ func TestEnvironmentsThatShareAStateAreRefusedEvenAlone(t *testing.T) {
 	r.run("validate", 0, []string{"net@dev succeeded", "net@prod succeeded"})
 }
 
+func TestTwoStatesAreNotMigratedIntoOne(t *testing.T) {
+	r := newRig(t, twoEnvironments)
+	r.refused("init -force-copy -backend-config=path=one.tfstate", "nothing was migrated: the backends of net@dev and net@prod", only("net"))
+	r.run("init -force-copy -backend-config=path=one.tfstate", 0, nil, only("net@dev"))
+	r.run("init -force-copy", 0, nil, only("net"))
+}
+
 // stateNeedsProvider is an installer whose init in prod must add to the lock file.
 type stateNeedsProvider struct {
 	installer

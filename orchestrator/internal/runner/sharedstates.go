@@ -10,17 +10,27 @@ import (
 )
 
 // checkSharedStates refuses to apply two units that name one state: the second would destroy what the first has made.
+// It also refuses to migrate both, as the second state would overwrite the first.
 func checkSharedStates(jobs jobList, c command) error {
+	migrates := c.is("init") && c.MigratesState()
+	if !c.applies() && !migrates {
+		return nil
+	}
 	keepers := map[stateaddr.Address]*estate.Target{}
 	for _, j := range jobs {
-		if !c.applies() || !j.target.State.Certain() || j.command.Has("state") { // -state names another file
+		if !j.target.State.Certain() || j.command.Has("state") { // -state names another file
 			continue
 		}
-		if other := keepers[j.target.State]; other != nil && other.Instance != j.target.Instance {
+		switch other := keepers[j.target.State]; {
+		case other == nil || other.Instance == j.target.Instance:
+			keepers[j.target.State] = j.target
+		case migrates:
+			return remedy.Add(fmt.Errorf("nothing was migrated: the backends of %s and %s name the same state, so one would overwrite the other", other.Name, j.target.Name),
+				"give each a state of its own")
+		default:
 			return remedy.Add(fmt.Errorf("nothing was applied: the backends of %s and %s name the same state, so each would destroy the other's resources", other.Name, j.target.Name),
 				`give one a state of its own, and run "init -reconfigure" in it`)
 		}
-		keepers[j.target.State] = j.target
 	}
 	return nil
 }
