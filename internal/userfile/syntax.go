@@ -37,6 +37,7 @@ type size struct {
 	tokens  int
 	nesters int // the symbols that could add a level
 	digits  int // in the longest run of them
+	depth   int // the greatest, in JSON
 }
 
 // countNative counts words and symbols. It counts those in strings and comments
@@ -73,6 +74,7 @@ func countJSON(text []byte, most int, tooMany limitError) (s size, over *excess)
 			continue
 		case '[', '{':
 			depth, wordLength = depth+1, 0
+			s.depth = max(s.depth, depth)
 		case ']', '}':
 			depth, wordLength = max(depth-1, 0), 0
 		case ',', ':', '=':

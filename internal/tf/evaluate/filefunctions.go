@@ -34,6 +34,7 @@ func (r *root) allFunctions() *hcl.EvalContext {
 		"fileset":    define(stringParams("path", "pattern"), nil, r.fileSet),
 	}
 	maps.Copy(functions, pureFunctions())
+	maps.Copy(functions, decoders(leaveUnknown))
 	r.functions = &hcl.EvalContext{Functions: functions}
 	return r.functions
 }

@@ -3,12 +3,12 @@ package evaluate
 import (
 	"encoding/base64"
 	"errors"
+	"maps"
 	"net/url"
 	"path/filepath"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2/ext/tryfunc"
-	yaml "github.com/zclconf/go-cty-yaml"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
@@ -18,7 +18,7 @@ import (
 // Functions returns the clients' functions on strings, numbers, collections and
 // encodings. None of them looks at a file or at the clock. The caller may add to the map.
 func Functions() map[string]function.Function {
-	return map[string]function.Function{
+	functions := map[string]function.Function{
 		"abs":             stdlib.AbsoluteFunc,
 		"alltrue":         boolsFunc(false),
 		"anytrue":         boolsFunc(true),
@@ -33,7 +33,6 @@ func Functions() map[string]function.Function {
 		"compact":         stdlib.CompactFunc,
 		"concat":          stdlib.ConcatFunc,
 		"contains":        stdlib.ContainsFunc,
-		"csvdecode":       stdlib.CSVDecodeFunc,
 		"dirname":         textFunc(filepath.Dir),
 		"distinct":        stdlib.DistinctFunc,
 		"element":         stdlib.ElementFunc,
@@ -43,7 +42,6 @@ func Functions() map[string]function.Function {
 		"format":          stdlib.FormatFunc,
 		"formatlist":      stdlib.FormatListFunc,
 		"join":            stdlib.JoinFunc,
-		"jsondecode":      stdlib.JSONDecodeFunc,
 		"jsonencode":      stdlib.JSONEncodeFunc,
 		"keys":            stdlib.KeysFunc,
 		"length":          lengthFunc,
@@ -85,9 +83,10 @@ func Functions() map[string]function.Function {
 		"upper":           stdlib.UpperFunc,
 		"urlencode":       textFunc(url.QueryEscape),
 		"values":          stdlib.ValuesFunc,
-		"yamldecode":      yaml.YAMLDecodeFunc,
 		"zipmap":          stdlib.ZipmapFunc,
 	}
+	maps.Copy(functions, decoders(refuse))
+	return functions
 }
 
 // define makes a function whose result has the type of whatever do returns. It is
