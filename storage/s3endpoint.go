@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"sync/atomic"
 
@@ -20,6 +21,9 @@ import (
 
 	"github.com/tfcache/tfcache/internal/remedy"
 )
+
+// globalHost is the endpoint of AWS that names no region.
+const globalHost = "s3.amazonaws.com"
 
 // endpoint is where a bucket is first looked for.
 type endpoint struct {
@@ -51,10 +55,14 @@ func (s awsSettings) locate(options S3Options, bucket string) (endpoint, error) 
 	if s3utils.IsVirtualHostSupported(*address, bucket) {
 		host = bucket + "." + host
 	}
-	return endpoint{
-		url: address, region: cmp.Or(options.Region, s3utils.GetRegionFromURL(*address), s.region),
-		hostIn: func(string) (string, error) { return host, nil },
-	}, nil
+	hostIn := func(region string) (string, error) {
+		// With the bucket in the path, as when its name has a dot, the global host serves only us-east-1.
+		if host == globalHost && region != "us-east-1" {
+			return awsSettings{}.hostOf(bucket, region)
+		}
+		return host, nil
+	}
+	return endpoint{url: address, region: cmp.Or(options.Region, s3utils.GetRegionFromURL(*address), s.region), hostIn: hostIn}, nil
 }
 
 func (at endpoint) newClient(keys *credentials.Credentials, transport http.RoundTripper) (*minio.Core, error) {
@@ -97,7 +105,8 @@ func readAWSSettings(ctx context.Context) awsSettings {
 	if !aws.ToBool(cmp.Or(env.IgnoreConfiguredEndpoints, profile.IgnoreConfiguredEndpoints)) {
 		ofEnv, _, _ := env.GetServiceBaseEndpoint(ctx, s3.ServiceID)
 		ofProfile, _, _ := profile.GetServiceBaseEndpoint(ctx, s3.ServiceID)
-		settings.endpoint = cmp.Or(ofEnv, env.BaseEndpoint, ofProfile, profile.BaseEndpoint)
+		// env lacks this variable if the library has stumbled over another, such as AWS_RETRY_MODE=legacy.
+		settings.endpoint = cmp.Or(ofEnv, os.Getenv("AWS_ENDPOINT_URL"), ofProfile, profile.BaseEndpoint)
 	}
 	return settings
 }

@@ -78,6 +78,14 @@ func TestTheEndpointIsTheOneThatAWSsToolsWouldUse(t *testing.T) {
 			options: S3Options{Endpoint: "https://s3.amazonaws.com"}, home: "eu-west-1",
 			want: []string{"acme.s3.amazonaws.com/k us-east-1", "acme.s3.amazonaws.com/k eu-west-1", "acme.s3.amazonaws.com/k eu-west-1"},
 		},
+		"given, global, and a dotted bucket elsewhere": {
+			options: S3Options{Endpoint: "s3.amazonaws.com"}, bucket: "a.b.c", home: "eu-west-1",
+			want: []string{"s3.amazonaws.com/a.b.c/k us-east-1", "s3.eu-west-1.amazonaws.com/a.b.c/k eu-west-1", "s3.eu-west-1.amazonaws.com/a.b.c/k eu-west-1"},
+		},
+		"a server, beside a variable that only the AWS CLI knows": {
+			env: "AWS_ENDPOINT_URL=https://s3.example.test AWS_RETRY_MODE=legacy", options: S3Options{Region: "here"},
+			want: []string{"s3.example.test/acme/k here"},
+		},
 		"the profile's server": {
 			profile: "services = own\n[services own]\ns3 =\n  endpoint_url = https://s3.example.test", options: S3Options{Region: "here"},
 			want: []string{"s3.example.test/acme/k here"},
