@@ -125,7 +125,11 @@ func (v hostView) offerOffline(ctx context.Context, provider tfaddr.Provider, fo
 	if len(cached) == 0 || store.DiskFailure(err) != nil || err != nil && need != versions.Unspecified && !offered.list.Has(need) {
 		return offeredList{}, source.NotCached(provider.String(), err)
 	}
-	if need == versions.Unspecified { // or else it may hold a last resort, which is not for other callers
+	if need != versions.Unspecified {
+		return offered, nil // it may hold a last resort, which is not for other callers
+	}
+	v.sources.WarnOfPartialList(provider.String(), err)
+	if err == nil {
 		offered.until = v.store.Now().Add(offlineListLife)
 	}
 	return offered, nil

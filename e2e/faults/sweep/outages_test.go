@@ -157,6 +157,30 @@ func TestARepairRemovesNoImportWhileTheBucketRefuses(t *testing.T) {
 	})
 }
 
+func TestAnOfflineListThatLacksTheBucketsVersionsSaysSoAndIsNotKept(t *testing.T) {
+	onBucket(t, func(w *world) {
+		newer := w.packages[1]
+		w.run("another machine", w.elsewhere(false), func(c *cache.Cache) error { return w.serve(w.view(c), newer) })
+		injector := &faults.Injector{Root: w.root}
+		options := w.options(injector)
+		options.Offline = true
+		w.run("listing", options, func(c *cache.Cache) error {
+			view := w.view(c)
+			injector.Strike(faults.Hangs)
+			list, err := view.Versions(w.Context(), newer.Provider, cache.Freshness{})
+			if err != nil || list.Has(newer.Version) || w.logs.FilterMessageSnippet("only those in the cache folder").Len() != 1 {
+				w.Errorf("got %v, %v, and the log has %v", list, err, w.logs.All())
+			}
+			injector.Heal()
+			c.Store.CheckBucket(w.Context())
+			if list, err = view.Versions(w.Context(), newer.Provider, cache.Freshness{}); !list.Has(newer.Version) {
+				w.Errorf("with the bucket back, got %v", list)
+			}
+			return err
+		})
+	})
+}
+
 func TestADiskThatHangsIsNamedAndIsNotReady(t *testing.T) {
 	onBucket(t, func(w *world) {
 		injector := &faults.Injector{Root: w.root}

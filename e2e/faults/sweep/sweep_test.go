@@ -66,13 +66,14 @@ func TestNeverStuckWhicheverCallGoesWrong(t *testing.T) {
 			if healthy.err != nil {
 				t.Fatalf("with no fault: %v", healthy.err)
 			}
-			var reached, failed int
+			var ran, reached, failed int
 			var slowest time.Duration
 			trials := trialsOf(healthy.points, faults.All(), *sample)
 			for _, trial := range trials {
 				t.Run(trial.name(), func(t *testing.T) {
 					inWorld(t, shared, s, func(w *world) {
 						got := w.try(trial, healthy.took)
+						ran++
 						if got.reached {
 							reached++
 						}
@@ -84,6 +85,9 @@ func TestNeverStuckWhicheverCallGoesWrong(t *testing.T) {
 						}
 					})
 				})
+			}
+			if ran == len(trials) && reached == 0 {
+				t.Error("no fault struck, so nothing was tested")
 			}
 			t.Logf("%d points, %d trials, %d struck, %d ended in an error; a bucket cost at most %s", len(healthy.points), len(trials), reached, failed, slowest)
 		})

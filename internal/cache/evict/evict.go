@@ -185,6 +185,9 @@ func (l *Limit) Close() {
 // so that not every download sets it off.
 func (l *Limit) Evict(ctx context.Context) int64 {
 	usage, total, err := Measure(ctx, l.Store, l.Trees)
+	if err != nil && ctx.Err() == nil {
+		l.Store.Log.WarnOnce("measure", "part of the cache folder cannot be read, so nothing is evicted and --max-size is not kept to", zap.Error(err))
+	}
 	if total <= l.Max || err != nil { // a listing with gaps would make the wrong things look unused
 		l.over.Store(total > l.Max)
 		return total

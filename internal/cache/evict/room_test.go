@@ -2,11 +2,13 @@ package evict_test
 
 import (
 	"fmt"
+	"io/fs"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/cachebed"
 	"github.com/tfcache/tfcache/internal/testbed/faults"
@@ -49,6 +51,21 @@ func TestAFullDiskEvictsNothingInVain(t *testing.T) {
 			r.stores("1.0.0")
 		})
 	}
+}
+
+func TestAFolderThatCannotBeListedIsSaidToStopEviction(t *testing.T) {
+	r := newRig(t)
+	writer := r.Open()
+	r.Serves(writer, r.Pkg)
+	testbed.Must(t, writer.Cache.Close())
+	closed := cachebed.Hooked(func(call *filesys.Call, do func() error) error {
+		if call.Op == filesys.ReadDir && strings.HasSuffix(call.Path, "modules") {
+			return &fs.PathError{Op: "open", Path: call.Path, Err: fs.ErrPermission}
+		}
+		return do()
+	})
+	testbed.Must(t, r.Open(atMost(1), closed).Cache.Close())
+	r.Warned("nothing is evicted")
 }
 
 func TestAWarmCacheOnAFullDiskInstallsAndKeepsAll(t *testing.T) {

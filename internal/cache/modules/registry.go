@@ -160,7 +160,9 @@ func (r Registry) Versions(ctx context.Context, module tfaddr.ModulePackage, ref
 		if !source.MayStandIn(ctx, err) || !listed.Exists() && len(cached) == 0 {
 			return Versions{}, source.UnlessStored(err, search)
 		}
-		if !c.sources.Offline {
+		if c.sources.Offline {
+			c.sources.WarnOfPartialList(module.String(), search)
+		} else {
 			c.store.Log.WarnOnce(module.Host.String(), "the source gave no version list; using what is cached", zap.Stringer("module", module), zap.Error(err))
 		}
 		return Versions{listed.Reply, cached, err}, nil

@@ -115,6 +115,14 @@ func UnlessStored(failure, search error) error {
 	return failure
 }
 
+// WarnOfPartialList says that an offline list lacks what only the bucket has, if the
+// search for it failed. A client would otherwise choose an older version unnoticed.
+func (s *Sources) WarnOfPartialList(name string, search error) {
+	if search != nil {
+		s.store.Log.WarnOnce("versions of "+name, "the bucket gave no list of versions, so only those in the cache folder are offered", zap.String("package", name), zap.Error(search))
+	}
+}
+
 // WarnOfLastResort says that an import is used although it came from another redirect.
 func (s *Sources) WarnOfLastResort(name string) {
 	s.store.Log.WarnOnce(name, "using an import that came through a host block which your CLI config lacks, since nothing else is cached", zap.String("package", name))
