@@ -16,6 +16,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // snapshotFile matches all that a snapshot may hold. It is a bare repository
@@ -118,8 +119,8 @@ func Open(dir string) (*Snapshot, error) {
 var sha256Name = regexp.MustCompile(`(?m)^[0-9a-f]{64}\b`)
 
 func completeRepository(dir string) error {
-	head, headErr := os.ReadFile(filepath.Join(dir, "HEAD"))
-	refs, refsErr := os.ReadFile(filepath.Join(dir, "packed-refs"))
+	head, headErr := userfile.Read(filepath.Join(dir, "HEAD"), userfile.Settings)
+	refs, refsErr := userfile.Read(filepath.Join(dir, "packed-refs"), userfile.Record)
 	config := "[core]\nbare = true\n"
 	if sha256Name.Match(head) || sha256Name.Match(refs) {
 		config += "repositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"

@@ -1,10 +1,13 @@
 package gitclone
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 func TestASnapshotCannotBringSettingsOrPrograms(t *testing.T) {
@@ -26,5 +29,16 @@ func TestASnapshotCannotBringSettingsOrPrograms(t *testing.T) {
 		if _, err := Open(dir); (err == nil) != sound || err != nil && !strings.Contains(err.Error(), extra) {
 			t.Errorf("with %s: %v", extra, err)
 		}
+	}
+}
+
+func TestASnapshotsRefsAreReadWithinALimit(t *testing.T) {
+	dir := t.TempDir()
+	refs := filepath.Join(dir, "packed-refs")
+	if err := errors.Join(os.WriteFile(filepath.Join(dir, "HEAD"), nil, 0o600), os.WriteFile(refs, nil, 0o600), os.Truncate(refs, int64(userfile.Record)+1)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(dir); !errors.Is(err, userfile.ErrOverLimit) {
+		t.Errorf("got %v", err)
 	}
 }

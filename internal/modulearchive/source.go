@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 
 	"github.com/hashicorp/go-getter"
+
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // Source is a module as its origin has it: an archive, or a git repository. What
@@ -139,7 +141,7 @@ func CopyChecked(w io.Writer, path string) (source *Source, err error) {
 			if name != descriptionName {
 				return nil
 			}
-			return json.NewDecoder(io.LimitReader(content, 1<<20)).Decode(&source)
+			return json.NewDecoder(io.LimitReader(content, int64(userfile.Settings))).Decode(&source)
 		})
 	}
 	if err == nil {
@@ -160,7 +162,7 @@ func UnpackSource(part io.Reader, dir string) (Source, error) {
 	if err != nil {
 		return Source{}, err
 	}
-	description, err := os.ReadFile(source.description())
+	description, err := userfile.Read(source.description(), userfile.Settings)
 	if err != nil {
 		return Source{}, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // Unit is the owner of a stamp, which is kept in up to three places:
@@ -103,7 +104,7 @@ func (u Unit) Read() Stamp {
 			last.Backend, last.Typed = cmp.Or(last.Backend, copied.Backend), last.Typed || copied.Typed
 		}
 	}
-	if text, err := os.ReadFile(u.fileInDataFolder()); err == nil {
+	if text, err := userfile.ReadRegular(u.fileInDataFolder(), userfile.Settings); err == nil {
 		carried := parse(text)
 		last.Backend, last.Typed = carried.Backend, carried.Typed
 	}
@@ -148,7 +149,7 @@ func (u Unit) writeCopy(s Stamp) error {
 }
 
 func (u Unit) writeInDataFolder(s Stamp) error {
-	now, unread := os.ReadFile(u.fileInDataFolder())
+	now, unread := userfile.ReadRegular(u.fileInDataFolder(), userfile.Settings)
 	text := storedStamp{Stamp: Stamp{Backend: s.Backend, Typed: true}}.text()
 	switch {
 	case !s.Typed && unread == nil:

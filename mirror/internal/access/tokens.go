@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"unicode"
 
+	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/userfile"
 )
@@ -32,10 +33,8 @@ func ReadTokens(path string) (*Tokens, error) {
 		return parseTokens(path, string(text))
 	}
 	err = remedy.Add(fmt.Errorf("cannot read the token file %s: %w", path, userfile.Cause(err)), "check --token-file")
-	for _, passing := range []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EIO, syscall.ESTALE} {
-		if errors.Is(err, passing) {
-			return nil, err
-		}
+	if filesys.OutOfDescriptors(err) || filesys.Broken(err) || errors.Is(err, syscall.ENOMEM) {
+		return nil, err
 	}
 	return &Tokens{}, err
 }
