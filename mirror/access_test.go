@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
+	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/certs"
@@ -221,6 +222,9 @@ func TestARemovalCountsWhateverElseIsWrongWithTheTokenFile(t *testing.T) {
 	f.get("/metrics", "Authorization", "Bearer a").is(401)
 	f.get("/metrics", "Authorization", "Bearer added").is(200)
 	f.get("/metrics", bearer...).is(200, "tfcache_reload_success 0", "tfcache_tokens 2")
+	if log := f.logged(); !strings.Contains(log, "keeping the old ones, except for tokens") {
+		t.Errorf("the log does not say that the tokens changed:\n%s", log)
+	}
 
 	testbed.Must(t, os.Remove(f.options.Policy.TokenFile))
 	f.reload()
@@ -228,6 +232,18 @@ func TestARemovalCountsWhateverElseIsWrongWithTheTokenFile(t *testing.T) {
 	f.get("/metrics").is(401)
 	f.withToken().reload()
 	f.get("/metrics", bearer...).is(200, "tfcache_reload_success 1")
+}
+
+func TestANameWithNoSpaceBeforeItIsPointedOutOnce(t *testing.T) {
+	f := prepare(t).withToken().start()
+	f.write("tokens", "secret\nhunter2#alice\nwith#name # bob\n")
+	f.reload()
+	f.reload()
+	f.get("/metrics", "Authorization", "Bearer hunter2#alice").is(200)
+	warnings := f.logs.FilterMessageSnippet("TOKEN # name")
+	if warnings.Len() != 1 || warnings.FilterField(zap.Ints("lines", []int{2})).Len() != 1 || strings.Contains(f.logged(), "hunter2") {
+		t.Errorf("the log has:\n%s", f.logged())
+	}
 }
 
 func TestAPipeIsReadOnceAndKept(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
+	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/hostname"
@@ -210,6 +211,10 @@ func (s *server) adopt(ctx context.Context, p *policy) {
 		p.handlers.Sign = s.keys.sign
 	}
 	p.router = s.routes(p)
-	s.policy.Store(p)
+	old := cmp.Or(s.policy.Swap(p), &policy{})
+	if lines := p.gate.Tokens.DoubtfulLines(); len(lines) > 0 && !slices.Equal(lines, old.gate.Tokens.DoubtfulLines()) {
+		s.log.Warn(`a "#" with no space before it is part of the token; to name a caller, write TOKEN # name`,
+			zap.String("file", p.given.TokenFile), zap.Ints("lines", lines))
+	}
 	s.metrics.tokens.Set(float64(p.gate.Tokens.Len()))
 }

@@ -56,7 +56,11 @@ func (s *server) reload(running context.Context, asked bool) {
 			s.rereadSecrets(ctx, *old)
 		}
 		s.metrics.reloadOK.Set(0)
-		s.log.Error("the new settings are bad; keeping the old ones", zap.Error(err))
+		message := "the new settings are bad; keeping the old ones"
+		if old.given.TokenFile != "" {
+			message += ", except for tokens that were added to the token file or taken out of it"
+		}
+		s.log.Error(message, zap.Error(err))
 		return
 	}
 	s.metrics.reloadOK.Set(1)

@@ -18,7 +18,8 @@ import (
 // Tokens is a token file's content. Only digests are kept, so the time that a
 // look-up takes says nothing about any token.
 type Tokens struct {
-	callers map[[sha256.Size]byte]Caller
+	callers  map[[sha256.Size]byte]Caller
+	doubtful []int
 }
 
 // ReadTokens reads a file with a token a line. Blank lines and lines that start
@@ -50,6 +51,9 @@ func parseTokens(name, text string) (tokens *Tokens, err error) {
 			err = fmt.Errorf("%s:%d: %w", name, number, problem)
 		case token != "":
 			tokens.callers[sha256.Sum256([]byte(token))] = Caller(cmp.Or(holder, "token on line "+strconv.Itoa(number)))
+			if holder == "" && strings.Contains(token, "#") {
+				tokens.doubtful = append(tokens.doubtful, number)
+			}
 		}
 	}
 	return tokens, err
@@ -72,6 +76,15 @@ func parseTokenLine(line string) (token, holder string, err error) {
 		return "", "", remedy.Add(errors.New("a token is printable ASCII, with no quotes"), "check for an invisible character")
 	}
 	return token, strings.TrimSpace(comment), nil
+}
+
+// DoubtfulLines lists those like "TOKEN#alice". A token may have a "#" in it, so all
+// of such a line is the token, though its writer may have meant a comment.
+func (t *Tokens) DoubtfulLines() []int {
+	if t == nil {
+		return nil
+	}
+	return t.doubtful
 }
 
 // Len is the number of tokens.
