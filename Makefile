@@ -15,22 +15,24 @@ demo: build
 
 # The tests that run no client, server or built tfcache. Go reruns only those that an edit affects.
 check:
-	go test $(TAGS) -short ./...
+	go test $(TAGS) -vet=off -short ./...
 
 # The tests run a tfcache that they build themselves, which Go's result cache cannot see.
 # Narrow a run like this: make test TESTS='./e2e/run -run Destroy'
 TESTS := ./...
-# These repeat each situation on five clients, which takes too long with the race detector.
-# They get it when TESTS names them.
-COMPARISONS := ./e2e/compare ./e2e/fastplan
+# These start tfcache thousands of times, mostly in one unit, which takes too long with the
+# race detector. They get it when TESTS names them.
+WITHOUT_RACE := $(addprefix ./e2e/,compare fastplan init modules upkeep lock pipeline deploy cli alias compat)
+# "make vet" does the vetting.
+GO_TEST := go test $(TAGS) -vet=off -count=1 -timeout 60m
 TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose git-lfs postgresql
 test:
 	@$(FETCH) $(TEST_TOOLS)
 ifeq ($(TESTS),./...)
-	CGO_ENABLED=1 go test $(TAGS) -race -count=1 -timeout 60m $(filter-out $(shell go list $(COMPARISONS)),$(shell go list ./...))
-	go test $(TAGS) -count=1 -timeout 60m $(COMPARISONS)
+	CGO_ENABLED=1 $(GO_TEST) -race $(filter-out $(shell go list $(WITHOUT_RACE)),$(shell go list ./...))
+	$(GO_TEST) $(WITHOUT_RACE)
 else
-	CGO_ENABLED=1 go test $(TAGS) -race -count=1 -timeout 60m $(TESTS)
+	CGO_ENABLED=1 $(GO_TEST) -race $(TESTS)
 endif
 
 test-as-user:
