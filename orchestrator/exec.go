@@ -63,10 +63,7 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 	}
 	temporary := shimsDir()
 	defer temporary.Close() // what cannot be removed now goes at the next sweep
-	dir, err := temporary.Subfolder()
-	if err != nil { // a container may have no temporary folder
-		dir, err = store.Scratch()
-	}
+	dir, err := folderForShims(temporary, store)
 	if err != nil {
 		return 1, err
 	}
@@ -98,6 +95,19 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 func shimsDir() *staging.Dir {
 	parent, _ := filepath.Abs(os.TempDir()) // each shim starts in its own folder
 	return staging.NewDir(filesys.FS{}, parent, parent)
+}
+
+// shimsRoom is enough for the shims' settings and their journal.
+const shimsRoom = 64 << 10
+
+// folderForShims falls back on the cache if the temporary folder is read-only, as
+// it may be in a container, or is full, or has a name that cannot go on PATH.
+func folderForShims(temporary *staging.Dir, store *cache.Cache) (string, error) {
+	dir, err := temporary.Subfolder()
+	if err != nil || strings.ContainsRune(dir, os.PathListSeparator) || temporary.Probe(shimsRoom) != nil {
+		return store.Scratch()
+	}
+	return dir, nil
 }
 
 // namedClient returns the client of ClientPath, or nil if there is no such path.

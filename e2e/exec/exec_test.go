@@ -177,6 +177,19 @@ func TestNeverStuckWhenTheCacheIsDeletedBeneathExec(t *testing.T) {
 	wantLinks(t, bed, ".", 2)
 }
 
+func TestShimsGoInTheCacheIfTheTemporaryFolderCannotTakeThem(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	bed.Write("file", "")
+	bed.Write("a:b/file", "")
+	for _, temporary := range []string{"file", "a:b"} {
+		result := bed.OK("env", "TMPDIR="+bed.Path(temporary), "tfcache", "exec", "--", "sh", "-c", "command -v tofu")
+		if !strings.HasPrefix(result.Stdout, bed.CacheDir) {
+			t.Errorf("with TMPDIR=%s: %s", temporary, result)
+		}
+	}
+}
+
 func TestNeverStuckAfterExecIsKilled(t *testing.T) {
 	t.Parallel()
 	bed := testbed.New(t)
