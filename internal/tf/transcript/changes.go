@@ -48,7 +48,10 @@ type event struct {
 		Action   string
 		Resource struct{ Addr string }
 	}
-	Hook       struct{ Action string }
+	Hook struct {
+		Action   string
+		Resource struct{ Addr string }
+	}
 	Outputs    map[string]struct{ Action string }
 	Diagnostic struct {
 		Severity, Summary, Detail, Address string

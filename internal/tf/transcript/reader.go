@@ -16,6 +16,7 @@ type Reader struct {
 	changes     changeReader
 	diagnostics diagnosticReader
 	stage       stageReader
+	dataSources dataSourceReader
 	opening     strings.Builder // the first lines, without colours
 }
 
@@ -42,12 +43,14 @@ func (r *Reader) endLine() {
 		r.changes.addEvent(e)
 		r.diagnostics.addEvent(e)
 		r.stage.addEvent(e)
+		r.dataSources.addEvent(e)
 		return
 	}
 	if r.opening.Len() < longestDiagnostic {
 		r.opening.WriteString(line + "\n")
 	}
 	r.changes.addLine(line)
+	r.dataSources.addLine(line)
 	r.stage.addLine(line, r.diagnostics.addLine(line))
 }
 
@@ -81,4 +84,11 @@ func (r *Reader) Errors() []Diagnostic {
 func (r *Reader) OnlyPlanned() bool {
 	r.endLine()
 	return r.stage.onlyPlanned()
+}
+
+// DataSourcesRead is for the standard output of a plan. It returns the addresses of the
+// data sources that the client said it was reading. With -concise it says that of none.
+func (r *Reader) DataSourcesRead() []string {
+	r.endLine()
+	return r.dataSources.addresses
 }

@@ -84,3 +84,13 @@ func TestSensitiveValuesAreFoundWhereverThePlanMarksThem(t *testing.T) {
 		t.Errorf("got %q, %v", plan.Sensitive, err)
 	}
 }
+
+func TestTheDataSourcesThatAPlanReadsAreFoundInEveryFormOfOutput(t *testing.T) {
+	var r Reader
+	_, _ = r.Write([]byte("\x1b[0m\x1b[1mmodule.m[\"a: b\"].data.x.coloured: Reading...\x1b[0m\x1b[0m\n" +
+		"data.x.plain: Reading... [id=1]\r\nx.managed: Refreshing state... [id=1]\n      data.x.quoted: Reading...\n" +
+		`{"type":"apply_start","hook":{"resource":{"addr":"data.x.event"},"action":"read"}}`))
+	if got, want := r.DataSourcesRead(), []string{`module.m["a: b"].data.x.coloured`, "data.x.plain", "data.x.event"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -22,6 +22,8 @@ type Origin struct {
 	Inputs Digests `json:"inputs,omitempty"`
 	// Upstream is nil if it was not recorded. The plan itself then has to tell.
 	Upstream []remotestate.Used `json:"upstream,omitzero"`
+	// Unread has the addresses of the reads that a plan of only some resources did not repeat.
+	Unread []string `json:"unread,omitempty"`
 	// Reads names the targets whose state it was found to read. Tracing that may
 	// have taken variables which the apply is not given.
 	Reads []string `json:"reads,omitempty"`

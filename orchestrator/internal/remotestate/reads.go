@@ -18,7 +18,8 @@ import (
 type Read struct {
 	// Address is like `module.m["a"].data.terraform_remote_state.net[0]`.
 	Address string
-	// FeedsChanges is set if the client found that one of the plan's changes refers to it.
+	// FeedsChanges is set if the client found that the arguments of a changed resource refer
+	// to it. The client does not look in count, for_each, provisioners or providers.
 	FeedsChanges bool
 
 	outputs map[string]json.RawMessage

@@ -83,8 +83,8 @@ func (w *worker) newRecord(j *job, made time.Time, shown shownPlan, options plan
 		return record, err
 	}
 	origin.Backend, origin.Inputs = j.backend(&key), inputDigests(w.Estate, j.target, inputFiles(w.Estate, j.target), key)
-	if !key.Encrypted {
-		origin.Upstream, err = upstreamOf(j.target, shown, options.flags, key)
+	if origin.Unread, err = j.unread(shown, options.flags); err == nil && !key.Encrypted {
+		origin.Upstream, err = upstreamOf(j.target, shown, origin.Unread, key)
 	}
 	return record, err
 }

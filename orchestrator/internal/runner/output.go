@@ -195,6 +195,9 @@ func (o *output) flush() {
 // changes is what the captured plan or apply says that it would do, or did.
 func (o *output) changes() transcript.Changes { return o.stdout.reader.Changes() }
 
+// dataSourcesRead are those that the captured plan says it has read.
+func (o *output) dataSourcesRead() []string { return o.stdout.reader.DataSourcesRead() }
+
 // diff is the captured plan, as the screen shows it for review.
 func (o *output) diff() *io.SectionReader { return transcript.Diff(o.stdout.all()) }
 

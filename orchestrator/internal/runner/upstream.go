@@ -13,14 +13,28 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/remotestate"
 )
 
-// upstreamOf records the outputs of other states that a plan, which was made with flags, has used.
-func upstreamOf(target *estate.Target, shown shownPlan, flags []string, key plans.Key) ([]remotestate.Used, error) {
+// upstreamOf records the outputs of other states that a plan has used, leaving out the reads in unread.
+func upstreamOf(target *estate.Target, shown shownPlan, unread []string, key plans.Key) ([]remotestate.Used, error) {
 	reads, err := remotestate.ReadsIn(shown.JSON)
-	// A plan of only some resources also holds reads that it did not repeat, as an earlier apply left them.
-	if len(parseFlags(flags).Words("target", "target-file", "exclude", "exclude-file")) > 0 {
-		reads = slices.DeleteFunc(reads, func(read remotestate.Read) bool { return !read.FeedsChanges })
-	}
+	reads = slices.DeleteFunc(reads, func(read remotestate.Read) bool { return slices.Contains(unread, read.Address) })
 	return remotestate.Record(reads, target.OutputsUsed, key.Digest), err
+}
+
+// unread returns the addresses of the reads that the job's plan, which was made with flags, did not
+// repeat. A plan of only some resources holds those too, as an earlier apply left them. Its
+// JSON does not tell them from the others, so this goes by what the client printed.
+func (j *job) unread(shown shownPlan, flags []string) (addresses []string, _ error) {
+	if len(parseFlags(flags).Words("target", "target-file", "exclude", "exclude-file")) == 0 || j.command.Bool("concise") {
+		return nil, nil
+	}
+	reads, err := remotestate.ReadsIn(shown.JSON)
+	repeated := j.out.dataSourcesRead()
+	for _, read := range reads {
+		if !read.FeedsChanges && !slices.Contains(repeated, read.Address) {
+			addresses = append(addresses, read.Address)
+		}
+	}
+	return addresses, err
 }
 
 // whyUpstreamDiffers compares the outputs that a job's saved plan used with the
@@ -41,7 +55,7 @@ func (w *worker) whyUpstreamDiffers(ctx context.Context, j *job, show func() (sh
 	}
 	key, err := plans.KeyOf(shown.file)
 	if err == nil && origin.Upstream == nil {
-		origin.Upstream, err = upstreamOf(j.target, shown, origin.Flags, key)
+		origin.Upstream, err = upstreamOf(j.target, shown, origin.Unread, key)
 	}
 	if err != nil || len(origin.Upstream) == 0 {
 		return "", err
