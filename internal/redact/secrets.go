@@ -42,6 +42,13 @@ func (s *Secrets) Add(values ...string) {
 	s.replacer = strings.NewReplacer(pairs...)
 }
 
+// With returns a copy that hides these values too.
+func (s *Secrets) With(values ...string) *Secrets {
+	both := &Secrets{values: slices.Clone(s.values)}
+	both.Add(values...)
+	return both
+}
+
 func spellings(value string) (found []string) {
 	for line := range strings.Lines(value) {
 		line = strings.TrimSpace(line)

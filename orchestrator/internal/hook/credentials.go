@@ -97,3 +97,13 @@ func (c Credentials) Secrets() (values []string) {
 	}
 	return values
 }
+
+// SecretVariables names the client's input variables that are among the secrets.
+func (c Credentials) SecretVariables() (names []string) {
+	for name := range c {
+		if variable, isInput := strings.CutPrefix(name, "TF_VAR_"); isInput && !public.MatchString(name) {
+			names = append(names, variable)
+		}
+	}
+	return names
+}

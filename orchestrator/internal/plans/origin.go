@@ -31,6 +31,8 @@ type Origin struct {
 	// Variables names those that it got from -var, without their values.
 	Flags     []string `json:"flags,omitempty"`
 	Variables []string `json:"variables,omitempty"`
+	// SecretVariables names those that a hook supplied, whose values a later job must hide too.
+	SecretVariables []string `json:"secret_variables,omitempty"`
 }
 
 // Backend is where a plan's own state is kept.

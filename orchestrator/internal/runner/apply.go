@@ -58,6 +58,9 @@ func (w *worker) applySaved(ctx context.Context, j *job) error {
 		return nil
 	}
 	show := w.showOnce(ctx, j, j.given.file)
+	if err := j.hideSavedSecrets(show); err != nil {
+		return err
+	}
 	if reason = w.whyStale(j); reason == "" {
 		if reason, err = w.whyUpstreamDiffers(ctx, j, show); err != nil {
 			return err

@@ -77,7 +77,5 @@ func (w *worker) keepShownDiff(ctx context.Context, j *job, file string, sensiti
 }
 
 func (j *job) keepExcerpt(plan io.Reader, sensitive []string) {
-	var secrets redact.Secrets
-	secrets.Add(sensitive...)
-	j.result.Excerpt = j.out.secrets.Hide(transcript.Excerpt(plan, &secrets, report.CommentSize))
+	j.result.Excerpt = transcript.Excerpt(plan, j.out.secrets.With(sensitive...), report.CommentSize)
 }

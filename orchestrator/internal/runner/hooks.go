@@ -132,6 +132,7 @@ func (w *worker) runCredentialsHook(ctx context.Context, j *job, call client.Cal
 		return 1, unreadable
 	}
 	j.env = slices.Concat(j.env, credentials.Env())
+	j.secretVariables = slices.Concat(j.secretVariables, credentials.SecretVariables())
 	return 0, nil
 }
 

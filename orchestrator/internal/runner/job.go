@@ -39,6 +39,8 @@ type job struct {
 	instance *instanceState
 	lockFile *sharedLockFile // one for all the unit's jobs
 	given    givenPlan
+	// secretVariables names the input variables that its hooks have supplied.
+	secretVariables []string
 	// lockFileHold ends its use of lockFile, or is nil.
 	lockFileHold func()
 

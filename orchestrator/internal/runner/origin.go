@@ -53,7 +53,7 @@ func parseFlags(flags []string) client.Args {
 
 // newRecord describes the plan that a job has just made. shown is zero if it is waiting and has no file.
 func (w *worker) newRecord(j *job, made time.Time, shown shownPlan, options planOptions) (plans.Record, error) {
-	origin := &plans.Origin{Commit: w.Commit(), Flags: options.flags, Variables: options.variables}
+	origin := &plans.Origin{Commit: w.Commit(), Flags: options.flags, Variables: options.variables, SecretVariables: j.secretVariables}
 	for _, read := range j.target.Reads {
 		if read.Upstream != nil {
 			origin.Reads = append(origin.Reads, read.Upstream.Name)
@@ -61,9 +61,9 @@ func (w *worker) newRecord(j *job, made time.Time, shown shownPlan, options plan
 	}
 	if j.given.Origin != nil {
 		origin.Reads = append(origin.Reads, j.given.Origin.Reads...)
+		origin.SecretVariables = slices.Concat(origin.SecretVariables, j.given.Origin.SecretVariables)
 	}
-	slices.Sort(origin.Reads)
-	origin.Reads = slices.Compact(origin.Reads)
+	origin.Reads, origin.SecretVariables = sortedSet(origin.Reads), sortedSet(origin.SecretVariables)
 
 	record := plans.Record{State: plans.Ready, Reason: j.result.Reason, Made: made, Workspace: j.workspace(), Stateless: j.stateless, Origin: origin}
 	if j.result.Outcome == report.Waiting {
@@ -88,6 +88,8 @@ func (w *worker) newRecord(j *job, made time.Time, shown shownPlan, options plan
 	}
 	return record, err
 }
+
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 // backend describes the backend that a job's init has set up. With no key, it has no digests.
 func (j *job) backend(key *plans.Key) (described plans.Backend) {

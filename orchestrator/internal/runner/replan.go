@@ -3,9 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -132,52 +130,4 @@ func (j *job) repeatable(flags []string) (kept []string) {
 		}
 	}
 	return kept
-}
-
-// variableValues holds the values of a unit's variables as JSON, by name.
-type variableValues map[string]json.RawMessage
-
-// savedVariables returns the values that a job's saved plan was made with, for another
-// plan: the job that applies may lack the flags and the environment that gave them.
-// If the unit's files have been edited since, those decide all that -var did not.
-func (j *job) savedVariables(saved shownPlan) (variableValues, error) {
-	values := variableValues{}
-	if saved.JSON == nil {
-		return values, nil
-	}
-	var plan struct {
-		Variables map[string]struct{ Value json.RawMessage }
-	}
-	err := json.Unmarshal(saved.JSON, &plan)
-	for name, variable := range plan.Variables {
-		// A plan may show an ephemeral variable, which it does not keep, as null.
-		if variable.Value != nil && string(variable.Value) != "null" {
-			values[name] = variable.Value
-		}
-	}
-	if j.given.edited {
-		maps.DeleteFunc(values, func(name string, _ json.RawMessage) bool { return !slices.Contains(j.given.Origin.Variables, name) })
-	}
-	return values, err
-}
-
-// missingVariables names those that a job's saved plan got from -var, and that nothing gives now.
-func (j *job) missingVariables(saved variableValues) []string {
-	if j.given.Origin == nil {
-		return nil
-	}
-	typed := j.command.variableNames()
-	return slices.DeleteFunc(slices.Clone(j.given.Origin.Variables), func(name string) bool {
-		return saved[name] != nil || slices.Contains(typed, name) || j.env.Get("TF_VAR_"+name) != ""
-	})
-}
-
-// writeBeside puts the values in the private folder of a plan file, and returns the flag that gives them.
-func (v variableValues) writeBeside(planFile string) (flag string, _ error) {
-	file := filepath.Join(filepath.Dir(planFile), "saved.tfvars.json")
-	text, err := json.Marshal(v)
-	if err != nil {
-		return "", err
-	}
-	return "-var-file=" + file, os.WriteFile(file, text, 0o600)
 }

@@ -1,7 +1,10 @@
 package runner
 
 import (
+	"context"
+	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -215,5 +218,49 @@ func TestADestroyNamesTheDependentsThatItLeavesStanding(t *testing.T) {
 	}
 	if r.run("plan -destroy", 0, nil); strings.Contains(r.printed.String(), "Warning") {
 		t.Errorf("all are destroyed, and yet:\n%s", &r.printed)
+	}
+}
+
+// printing has each client also print text, except when tfcache asks it for JSON.
+func (r *rig) printing(text string) func(*Options) {
+	return func(o *Options) {
+		o.Launch = func(ctx context.Context, call client.Call) (int, error) {
+			if !slices.Contains(call.Args, "-json") {
+				_, _ = io.WriteString(call.Stdout, text)
+			}
+			return r.launch(ctx, call)
+		}
+	}
+}
+
+func reportingDiffs(o *Options) { o.Reports, o.ReportDiffs = true, true }
+
+func TestAVariableThatAHookGaveThePlanIsHiddenInLaterJobs(t *testing.T) {
+	r := newRig(t, chain+hookBlock("before_hook", "vault", "sets_env = true\n"+`commands = ["plan"]`, "out=TF_VAR_password=s3cret"))
+	r.plans["net"] = changesOutputs
+	r.plans["app"] = plan{updates.text, strings.Replace(updates.json, "{", `{"variables":{"password":{"value":"s3cret"}},`, 1)}
+	r.run("plan", 0, nil, r.outDir, r.programs)
+	r.write(estate.FileName, chain)
+	r.run("apply", 0, nil, r.outDir, only("net"))
+	r.plans["app"] = plan{replaces.text, strings.Replace(replaces.json, "{", `{"variables":{"password":{"value":"s3cret"}},`, 1)}
+	// The first apply saves a new plan, which the other two take.
+	for _, job := range []struct {
+		line string
+		exit int
+	}{{"apply", exitReview}, {"show", 0}, {"apply", 0}} {
+		summary := r.run(job.line, job.exit, nil, r.outDir, only("app"), replanning, reportingDiffs, r.printing("  # a.b will be updated in-place\n  + text = \"s3cret\"\n"))
+		if seen := r.printed.String() + summary.Markdown(); strings.Contains(seen, "s3cret") || !strings.Contains(seen, `text = "***"`) {
+			t.Errorf("%+v:\n%s", job, seen)
+		}
+	}
+}
+
+func TestALongCredentialIsHiddenBeforeItsLineIsCut(t *testing.T) {
+	token := strings.Repeat("s3cret", 500)
+	r := newRig(t, hookBlock("before_hook", "login", "sets_env = true", "out=TOKEN="+token))
+	r.run("plan", 0, nil, r.outDir, only("app"), r.programs)
+	summary := r.run("apply", 0, nil, r.outDir, r.programs, reportingDiffs, r.printing("  # a.b will be updated in-place\n  + text = \""+token+"\"\n"))
+	if text := summary.Markdown(); strings.Contains(text, "s3cret") || !strings.Contains(text, `text = "***"`) {
+		t.Errorf("the report is:\n%s", text)
 	}
 }

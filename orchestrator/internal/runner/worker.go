@@ -140,6 +140,9 @@ func (w *worker) perform(ctx context.Context, j *job) error {
 	case j.command.downloads():
 		return w.step(ctx, j, j.command.Name(), j.out.connect(call, false), w.Installer.Run)
 	case j.given.file != "": // show, with --out-dir
+		if err := j.hideSavedSecrets(w.showOnce(ctx, j, j.given.file)); err != nil {
+			return err
+		}
 		call.Args = append(call.Args, j.given.file)
 	}
 	return w.launch(ctx, j, j.command.Name(), j.out.connect(call, false))
