@@ -112,10 +112,10 @@ func (d *outDir) checkPlans(jobs jobList, noDestroy bool) error {
 	for _, j := range jobs {
 		err := d.folder.Check(j.target)
 		switch {
-		case err != nil || j.given.State != plans.Ready:
+		case err != nil || j.given.State == plans.Applied:
 		case j.given.Workspace != j.workspace():
 			err = fmt.Errorf("its plan is for workspace %q, not %q", j.given.Workspace, j.workspace())
-		case noDestroy:
+		case noDestroy && j.given.State == plans.Ready:
 			err = refuseDestruction(j.given.Changes)
 		}
 		if err != nil {

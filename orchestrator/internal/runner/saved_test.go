@@ -264,3 +264,12 @@ func TestALongCredentialIsHiddenBeforeItsLineIsCut(t *testing.T) {
 		t.Errorf("the report is:\n%s", text)
 	}
 }
+
+func TestAPlanIsNotMadeAgainInAnotherWorkspace(t *testing.T) {
+	r := newRig(t, chain)
+	r.plans["net"] = changesOutputs
+	r.write("app/.terraform/terraform.tfstate", `{"backend":{"type":"one that has no known address"}}`)
+	r.run("plan", 0, []string{"app provisional: the outputs of net will change"}, r.outDir)
+	r.run("apply", 0, nil, r.outDir, only("net"))
+	r.refused("apply", `its plan is for workspace "default", not "blue"`, r.outDir, only("app"), replanning, func(o *Options) { o.Env = client.Env{"TF_WORKSPACE=blue"} })
+}
