@@ -39,6 +39,8 @@ type job struct {
 	instance *instanceState
 	lockFile *sharedLockFile // one for all the unit's jobs
 	given    givenPlan
+	// jsonDir is where its plan is written as JSON, or empty.
+	jsonDir plans.JSONDir
 	// secretVariables names the input variables that its hooks have supplied.
 	secretVariables []string
 	// lockFileHold ends its use of lockFile, or is nil.
@@ -92,7 +94,7 @@ func newJobs(o Options, typed command, saved *outDir) (jobs jobList, _ error) {
 	for i, target := range targets {
 		j := &job{
 			target: target, args: o.Args, dir: target.Unit.Dir, env: slices.Concat(o.Env, target.Env),
-			instance: &instanceState{}, lockFile: &sharedLockFile{},
+			instance: &instanceState{}, lockFile: &sharedLockFile{}, jsonDir: plans.JSONDir(o.JSONOutDir),
 			result: &report.Result{Name: target.Name, Environment: target.Environment, Workspace: target.Workspace},
 		}
 		j.client, j.noClient = o.ClientOf(target)

@@ -71,13 +71,15 @@ func (d *outDir) open(o Options) (targets []*estate.Target, err error) {
 
 // begin readies this folder and --json-out-dir for the jobs' plans, if the run saves any.
 func (d *outDir) begin(o Options, jobs jobList, destroy bool) (err error) {
-	if o.JSONOutDir != "" && d.command.is("plan") {
-		if err := plans.JSONDir(o.JSONOutDir).Begin(jobs.targets()); err != nil {
-			return err
-		}
+	switch asJSON := plans.JSONDir(o.JSONOutDir); {
+	case asJSON == "":
+	case d.command.is("plan"):
+		err = asJSON.Begin(jobs.targets())
+	case d.appliesPlans() && o.Replan:
+		err = asJSON.Begin(nil) // most units keep the plan that they have
 	}
-	if !d.savesPlans() {
-		return nil
+	if err != nil || !d.savesPlans() {
+		return err
 	}
 	if d.folder, err = plans.Begin(d.path, o.Estate.Root, jobs.targets(), destroy, o.Retrying); err == nil {
 		d.records = d.folder.Records()

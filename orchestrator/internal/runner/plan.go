@@ -12,20 +12,10 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
-	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 )
 
 // needsPlanJSON reports whether a plan has to be saved and read as JSON, even if it is not to be applied.
 func (w *worker) needsPlanJSON() bool { return w.JSONOutDir != "" || w.ReportDiffs }
-
-// planJSONPath is where --json-out-dir has a job's plan, or is empty. It is absolute, as a hook starts in its unit.
-func (w *worker) planJSONPath(j *job) string {
-	if w.JSONOutDir == "" {
-		return ""
-	}
-	path, _ := filepath.Abs(plans.JSONDir(w.JSONOutDir).Path(j.target)) // with no working folder, no plan is written either
-	return path
-}
 
 func (w *worker) plan(ctx context.Context, j *job) error {
 	run := func(call client.Call, file string) error {
@@ -139,8 +129,8 @@ func (w *worker) readPlan(ctx context.Context, j *job, file string) (shown shown
 	if changes.Any {
 		w.keepPrintedDiff(ctx, j, file, shown.Sensitive)
 	}
-	if w.JSONOutDir != "" {
-		if err := plans.JSONDir(w.JSONOutDir).Write(j.target, shown.JSON); err != nil {
+	if j.jsonDir != "" {
+		if err := j.jsonDir.Write(j.target, shown.JSON); err != nil {
 			return shown, err
 		}
 	}

@@ -30,8 +30,9 @@ func (w *worker) programEnv(j *job) client.Env {
 	if w.outDir.savesPlans() {
 		plan = w.outDir.folder.Path(j.target)
 	}
-	if j.command.is("plan") {
-		planJSON = w.planJSONPath(j)
+	if j.command.is("plan") && j.jsonDir != "" {
+		// A hook starts in its unit. With no working folder, no plan is written either.
+		planJSON, _ = filepath.Abs(j.jsonDir.Path(j.target))
 	}
 	return slices.Concat(j.env, client.Env{
 		"PWD=" + j.target.Unit.Dir,

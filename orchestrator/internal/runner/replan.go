@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/plandiff"
+	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
 
@@ -97,6 +98,8 @@ func (w *worker) planAgain(ctx context.Context, applying *job, variables variabl
 		// A copy, so that the credentials which a hook supplies for the plan do not reach the apply.
 		j := new(*applying)
 		j.command.Command, j.given.file = "plan", file
+		// A policy that read the first plan as JSON must get this one too, though the apply may have no --json-out-dir.
+		j.jsonDir = cmp.Or(j.jsonDir, plans.JSONDir(filepath.Join(filepath.Dir(file), "json")))
 		made := time.Now()
 		varFile, err := variables.writeBeside(file)
 		if err == nil {

@@ -273,3 +273,25 @@ func TestAPlanIsNotMadeAgainInAnotherWorkspace(t *testing.T) {
 	r.run("apply", 0, nil, r.outDir, only("net"))
 	r.refused("apply", `its plan is for workspace "default", not "blue"`, r.outDir, only("app"), replanning, func(o *Options) { o.Env = client.Env{"TF_WORKSPACE=blue"} })
 }
+
+func TestAPolicyGetsANewPlanAsJSON(t *testing.T) {
+	for _, folder := range []string{"", filepath.Join(t.TempDir(), "json")} {
+		r := provisionalChain(t, "")
+		r.plans["app"] = replaces
+		r.write(estate.FileName, chain+hookBlock("after_hook", "policy", `commands = ["plan"]`))
+		var seen []byte
+		r.run("apply -auto-approve", exitReview, nil, r.outDir, replanning, r.programs, func(o *Options) {
+			o.JSONOutDir = folder
+			o.Execute = func(_ context.Context, cmd *exec.Cmd) (_ int, err error) {
+				seen, err = os.ReadFile(client.Env(cmd.Env).Get("TFCACHE_PLAN_JSON"))
+				return 0, err
+			}
+		})
+		if string(seen) != replaces.json {
+			t.Errorf("with %q, the policy read %q", folder, seen)
+		}
+		if _, err := os.Stat(filepath.Join(folder, ".gitignore")); folder != "" && err != nil {
+			t.Errorf("git would take the plans: %v", err)
+		}
+	}
+}
