@@ -16,6 +16,11 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 )
 
+// isConfiguration reports whether either client loads a file as part of a module.
+func isConfiguration(file string) bool {
+	return tfconfig.Dialect{OpenTofu: true}.IsConfigFile(filepath.Base(file))
+}
+
 // configFiles lists those that the client loads from a target's folders unasked.
 func configFiles(target *estate.Target, inputs estate.Inputs) (files []string) {
 	for _, dir := range inputs.Modules {
@@ -23,7 +28,7 @@ func configFiles(target *estate.Target, inputs estate.Inputs) (files []string) {
 		for _, entry := range entries {
 			name := strings.TrimSuffix(entry.Name(), ".json")
 			variables := dir == target.Unit.Dir && (name == "terraform.tfvars" || strings.HasSuffix(name, ".auto.tfvars"))
-			if variables || (tfconfig.Dialect{OpenTofu: true}).IsConfigFile(entry.Name()) {
+			if variables || isConfiguration(entry.Name()) {
 				files = append(files, filepath.Join(dir, entry.Name()))
 			}
 		}
@@ -51,9 +56,13 @@ func inputFiles(e *estate.Estate, target *estate.Target) []string {
 }
 
 // inputDigests covers those of the files that can be read, and the vars that tfcache.hcl gives the target.
+// For an encrypted plan it covers only the configuration, since any other file may hold nothing but a secret.
 func inputDigests(e *estate.Estate, target *estate.Target, files []string, key plans.Key) plans.Digests {
 	digests := plans.Digests{}
 	for _, file := range files {
+		if key.Encrypted && !isConfiguration(file) {
+			continue
+		}
 		name, err := filepath.Rel(e.Root, file)
 		if err != nil {
 			name = file
@@ -83,6 +92,9 @@ func (r *run) warnOfOtherInputs() {
 		}
 		// The plan's own flags and variables chose its other files, so those go by the record.
 		files := configFiles(j.target, r.Estate.Inputs(j.target))
+		for _, file := range j.target.VarFiles {
+			files = append(files, file.Value)
+		}
 		for name := range origin.Inputs {
 			if name != estate.FileName {
 				files = append(files, estate.PathFrom(r.Estate.Root, filepath.FromSlash(name)))

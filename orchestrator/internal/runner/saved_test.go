@@ -92,12 +92,14 @@ func TestAnApplyNamesTheInputsThatDifferFromThePlans(t *testing.T) {
 		"a file that it read": {"policy.json", "[]", "app: policy.json"},
 		"a typed var file":    {"app/typed.tfvars", "size = 2", "app: app/typed.tfvars"},
 		"its vars":            {estate.FileName, `unit "app" { vars = { size = 2 } }`, "app: tfcache.hcl"},
+		"a new var file":      {estate.FileName, `unit "app" { var_files = ["${unit.path}/more.tfvars"] }`, "app: app/more.tfvars"},
 		"another unit":        {"net/new.tf", "", ""},
 		"a file beside it":    {"app/notes.md", "", ""},
 	} {
 		r := newRig(t, "")
 		r.write("app/read.tf", read)
 		r.write("app/typed.tfvars", "size = 1")
+		r.write("app/more.tfvars", "")
 		r.write("policy.json", "{}")
 		at := func(commit string) func(*Options) {
 			return func(o *Options) { o.Commit = func() string { return commit } }
