@@ -56,13 +56,21 @@ func spellings(value string) (found []string) {
 		inGo := strconv.Quote(line)
 		found = append(found, line, string(inJSON[1:len(inJSON)-1]), inGo[1:len(inGo)-1])
 	}
-	var document any
-	if strings.ContainsAny(value, "{[") && json.Unmarshal([]byte(value), &document) == nil {
-		for _, leaf := range Leaves(document) {
+	if strings.ContainsAny(value, "{[") {
+		for _, leaf := range LeavesOfJSON([]byte(value)) {
 			found = append(found, spellings(leaf)...)
 		}
 	}
 	return found
+}
+
+// LeavesOfJSON returns the strings and numbers in a JSON text, or none if it is not one.
+func LeavesOfJSON(text []byte) []string {
+	var document any
+	if json.Unmarshal(text, &document) != nil {
+		return nil
+	}
+	return Leaves(document)
 }
 
 // Leaves returns the strings and numbers in a decoded JSON value.

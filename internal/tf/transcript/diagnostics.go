@@ -125,6 +125,9 @@ func (d Diagnostic) LockNotAcquired() bool {
 	return d.Title == "Error acquiring the state lock" || strings.HasPrefix(d.Title, "Error locking state")
 }
 
+// StalePlan reports whether the client refused a plan file, before applying any of it, because its state has changed.
+func (d Diagnostic) StalePlan() bool { return d.Title == "Saved plan is stale" }
+
 // AfterApply reports whether the error comes from what a client does once it has applied.
 func (d Diagnostic) AfterApply() bool {
 	return slices.ContainsFunc([]string{"Failed to save state", "Failed to persist state", "Failed to serialize state", "Error saving state", "Error releasing the state lock"},

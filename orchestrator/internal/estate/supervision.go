@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty/gocty"
 
+	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/orchestrator/internal/hook"
 	"github.com/tfcache/tfcache/orchestrator/internal/retry"
@@ -79,11 +80,11 @@ func (r supervisionReader) timeLimit(key *hcl.Attribute) (time.Duration, error) 
 	if err := decodeKey(key, r.scope, &text, example); err != nil {
 		return 0, err
 	}
-	limit, err := time.ParseDuration(text)
-	if err != nil || limit < 0 {
+	var limit quantity.Duration
+	if limit.Set(text) != nil {
 		return 0, wrongType(key, example)
 	}
-	return limit, nil
+	return time.Duration(limit), nil
 }
 
 func (r supervisionReader) addRetry(rules *retry.Rules, block *hcl.Block, keys hcl.Attributes) error {

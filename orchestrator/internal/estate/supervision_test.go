@@ -8,7 +8,7 @@ import (
 
 func TestAUnitsBlocksTakeThePlaceOfThoseForAllUnits(t *testing.T) {
 	e := files{"app/main.tf": backend, "net/main.tf": backend, FileName: `
-timeout = "1h"
+timeout = "1d"
 retry "network" { max_attempts = 5 }
 before_hook "login" { execute = ["login", unit.name] }
 before_hook "check" { execute = ["check"] }
@@ -17,7 +17,7 @@ unit "app" {
   retry "network" { sleep_interval_sec = 0.5 }
   before_hook "login" { execute = ["own", 1] }
 }`}.load(t, ".")
-	for i, want := range []string{"1m30s 5 500ms [own 1] [check]", "1h0m0s 5 5s [login net] [check]"} {
+	for i, want := range []string{"1m30s 5 500ms [own 1] [check]", "24h0m0s 5 5s [login net] [check]"} {
 		s := e.Targets()[i].Supervision
 		if got := fmt.Sprint(s.TimeLimit, s.Retries[0].Attempts, s.Retries[0].Wait, s.Hooks[0].Execute, s.Hooks[1].Execute); got != want {
 			t.Errorf("got %s, want %s", got, want)

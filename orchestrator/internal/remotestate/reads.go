@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tfcache/tfcache/internal/redact"
 )
 
 // Read is one data source that has read the outputs of another state.
@@ -40,6 +42,16 @@ var instanceKey = regexp.MustCompile(`\[(?:\d+|"(?:[^"\\]|\\.)*")\]`)
 // Block is the read's address without instance keys, which names its block in the configuration.
 func (r Read) Block() string { return instanceKey.ReplaceAllString(r.Address, "") }
 
+// Values returns the strings and numbers in those of the read's outputs that choose takes.
+func (r Read) Values(choose func(output string) bool) (values []string) {
+	for name, value := range r.outputs {
+		if choose(name) {
+			values = append(values, redact.LeavesOfJSON(value)...)
+		}
+	}
+	return values
+}
+
 // module is a part of a state, as "show -json" gives it.
 type module struct {
 	Resources []struct {
@@ -49,25 +61,29 @@ type module struct {
 	Children []module `json:"child_modules"`
 }
 
-// ReadsIn returns the reads that a plan has made, sorted by address, from the output
-// of "show -json". A read that the plan leaves to its apply is not among them.
-func ReadsIn(planJSON []byte) (reads []Read, _ error) {
+// state is one as "show -json" gives it, alone or as a part of a plan.
+type state struct {
+	Values struct {
+		Root module `json:"root_module"`
+	}
+}
+
+// ReadsIn returns the reads in a plan or a state, sorted by address, from the output
+// of "show -json". A read that a plan leaves to its apply is not among them.
+func ReadsIn(shown []byte) (reads []Read, _ error) {
 	var plan struct {
-		Prior struct {
-			Values struct {
-				Root module `json:"root_module"`
-			}
-		} `json:"prior_state"`
+		state
+		Prior    state                       `json:"prior_state"`
 		Relevant []struct{ Resource string } `json:"relevant_attributes"`
 	}
-	if err := json.Unmarshal(planJSON, &plan); err != nil {
+	if err := json.Unmarshal(shown, &plan); err != nil {
 		return nil, fmt.Errorf("the client's JSON is not a plan: %w", err)
 	}
 	relevant := map[string]bool{}
 	for _, attribute := range plan.Relevant {
 		relevant[Read{Address: attribute.Resource}.Block()] = true
 	}
-	for modules := []module{plan.Prior.Values.Root}; len(modules) > 0; modules = slices.Concat(modules[1:], modules[0].Children) {
+	for modules := []module{plan.Values.Root, plan.Prior.Values.Root}; len(modules) > 0; modules = slices.Concat(modules[1:], modules[0].Children) {
 		for _, resource := range modules[0].Resources {
 			if resource.Mode != "data" || resource.Type != "terraform_remote_state" && resource.Type != "tfe_outputs" {
 				continue

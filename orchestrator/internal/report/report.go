@@ -26,6 +26,9 @@ const (
 	Interrupted Outcome = "interrupted"
 )
 
+// AlreadyApplied is how a summary words the outcome of a [Result] with that field set.
+const AlreadyApplied = "already applied"
+
 // Result is one unit's part in a run, in one environment and workspace.
 type Result struct {
 	Name        string
@@ -39,6 +42,8 @@ type Result struct {
 	// Replanned is set if --replan made a new plan. If the unit is held back, that
 	// plan is saved for review, and Changes are what it would do.
 	Replanned bool
+	// AlreadyApplied is set if it succeeded without a client, since an earlier run applied its saved plan.
+	AlreadyApplied bool
 	// Reason is in tfcache's own words, and holds no value from a plan or a state.
 	Reason string
 	// Exit is the client's exit code.
@@ -160,10 +165,12 @@ func listNote(verb string, addresses []string, limit int, quote func(string) str
 
 // outcomeCounts gives "2 changed, 1 unchanged, 1 failed".
 func (r Run) outcomeCounts() string {
-	order := []string{"changed", "unchanged", string(Succeeded), "provisional", string(Waiting), string(HeldBack), string(Failed), string(Skipped), string(Interrupted)}
+	order := []string{"changed", "unchanged", AlreadyApplied, string(Succeeded), "provisional", string(Waiting), string(HeldBack), string(Failed), string(Skipped), string(Interrupted)}
 	count := map[string]int{}
 	for _, result := range r.Results {
 		switch {
+		case result.AlreadyApplied:
+			count[AlreadyApplied]++
 		case result.Outcome != Succeeded || !result.Provisional && result.Changes == nil:
 			count[string(result.Outcome)]++
 		case result.Provisional:

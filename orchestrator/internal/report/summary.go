@@ -24,7 +24,11 @@ const namedAddresses = 3
 
 // EndLine is printed as a unit ends, where there is no status line.
 func (r *Result) EndLine(done, total int) string {
-	words := []string{fmt.Sprintf("(%d/%d) %s: %s", done, total, usertext.Printable(r.Name), r.Outcome)}
+	outcome := string(r.Outcome)
+	if r.AlreadyApplied {
+		outcome = AlreadyApplied
+	}
+	words := []string{fmt.Sprintf("(%d/%d) %s: %s", done, total, usertext.Printable(r.Name), outcome)}
 	if r.Provisional {
 		words = append(words, "provisional")
 	}

@@ -21,7 +21,7 @@ func (w *worker) apply(ctx context.Context, j *job) error {
 	case w.outDir.appliesPlans():
 		return w.applySaved(ctx, j)
 	case j.given.file != "":
-		return w.applyGiven(ctx, j, call)
+		return w.applyGiven(ctx, j)
 	case w.NoDestroy:
 		return w.planAndApply(ctx, j)
 	case w.approval.givenForAll && !j.command.Bool("auto-approve"):
@@ -31,7 +31,7 @@ func (w *worker) apply(ctx context.Context, j *job) error {
 }
 
 // applyGiven applies a plan file that the user named.
-func (w *worker) applyGiven(ctx context.Context, j *job, call client.Call) error {
+func (w *worker) applyGiven(ctx context.Context, j *job) error {
 	show := w.showOnce(ctx, j, j.given.file)
 	if w.NoDestroy {
 		if _, err := checkDestroysNothing(show); err != nil {
@@ -43,7 +43,11 @@ func (w *worker) applyGiven(ctx context.Context, j *job, call client.Call) error
 	if j.given.known {
 		planned = &j.given.Changes
 	}
-	return w.changeState(ctx, j, call, planned)
+	apply := func(variables ...string) error { return w.changeState(ctx, j, j.call(variables...), planned) }
+	if len(j.varFileFlags(true)) == 0 {
+		return apply() // tfcache gave the plan no variable, so the client does as it would alone
+	}
+	return w.withPlansVariables(j, show, apply)
 }
 
 // applySaved applies a job's plan from --out-dir, unless it is out of date. This is
@@ -79,31 +83,39 @@ func (w *worker) applySaved(ctx context.Context, j *job) error {
 		}
 	}
 	w.keepSavedDiff(ctx, j, show)
-	return w.applyFromFolder(ctx, j, j.given.Changes)
+	err = w.applyFromFolder(ctx, j, j.given.Changes, show)
+	if err != nil && ctx.Err() == nil && w.mayReplan(j) && j.out.foundPlanStale() {
+		j.out.progress("its own state was changed after this plan was made, so it is planned again")
+		j.out.restart()
+		return w.replan(ctx, j, "its state was changed after this plan was made", show)
+	}
+	return err
 }
 
-func (w *worker) applyFromFolder(ctx context.Context, j *job, planned transcript.Changes) error {
-	call := j.call()
-	call.Args = append(call.Args, j.given.file)
-	if w.Replan {
-		call = j.applyCall(j.given.file) // the flags that only a plan takes were typed for the new plans
-	}
-	if err := w.outDir.folder.Advance(j.target, plans.Applying); err != nil {
-		return err
-	}
-	if err := w.changeState(ctx, j, call, &planned); err != nil {
-		return err
-	}
-	return w.outDir.folder.Advance(j.target, plans.Applied)
+func (w *worker) applyFromFolder(ctx context.Context, j *job, planned transcript.Changes, show func() (shownPlan, error)) error {
+	return w.withPlansVariables(j, show, func(variables ...string) error {
+		call := j.call(variables...)
+		call.Args = append(call.Args, j.given.file)
+		if w.Replan {
+			call = j.applyCall(j.given.file, variables) // the flags that only a plan takes were typed for the new plans
+		}
+		if err := w.outDir.folder.Advance(j.target, plans.Applying); err != nil {
+			return err
+		}
+		if err := w.changeState(ctx, j, call, &planned); err != nil {
+			return err
+		}
+		return w.outDir.folder.Advance(j.target, plans.Applied)
+	})
 }
 
-// applyCall applies a file, with those of the typed flags that are not for a plan.
-func (j *job) applyCall(file string) client.Call {
+// applyCall applies a file, with those of the typed flags that are not for a plan. The flags in variables come last.
+func (j *job) applyCall(file string, variables []string) client.Call {
 	_, flags := j.command.splitApply()
 	if j.repeatsVariables() {
 		flags = append(flags, j.variableFlags()...)
 	}
-	return j.ownCall(slices.Concat([]string{"apply"}, flags, []string{file})...)
+	return j.ownCall(slices.Concat([]string{"apply"}, flags, variables, []string{file})...)
 }
 
 // showOnce inspects a plan file when that is first needed.
@@ -140,7 +152,9 @@ func (w *worker) planAndApply(ctx context.Context, j *job) error {
 			return err
 		}
 		w.keepSavedDiff(ctx, j, show)
-		return w.changeState(ctx, j, j.applyCall(file), planned)
+		return w.withPlansVariables(j, show, func(variables ...string) error {
+			return w.changeState(ctx, j, j.applyCall(file, variables), planned)
+		})
 	})
 }
 

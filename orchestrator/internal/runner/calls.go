@@ -61,8 +61,8 @@ func (j *job) variableFlags() []string {
 	return append(j.varFileFlags(true), rest.Words("var", "var-file")...)
 }
 
-// repeatsVariables says whether the apply of a plan file is given variables. Most
-// are not: the client would refuse a value that a typed flag overrode in the plan.
+// repeatsVariables says whether the apply of a plan file is given the unit's variables again.
+// Most are not: the client would refuse a value that a typed flag overrode in the plan.
 func (j *job) repeatsVariables() bool {
 	return j.client.Quirks.SavedPlanTakesVariables && (j.target.Unit.UnsavedVariables() || j.env.Get("TF_ENCRYPTION") != "")
 }

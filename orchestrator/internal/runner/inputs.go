@@ -26,9 +26,7 @@ func configFiles(target *estate.Target, inputs estate.Inputs) (files []string) {
 	for _, dir := range inputs.Modules {
 		entries, _ := os.ReadDir(dir) // a folder that is gone has none
 		for _, entry := range entries {
-			name := strings.TrimSuffix(entry.Name(), ".json")
-			variables := dir == target.Unit.Dir && (name == "terraform.tfvars" || strings.HasSuffix(name, ".auto.tfvars"))
-			if variables || isConfiguration(entry.Name()) {
+			if isConfiguration(entry.Name()) || dir == target.Unit.Dir && tfconfig.IsAutomaticVarFile(entry.Name()) {
 				files = append(files, filepath.Join(dir, entry.Name()))
 			}
 		}

@@ -216,6 +216,12 @@ func (o *output) diagnostics(failed bool) []transcript.Diagnostic {
 	return found
 }
 
+// foundPlanStale reports whether the client's only error is that the state has changed since its plan file was made.
+func (o *output) foundPlanStale() bool {
+	errs := transcript.Errors(o.diagnostics(false))
+	return len(errs) == 1 && errs[0].StalePlan()
+}
+
 // explanation is the text of the job's errors, for a failure that no screen will show.
 func (o *output) explanation() string {
 	var texts []string

@@ -127,7 +127,7 @@ func (w *worker) readPlan(ctx context.Context, j *job, file string) (shown shown
 		}
 	}
 	if changes.Any {
-		w.keepPrintedDiff(ctx, j, file, shown.Sensitive)
+		w.keepPrintedDiff(ctx, j, shown)
 	}
 	if j.jsonDir != "" {
 		if err := j.jsonDir.Write(j.target, shown.JSON); err != nil {

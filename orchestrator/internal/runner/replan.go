@@ -82,7 +82,7 @@ func (w *worker) replan(ctx context.Context, j *job, reason string, show func() 
 	}
 	changes := *j.result.Changes
 	j.result.Changes, j.result.Reason = nil, "planned again"
-	return w.applyFromFolder(ctx, j, changes)
+	return w.applyFromFolder(ctx, j, changes, func() (shownPlan, error) { return fresh, nil })
 }
 
 // planAgain makes a job's plan as its saved one was made, with the hooks of a plan: a policy

@@ -297,3 +297,18 @@ func TestAPolicyGetsANewPlanAsJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestReplanTakesAPlanThatTheClientFindsStaleAndNoApplyThatHasBegun(t *testing.T) {
+	const stale = "Error: Saved plan is stale\n"
+	r := newRig(t, chain)
+	r.run("plan", 0, nil, r.outDir)
+	r.plans["app"] = replaces
+	r.run("apply -auto-approve", 0, []string{"net succeeded: planned again"}, r.outDir, only("net"), replanning, r.failing("net apply", 1, "", stale))
+	r.run("apply -auto-approve", exitReview, []string{"app held back: its new plan needs a review: a.b has another action than in the saved plan"},
+		r.outDir, only("app"), replanning, r.failing("app apply", 1, "", stale))
+	r.run("apply -auto-approve", 1, []string{"dns failed: apply exited 1"},
+		r.outDir, only("dns"), replanning, r.failing("dns apply", 1, "a.b: Creating...\n", "Error: local-exec provisioner error\n"+stale))
+
+	r.run("apply -auto-approve", 0, []string{"app succeeded"}, r.outDir, only("net", "app"))
+	r.mustPrint("net: already applied", "2 units in ", "1 changed, 1 already applied")
+}

@@ -8,24 +8,26 @@ import (
 	"slices"
 
 	"github.com/tfcache/tfcache/internal/redact"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
 
 // variableValues holds the values of a unit's variables as JSON, by name.
 type variableValues map[string]json.RawMessage
 
-// variables returns the values that a plan was made with.
-func (p shownPlan) variables() (variableValues, error) {
+// variablesIn returns the values that one of a job's plans holds. The JSON also lists
+// the ephemeral variables, with their defaults in place of what they were given.
+func (j *job) variablesIn(shown shownPlan) (variableValues, error) {
 	values := variableValues{}
-	if p.JSON == nil {
+	if shown.JSON == nil {
 		return values, nil
 	}
 	var plan struct {
 		Variables map[string]struct{ Value json.RawMessage }
 	}
-	err := json.Unmarshal(p.JSON, &plan)
+	err := json.Unmarshal(shown.JSON, &plan)
+	declared := j.target.Unit.Module().Declarations().Variables
 	for name, variable := range plan.Variables {
-		// A plan may show an ephemeral variable, which it does not keep, as null.
-		if variable.Value != nil && string(variable.Value) != "null" {
+		if variable.Value != nil && !declared[name].Ephemeral() {
 			values[name] = variable.Value
 		}
 	}
@@ -36,7 +38,7 @@ func (p shownPlan) variables() (variableValues, error) {
 // plan: the job that applies may lack the flags and the environment that gave them.
 // If the unit's files have been edited since, those decide all that -var did not.
 func (j *job) savedVariables(saved shownPlan) (variableValues, error) {
-	values, err := saved.variables()
+	values, err := j.variablesIn(saved)
 	if j.given.edited {
 		maps.DeleteFunc(values, func(name string, _ json.RawMessage) bool { return !slices.Contains(j.given.Origin.Variables, name) })
 	}
@@ -74,12 +76,46 @@ func (j *job) hideSavedSecrets(show func() (shownPlan, error)) error {
 	if err != nil {
 		return err
 	}
-	values, err := saved.variables()
+	values, err := j.variablesIn(saved)
 	for _, name := range j.given.Origin.SecretVariables {
-		var value any
-		if json.Unmarshal(values[name], &value) == nil { // a plan does not keep an ephemeral one
-			j.out.secrets.Add(redact.Leaves(value)...)
-		}
+		j.out.secrets.Add(redact.LeavesOfJSON(values[name])...)
 	}
 	return err
+}
+
+// mayRefuseVariables reports whether the client could refuse a job's plan for its variables. As it
+// applies a file, OpenTofu reads terraform.tfvars and TF_VAR_ again, and stops if a value is not the
+// plan's. That is so whenever the plan had a var file or a -var that overrode one of them.
+func (j *job) mayRefuseVariables() bool {
+	if !j.client.OpenTofu || !j.client.Quirks.SavedPlanTakesVariables {
+		return false
+	}
+	for name := range j.target.Unit.Module().Declarations().Variables {
+		if j.env.Get("TF_VAR_"+name) != "" {
+			return true
+		}
+	}
+	return j.repeatsVariables() || len(tfconfig.AutomaticVarFiles(j.target.Unit.Dir)) > 0
+}
+
+// withPlansVariables gives apply the flags, if it needs any, that set each variable as the plan from show has it.
+func (w *worker) withPlansVariables(j *job, show func() (shownPlan, error), apply func(flags ...string) error) error {
+	if !j.mayRefuseVariables() {
+		return apply()
+	}
+	shown, err := show()
+	if err != nil {
+		return err
+	}
+	values, err := j.variablesIn(shown)
+	if err != nil {
+		return err
+	}
+	return w.withPlanFile(func(file string) error {
+		flag, err := values.writeBeside(file)
+		if err != nil {
+			return err
+		}
+		return apply(flag)
+	})
 }

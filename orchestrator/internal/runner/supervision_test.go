@@ -22,6 +22,11 @@ import (
 
 // flaky has one command of a unit print stdout and fail with a passing fault, so many times.
 func (r *rig) flaky(call string, times int, stdout string) func(*Options) {
+	return r.failing(call, times, stdout, reset)
+}
+
+// failing is flaky for any error.
+func (r *rig) failing(call string, times int, stdout, stderr string) func(*Options) {
 	return func(o *Options) {
 		o.Launch = func(ctx context.Context, c client.Call) (int, error) {
 			if filepath.Base(c.Dir)+" "+c.Args[0] != call || times == 0 {
@@ -30,7 +35,7 @@ func (r *rig) flaky(call string, times int, stdout string) func(*Options) {
 			times--
 			r.calls = append(r.calls, call)
 			_, _ = io.WriteString(c.Stdout, stdout)
-			_, _ = io.WriteString(c.Stderr, reset)
+			_, _ = io.WriteString(c.Stderr, stderr)
 			return 1, nil
 		}
 	}

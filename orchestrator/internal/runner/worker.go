@@ -116,7 +116,7 @@ func (w *worker) perform(ctx context.Context, j *job) error {
 	}
 	if j.given.file != "" && j.command.applies() {
 		if j.given.State == plans.Applied {
-			j.result.Reason = "already applied"
+			j.result.AlreadyApplied, j.result.Reason = true, report.AlreadyApplied
 			return nil
 		}
 		if w.holdsBack(j) {
