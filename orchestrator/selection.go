@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/changes"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/runner"
@@ -55,9 +57,13 @@ func (o Options) chooseWithChanges(ctx context.Context, e *estate.Estate) ([]*es
 		}
 		return nil, nil, remedy.Add(fmt.Errorf("there is no unit in %s: no folder there has configuration", dir), "check --dir")
 	}
-	targets, err := e.Filter(o.Filters)
-	if err == nil {
-		targets, err = e.InEnvironments(targets, o.Environments)
+	filtered, err := e.Filter(o.Filters)
+	if err != nil {
+		return nil, nil, err
+	}
+	targets, err := e.InEnvironments(filtered, o.Environments)
+	if err == nil && len(targets) == 0 && len(filtered) > 0 {
+		fmt.Fprintln(o.Stderr, usertext.Printable("--env "+strings.Join(o.Environments, ", ")+" leaves out all that --filter chooses, such as "+filtered[0].Name+"."))
 	}
 	if err != nil || o.ChangedSince == "" {
 		return targets, nil, err

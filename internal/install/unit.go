@@ -161,6 +161,9 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 		return 1, err
 	}
 	resetsBackend := u.data.Backend().Type == "" || u.args.Bool("reconfigure") || u.args.MigratesState()
+	if err := u.adoptLocalStates(); err != nil {
+		return 1, err
+	}
 	exit, err = u.fastInit(ctx, predicted)
 	if reason, ok := errors.AsType[resolve.FallbackReason](err); ok {
 		u.log.Debug("ordinary init", zap.String("reason", string(reason)))

@@ -61,6 +61,29 @@ func (d Dir) Backend() Backend {
 	return file.Backend
 }
 
+// WriteLocalBackend records a local backend with its path and workspace_dir, if it has any. The record
+// lacks the hash of the backend's block, which the client adds once it finds that the settings agree.
+func (d Dir) WriteLocalBackend(settings map[string]string) error {
+	config, _ := json.Marshal(settings) // it cannot fail on strings
+	return write(d.BackendFile(), fmt.Appendf(nil, `{"version":3,"backend":{"type":"local","config":%s}}`, config))
+}
+
+// SelectWorkspace does what "workspace select" does, without asking whether the workspace exists.
+func (d Dir) SelectWorkspace(name string) error {
+	if selected, _ := userfile.Read(d.WorkspaceFile(), userfile.Settings); string(selected) == name {
+		return nil
+	}
+	return write(d.WorkspaceFile(), []byte(name))
+}
+
+// write replaces a file, and makes its folder first.
+func write(path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, content, 0o666)
+}
+
 // Text returns a setting like "bucket" or "workspaces.name", or "" if it is missing or is not a string.
 func (b Backend) Text(name string) (value string) {
 	if outer, inner, nested := strings.Cut(name, "."); nested {
@@ -111,10 +134,7 @@ func (d Dir) WriteManifest(records map[string]ModuleRecord) error {
 		file.Modules = append(file.Modules, records[key])
 	}
 	raw, _ := json.Marshal(file) // it cannot fail on strings
-	if err := os.MkdirAll(d.Modules(), 0o777); err != nil {
-		return err
-	}
-	return atomicfile.Write(d.ManifestFile(), raw, 0o666)
+	return write(d.ManifestFile(), raw)
 }
 
 // Sweep removes the temporary files that a killed tfcache left. The unit may be

@@ -2,13 +2,11 @@ package datadir
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/userfile"
 )
 
@@ -32,10 +30,7 @@ func (d Dir) NoteLockedProviders(providers []tfaddr.Provider) error {
 	for _, provider := range providers {
 		text = fmt.Appendln(text, provider)
 	}
-	if err := os.MkdirAll(string(d), 0o777); err != nil {
-		return err
-	}
-	return atomicfile.Write(d.lockedProvidersFile(), text, 0o666)
+	return write(d.lockedProvidersFile(), text)
 }
 
 // LockedProviders returns what was last noted. noted is false if nothing was, or it is damaged.

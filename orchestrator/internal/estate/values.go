@@ -9,6 +9,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userfile"
 )
 
@@ -25,7 +26,9 @@ func wrongType(key *hcl.Attribute, example string) error {
 // evaluateKnown gives a key's value as the type wanted. Neither it nor any of its elements is null.
 func evaluateKnown(key *hcl.Attribute, scope *hcl.EvalContext, want cty.Type, example string) (cty.Value, error) {
 	value, problems := userfile.Evaluate(key.Expr, scope)
-	if problems.HasErrors() {
+	if problems.HasErrors() && usesAbsentEnvironment(key, scope) {
+		return value, remedy.Add(fmt.Errorf("%s: %s uses unit.environment, which has no value here", place(key.Range), key.Name), "it stands for each name that a unit block lists in environments")
+	} else if problems.HasErrors() {
 		return value, firstProblem(problems)
 	}
 	value, err := convertValue(value, want)
@@ -33,6 +36,14 @@ func evaluateKnown(key *hcl.Attribute, scope *hcl.EvalContext, want cty.Type, ex
 		return value, wrongType(key, example)
 	}
 	return value, nil
+}
+
+// usesAbsentEnvironment is true in the environments key itself, and in a file that has no such key.
+func usesAbsentEnvironment(key *hcl.Attribute, scope *hcl.EvalContext) bool {
+	return slices.ContainsFunc(key.Expr.Variables(), func(reference hcl.Traversal) bool {
+		_, problems := reference.TraverseAbs(scope)
+		return problems.HasErrors() && slices.Equal(tfconfig.StepNames(reference), []string{"unit", "environment"})
+	})
 }
 
 // convertValue converts a tuple's items one by one. The library compares each with
@@ -54,7 +65,7 @@ func convertValue(value cty.Value, want cty.Type) (_ cty.Value, err error) {
 func evaluate(key *hcl.Attribute, scope *hcl.EvalContext, want cty.Type, example string) (cty.Value, error) {
 	value, err := evaluateKnown(key, scope, want, example)
 	if err == nil && !value.IsWhollyKnown() {
-		err = remedy.Add(fmt.Errorf("%s: %s uses unit.environment, and the unit has none", place(key.Range), key.Name), "give it environments, or narrow the block's pattern")
+		err = remedy.Add(fmt.Errorf("%s: %s uses unit.environment, and the unit has none", place(key.Range), key.Name), "give it environments, or move this into a unit block that matches only units which have some")
 	}
 	return value, err
 }

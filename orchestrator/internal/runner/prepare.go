@@ -33,23 +33,33 @@ func (w *worker) guardedWorkspace(j *job) (workspace string, neutral client.Env)
 // may decide which state is moved, or what the backend's settings are.
 func (w *worker) initialise(ctx context.Context, j *job) error {
 	call := j.out.connect(j.call(), true)
-	if !w.alone && !j.command.MigratesState() && !j.target.Unit.ComputesBackend() {
-		_, call.Env = w.guardedWorkspace(j)
+	if !j.command.MigratesState() && !j.target.Unit.ComputesBackend() {
+		if !w.alone {
+			_, call.Env = w.guardedWorkspace(j)
+		}
+		call.Env = j.withoutSelection(call.Env)
 	}
 	defer j.lockFile.rewrite()()
 	if err := j.lockFile.keepPins(j, w.Env); err != nil {
 		return err
 	}
-	return w.step(ctx, j, "init", call, func(ctx context.Context, call client.Call) (int, error) {
+	err := w.step(ctx, j, "init", call, func(ctx context.Context, call client.Call) (int, error) {
 		return w.Installer.Init(ctx, call, j.initFlags()...)
 	})
+	if err != nil {
+		return err
+	}
+	return j.selectWorkspace()
 }
 
 // prepare initialises a job's instance if it needs that, and checks the job's workspace.
 // The caller must call [job.releaseLockFile] once it has run its clients.
 func (w *worker) prepare(ctx context.Context, j *job) error {
 	workspace, neutral := w.guardedWorkspace(j)
-	if err := w.initIfNeeded(ctx, j, neutral); err != nil {
+	if err := w.initIfNeeded(ctx, j, j.withoutSelection(neutral)); err != nil {
+		return err
+	}
+	if err := j.selectWorkspace(); err != nil {
 		return err
 	}
 	if workspace == "" || !j.command.opensState() || j.createsWorkspace() {
