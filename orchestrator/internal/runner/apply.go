@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,7 +26,7 @@ func (w *worker) apply(ctx context.Context, j *job) error {
 	case w.approval.givenForAll && !j.command.Bool("auto-approve"):
 		call.Args = append(call.Args, "-auto-approve")
 	}
-	return w.keepingAppliedDiff(ctx, j, func() error { return w.changeState(ctx, j, call, nil) })
+	return w.diffs.keepDuring(ctx, j, func() error { return w.changeState(ctx, j, call, nil) })
 }
 
 // applyGiven applies a plan file that the user named.
@@ -38,7 +37,7 @@ func (w *worker) applyGiven(ctx context.Context, j *job) error {
 			return err
 		}
 	}
-	w.keepSavedDiff(ctx, j, show)
+	w.diffs.keepSaved(ctx, j, show)
 	var planned *transcript.Changes
 	if j.given.known {
 		planned = &j.given.Changes
@@ -65,8 +64,9 @@ func (w *worker) applySaved(ctx context.Context, j *job) error {
 	if err := j.hideSavedSecrets(show); err != nil {
 		return err
 	}
-	if reason = w.whyStale(j); reason == "" {
-		if reason, err = w.whyUpstreamDiffers(ctx, j, show); err != nil {
+	// A destroy needs only its own state, and must still work once the others are gone.
+	if reason = w.whyStale(j); reason == "" && !w.order.destroy {
+		if reason, err = w.upstream.whyChanged(ctx, j, show); err != nil {
 			return err
 		}
 	}
@@ -82,7 +82,7 @@ func (w *worker) applySaved(ctx context.Context, j *job) error {
 			return err
 		}
 	}
-	w.keepSavedDiff(ctx, j, show)
+	w.diffs.keepSaved(ctx, j, show)
 	err = w.applyFromFolder(ctx, j, j.given.Changes, show)
 	if err != nil && ctx.Err() == nil && w.mayReplan(j) && j.out.foundPlanStale() {
 		j.out.progress("its own state was changed after this plan was made, so it is planned again")
@@ -118,11 +118,6 @@ func (j *job) applyCall(file string, variables []string) client.Call {
 	return j.ownCall(slices.Concat([]string{"apply"}, flags, variables, []string{file})...)
 }
 
-// showOnce inspects a plan file when that is first needed.
-func (w *worker) showOnce(ctx context.Context, j *job, file string) func() (shownPlan, error) {
-	return sync.OnceValues(func() (shownPlan, error) { return w.inspect(ctx, j, file) })
-}
-
 func checkDestroysNothing(show func() (shownPlan, error)) (*transcript.Changes, error) {
 	plan, err := show()
 	if err != nil {
@@ -151,7 +146,7 @@ func (w *worker) planAndApply(ctx context.Context, j *job) error {
 		if err != nil {
 			return err
 		}
-		w.keepSavedDiff(ctx, j, show)
+		w.diffs.keepSaved(ctx, j, show)
 		return w.withPlansVariables(j, show, func(variables ...string) error {
 			return w.changeState(ctx, j, j.applyCall(file, variables), planned)
 		})

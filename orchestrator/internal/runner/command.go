@@ -10,6 +10,15 @@ import (
 // command is the client's command line, with what it means for an estate.
 type command struct{ client.Args }
 
+// parseCommand reads a run's arguments as a client with that environment would.
+func (o Options) parseCommand(env client.Env) (command, error) {
+	if o.Each {
+		return command{client.Args{Command: hook.Each}}, nil
+	}
+	args, err := client.ParseArgs(o.Args, env)
+	return command{args}, err
+}
+
 func (c command) is(names ...string) bool { return !c.Help && slices.Contains(names, c.Command) }
 
 func (c command) applies() bool { return c.is("apply", "destroy") }

@@ -14,36 +14,42 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
 )
 
-// keepPrintedDiff keeps for --report-diffs the plan that the job's client has just printed and saved.
-func (w *worker) keepPrintedDiff(ctx context.Context, j *job, plan shownPlan) {
-	if w.ReportDiffs {
-		j.noteMissingDiff(w.keepDiff(ctx, j, plan, j.printsPublishableDiff()))
+// diffKeeper fills in a result's Excerpt, with its secrets masked.
+type diffKeeper struct {
+	launcher
+	wanted bool // --report-diffs is given
+}
+
+// keepPrinted keeps for --report-diffs the plan that the job's client has just printed and saved.
+func (d diffKeeper) keepPrinted(ctx context.Context, j *job, plan shownPlan) {
+	if d.wanted {
+		j.noteMissingDiff(d.keep(ctx, j, plan, j.printsPublishableDiff()))
 	}
 }
 
-// keepSavedDiff keeps for --report-diffs a plan that is about to be applied, which the client will not print.
-func (w *worker) keepSavedDiff(ctx context.Context, j *job, show func() (shownPlan, error)) {
-	if !w.ReportDiffs {
+// keepSaved keeps for --report-diffs a plan that is about to be applied, which the client will not print.
+func (d diffKeeper) keepSaved(ctx context.Context, j *job, show func() (shownPlan, error)) {
+	if !d.wanted {
 		return
 	}
 	plan, err := show()
 	if err == nil && plan.Changes.Any {
-		err = w.keepDiff(ctx, j, plan, false)
+		err = d.keep(ctx, j, plan, false)
 	}
 	j.noteMissingDiff(err)
 }
 
-// keepingAppliedDiff runs an apply that has no plan file, and keeps for --report-diffs the plan
+// keepDuring runs an apply that has no plan file, and keeps for --report-diffs the plan
 // that it prints. The states before and after it tell which values are secret.
-func (w *worker) keepingAppliedDiff(ctx context.Context, j *job, apply func() error) error {
-	if !w.ReportDiffs || !j.printsPublishableDiff() {
+func (d diffKeeper) keepDuring(ctx context.Context, j *job, apply func() error) error {
+	if !d.wanted || !j.printsPublishableDiff() {
 		return apply()
 	}
-	before, beforeErr := w.secretsInState(ctx, j)
+	before, beforeErr := d.secretsInState(ctx, j)
 	if err := apply(); err != nil || j.result.Changes == nil || !j.result.Changes.Any {
 		return err
 	}
-	after, afterErr := w.secretsInState(ctx, j)
+	after, afterErr := d.secretsInState(ctx, j)
 	if err := cmp.Or(beforeErr, afterErr); err != nil {
 		j.noteMissingDiff(err)
 	} else {
@@ -52,15 +58,15 @@ func (w *worker) keepingAppliedDiff(ctx context.Context, j *job, apply func() er
 	return nil
 }
 
-// keepDiff takes a plan's text from the job's output if it was printed there, and otherwise from its file.
-func (w *worker) keepDiff(ctx context.Context, j *job, plan shownPlan, printed bool) error {
+// keep takes a plan's text from the job's output if it was printed there, and otherwise from its file.
+func (d diffKeeper) keep(ctx context.Context, j *job, plan shownPlan, printed bool) error {
 	secrets, err := secretsRead(j.target, plan.JSON)
 	if err != nil {
 		return err
 	}
 	// The diff also shows the values that go. Only the state knows which of those came from a read.
 	if plan.Changes.Change+plan.Changes.Destroy+plan.Changes.Forget > 0 || plan.Changes.Outputs {
-		earlier, err := w.secretsInState(ctx, j)
+		earlier, err := d.secretsInState(ctx, j)
 		if err != nil {
 			return err
 		}
@@ -68,7 +74,7 @@ func (w *worker) keepDiff(ctx context.Context, j *job, plan shownPlan, printed b
 	}
 	var text io.Reader = j.out.stdout.all()
 	if !printed {
-		shown, err := w.query(ctx, j, j.env, []string{"show", "-no-color"}, plan.file)
+		shown, err := d.query(ctx, j, j.env, []string{"show", "-no-color"}, plan.file)
 		if err != nil {
 			return err
 		}
@@ -78,8 +84,8 @@ func (w *worker) keepDiff(ctx context.Context, j *job, plan shownPlan, printed b
 	return nil
 }
 
-func (w *worker) secretsInState(ctx context.Context, j *job) ([]string, error) {
-	raw, err := w.query(ctx, j, j.env, []string{"show", "-json"})
+func (d diffKeeper) secretsInState(ctx context.Context, j *job) ([]string, error) {
+	raw, err := d.query(ctx, j, j.env, []string{"show", "-json"})
 	if err != nil {
 		return nil, err
 	}

@@ -38,10 +38,10 @@ func (j *job) hooks(kind string) hook.List {
 }
 
 // beforeHooks runs a job's first hooks, and then checks for the files that they may have had to make.
-func (w *worker) beforeHooks(ctx context.Context, j *job) error {
+func (p programs) beforeHooks(ctx context.Context, j *job) error {
 	hooks := j.hooks(hook.Before)
 	for _, h := range hooks {
-		if err := w.runHook(ctx, j, h, nil); err != nil {
+		if err := p.runHook(ctx, j, h, nil); err != nil {
 			return err
 		}
 	}
@@ -52,12 +52,12 @@ func (w *worker) beforeHooks(ctx context.Context, j *job) error {
 }
 
 // signIn runs only the hooks that supply credentials, for a client that is needed before the job's turn.
-func (w *worker) signIn(ctx context.Context, j *job) error {
+func (p programs) signIn(ctx context.Context, j *job) error {
 	for _, h := range j.hooks(hook.Before) {
 		if !h.SetsEnv {
 			continue
 		}
-		if err := w.runHook(ctx, j, h, nil); err != nil {
+		if err := p.runHook(ctx, j, h, nil); err != nil {
 			return err
 		}
 	}
@@ -65,7 +65,7 @@ func (w *worker) signIn(ctx context.Context, j *job) error {
 }
 
 // afterHooks runs a job's last hooks, given how its command ended, and returns the first failure of any of them.
-func (w *worker) afterHooks(ctx context.Context, j *job, failure error) (first error) {
+func (p programs) afterHooks(ctx context.Context, j *job, failure error) (first error) {
 	for _, h := range j.hooks(hook.After) {
 		outcome := j.result.Outcome
 		if failure != nil || first != nil {
@@ -74,27 +74,27 @@ func (w *worker) afterHooks(ctx context.Context, j *job, failure error) (first e
 		if outcome != report.Succeeded && !h.RunOnError {
 			continue
 		}
-		err := w.runHook(ctx, j, h, client.Env{"TFCACHE_RESULT=" + string(outcome)})
+		err := p.runHook(ctx, j, h, client.Env{"TFCACHE_RESULT=" + string(outcome)})
 		if err != nil && (failure != nil || first != nil) {
 			j.out.progress(err.Error()) // the unit is reported with its first failure
 		}
 		first = cmp.Or(first, err)
 	}
-	if first != nil && w.outDir.savesPlans() {
-		w.outDir.folder.Discard(j.target) // a plan that a policy has refused must not be applied
+	if first != nil && p.outDir.savesPlans() {
+		p.outDir.folder.Discard(j.target) // a plan that a policy has refused must not be applied
 	}
 	return first
 }
 
 // runHook shows all that a hook prints on standard error, since standard output is the client's.
-func (w *worker) runHook(ctx context.Context, j *job, h hook.Hook, more client.Env) error {
-	call := client.Call{Dir: j.target.Unit.Dir, Args: h.Execute, Env: slices.Concat(w.programEnv(j), more), Stdout: j.out.hooks, Stderr: j.out.hooks}
-	if j.out.atTerminal() && console.IsTerminal(w.Stdin) {
-		call.Stdin = w.Stdin // it may ask for a one-time code
+func (p programs) runHook(ctx context.Context, j *job, h hook.Hook, more client.Env) error {
+	call := client.Call{Dir: j.target.Unit.Dir, Args: h.Execute, Env: slices.Concat(p.programEnv(j), more), Stdout: j.out.hooks, Stderr: j.out.hooks}
+	if j.out.atTerminal() && console.IsTerminal(p.stdin) {
+		call.Stdin = p.stdin // it may ask for a one-time code
 	}
-	run := w.runPlainHook
+	run := p.runPlainHook
 	if h.SetsEnv {
-		run = w.runCredentialsHook
+		run = p.runCredentialsHook
 	}
 	err := j.phase(h.String(), func() (int, error) { return run(ctx, j, call) })
 	j.out.flush()
@@ -106,12 +106,12 @@ func (w *worker) runHook(ctx context.Context, j *job, h hook.Hook, more client.E
 	return nil
 }
 
-func (w *worker) runPlainHook(ctx context.Context, _ *job, call client.Call) (exit int, err error) {
-	return w.runProgram(ctx, w.Estate.Root, call)
+func (p programs) runPlainHook(ctx context.Context, _ *job, call client.Call) (exit int, err error) {
+	return p.runProgram(ctx, p.root, call)
 }
 
 // runCredentialsHook adds what a hook prints to the environment of all the job's later programs.
-func (w *worker) runCredentialsHook(ctx context.Context, j *job, call client.Call) (exit int, err error) {
+func (p programs) runCredentialsHook(ctx context.Context, j *job, call client.Call) (exit int, err error) {
 	var printed boundedBuffer
 	call.Stdout = &printed
 	// Its messages may hold the secrets too, so they wait until those are known, unless a person must answer them.
@@ -119,7 +119,7 @@ func (w *worker) runCredentialsHook(ctx context.Context, j *job, call client.Cal
 	if call.Stdin == nil {
 		call.Stderr = messages
 	}
-	exit, err = w.runProgram(ctx, w.Estate.Root, call)
+	exit, err = p.runProgram(ctx, p.root, call)
 	credentials, unreadable := hook.ReadCredentials(printed.text.Bytes())
 	j.out.secrets.Add(credentials.Secrets()...)
 	_, _ = io.Copy(j.out.hooks, messages.Section(0, messages.Len()))

@@ -89,7 +89,7 @@ func (r *run) readGivenPlans(ctx context.Context) error {
 			j.out = r.screen.newOutput(j)
 			defer func() { j.out, j.result.Phases = nil, nil }()
 			defer j.releaseLockFile()
-			if err := r.worker.signIn(ctx, j); err != nil {
+			if err := r.worker.programs.signIn(ctx, j); err != nil {
 				return fmt.Errorf("%s: %w", j.target.Name, err)
 			}
 			if err := r.worker.prepare(ctx, j); err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -93,16 +92,6 @@ func (w *worker) runPlan(ctx context.Context, j *job, call client.Call) error {
 	return err
 }
 
-// withPlanFile gives use a path for a plan that is not to be kept, in a private folder of its own.
-func (w *worker) withPlanFile(use func(file string) error) error {
-	dir, err := w.State.Scratch()
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	return use(filepath.Join(dir, "tfplan"))
-}
-
 // inAutomation keeps the client from advising the user to apply a plan's file by hand.
 func inAutomation(call client.Call) client.Call {
 	call.Env = client.Env(call.Env).With("TF_IN_AUTOMATION", "1")
@@ -127,7 +116,7 @@ func (w *worker) readPlan(ctx context.Context, j *job, file string) (shown shown
 		}
 	}
 	if changes.Any {
-		w.keepPrintedDiff(ctx, j, shown)
+		w.diffs.keepPrinted(ctx, j, shown)
 	}
 	if j.jsonDir != "" {
 		if err := j.jsonDir.Write(j.target, shown.JSON); err != nil {
@@ -151,16 +140,6 @@ type shownPlan struct {
 	transcript.Plan
 	file string
 	JSON []byte
-}
-
-// inspect is the one place where a job's plan is shown.
-func (w *worker) inspect(ctx context.Context, j *job, file string) (shownPlan, error) {
-	raw, err := w.query(ctx, j, j.env, []string{"show", "-json"}, file)
-	if err != nil {
-		return shownPlan{}, err
-	}
-	plan, err := transcript.ReadPlan(raw)
-	return shownPlan{Plan: plan, file: file, JSON: raw}, err
 }
 
 // refuseDestruction is the check behind --no-destroy.

@@ -103,7 +103,7 @@ func (w *worker) planAgain(ctx context.Context, applying *job, variables variabl
 		made := time.Now()
 		varFile, err := variables.writeBeside(file)
 		if err == nil {
-			err = w.beforeHooks(ctx, j)
+			err = w.programs.beforeHooks(ctx, j)
 		}
 		if err == nil {
 			err = w.runPlan(ctx, j, j.planCall(file, append(j.repeatable(earlier.flags), varFile)...))
@@ -111,7 +111,7 @@ func (w *worker) planAgain(ctx context.Context, applying *job, variables variabl
 		if err == nil {
 			fresh, err = w.readPlan(ctx, j, file)
 		}
-		if err := cmp.Or(err, w.afterHooks(ctx, j, err)); err != nil {
+		if err := cmp.Or(err, w.programs.afterHooks(ctx, j, err)); err != nil {
 			return err
 		}
 		record, err := w.newRecord(j, made, fresh, earlier)

@@ -15,7 +15,7 @@ import (
 
 // step runs one call as a phase of a job. It runs the call again while it fails with
 // an error that a retry rule covers, and is sure to have changed nothing.
-func (w *worker) step(ctx context.Context, j *job, phase string, call client.Call, run func(context.Context, client.Call) (exit int, err error)) error {
+func (l launcher) step(ctx context.Context, j *job, phase string, call client.Call, run func(context.Context, client.Call) (exit int, err error)) error {
 	args, mayRetry := retryableArgs(j, phase, call)
 	for made := 1; ; made++ {
 		var stdout, stderr transcript.Reader
@@ -29,7 +29,7 @@ func (w *worker) step(ctx context.Context, j *job, phase string, call client.Cal
 		}
 		err := j.phase(phase, func() (int, error) { return run(ctx, watched) })
 		// Any other exit code is a result, a crash or a signal.
-		if exit, byClient := errors.AsType[exitError](err); !byClient || exit.code != 1 || ctx.Err() != nil || w.Interrupted() {
+		if exit, byClient := errors.AsType[exitError](err); !byClient || exit.code != 1 || ctx.Err() != nil || l.interrupted() {
 			return err
 		}
 		attempt := retry.Attempt{Args: args.Args, Errors: slices.Concat(stderr.Errors(), transcript.Errors(stdout.Diagnostics())), OnlyPlanned: stdout.OnlyPlanned()}

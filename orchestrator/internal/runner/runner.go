@@ -3,7 +3,9 @@
 //
 // A run makes a [job] for each target, and settles their [order]. A [worker] does
 // each job, asks [dependencies] whether a plan is up to date, and keeps plans in
-// the [outDir]. The [screen] shows it all. Only [Options.Launch] starts a client.
+// the [outDir]. It starts clients through the [launcher] and hooks through [programs],
+// checks a saved plan with the [upstreamReader], and leaves a report's diffs to the
+// [diffKeeper]. The [screen] shows it all. Only [Options.Launch] starts a client.
 package runner
 
 import (

@@ -99,7 +99,7 @@ func (j *job) mayRefuseVariables() bool {
 }
 
 // withPlansVariables gives apply the flags, if it needs any, that set each variable as the plan from show has it.
-func (w *worker) withPlansVariables(j *job, show func() (shownPlan, error), apply func(flags ...string) error) error {
+func (l launcher) withPlansVariables(j *job, show func() (shownPlan, error), apply func(flags ...string) error) error {
 	if !j.mayRefuseVariables() {
 		return apply()
 	}
@@ -111,7 +111,7 @@ func (w *worker) withPlansVariables(j *job, show func() (shownPlan, error), appl
 	if err != nil {
 		return err
 	}
-	return w.withPlanFile(func(file string) error {
+	return l.withPlanFile(func(file string) error {
 		flag, err := values.writeBeside(file)
 		if err != nil {
 			return err

@@ -95,6 +95,13 @@ func TestAPassingFaultIsTriedAgainAndLeavesNoTrace(t *testing.T) {
 	})
 }
 
+func TestAnAnswerThatWasCutShortIsNotPartOfTheNextAttempts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, chain)
+		r.run("plan", 0, []string{"net succeeded"}, r.outDir, only("net"), r.flaky("net show", 1, updates.json[:20]))
+	})
+}
+
 func TestAnApplyThatHasBegunIsNeverRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, chain+`retry "all" { retryable_errors = ["."] }`)

@@ -37,16 +37,18 @@ func (j *job) unread(shown shownPlan, flags []string) (addresses []string, _ err
 	return addresses, err
 }
 
-// whyUpstreamDiffers compares the outputs that a job's saved plan used with the
+// upstreamReader has a job's client read again the other states that its saved plan used.
+type upstreamReader struct{ launcher }
+
+// whyChanged compares the outputs that a job's saved plan used with the
 // other states as they are now. It says what differs or cannot be read, or is empty.
 // show gives that plan, which alone knows the reads' settings, as they may hold secrets.
-func (w *worker) whyUpstreamDiffers(ctx context.Context, j *job, show func() (shownPlan, error)) (reason string, _ error) {
+func (u upstreamReader) whyChanged(ctx context.Context, j *job, show func() (shownPlan, error)) (reason string, _ error) {
 	var origin plans.Origin
 	if j.given.Origin != nil {
 		origin = *j.given.Origin
 	}
-	// A destroy needs only its own state, and must still work once the others are gone.
-	if w.order.destroy || origin.Upstream != nil && len(origin.Upstream) == 0 {
+	if origin.Upstream != nil && len(origin.Upstream) == 0 {
 		return "", nil
 	}
 	shown, err := show()
@@ -65,14 +67,14 @@ func (w *worker) whyUpstreamDiffers(ctx context.Context, j *job, show func() (sh
 		return "", err
 	}
 
-	now, err := w.readInProbe(ctx, j, then)
+	now, err := u.readInProbe(ctx, j, then)
 	if err != nil && ctx.Err() == nil {
 		// The read may need what only the unit has: a key, a provider, or a file beside it.
-		if inUnit, failed := w.readInUnit(ctx, j, shown, origin.Upstream); failed == nil {
+		if inUnit, failed := u.readInUnit(ctx, j, shown, origin.Upstream); failed == nil {
 			now, err = inUnit, nil
 		}
 	}
-	if err != nil && (ctx.Err() != nil || w.Interrupted()) {
+	if err != nil && (ctx.Err() != nil || u.interrupted()) {
 		return "", err
 	} else if err != nil {
 		j.out.notice(redact.Text("cannot read the state that the saved plan used: " + err.Error()))
@@ -108,8 +110,8 @@ func readsOf(planJSON []byte, record []remotestate.Used) ([]remotestate.Read, er
 }
 
 // readInProbe repeats reads with the job's client and credentials, and none of its configuration.
-func (w *worker) readInProbe(ctx context.Context, j *job, reads []remotestate.Read) (now []remotestate.Read, _ error) {
-	err := w.withPlanFile(func(file string) error {
+func (u upstreamReader) readInProbe(ctx context.Context, j *job, reads []remotestate.Read) (now []remotestate.Read, _ error) {
+	err := u.withPlanFile(func(file string) error {
 		dir := filepath.Dir(file)
 		probe, err := remotestate.WriteProbe(dir, j.target.Unit.Dir, reads)
 		if err != nil {
@@ -118,11 +120,11 @@ func (w *worker) readInProbe(ctx context.Context, j *job, reads []remotestate.Re
 		// The client starts in the unit, where a version manager picks the same version.
 		call := client.Call{Client: j.client, Dir: j.dir, Env: j.env.WithoutArgs().Without("TF_DATA_DIR", workspaceVariable)}
 		call.Args = []string{"-chdir=" + dir, "plan", "-input=false", "-no-color", "-out=" + file}
-		if _, err := w.queryWith(ctx, j, call, "plan"); err != nil {
+		if _, err := u.queryWith(ctx, j, call, "plan"); err != nil {
 			return err
 		}
 		call.Args = []string{"-chdir=" + dir, "show", "-json", file}
-		planJSON, err := w.queryWith(ctx, j, call, "show")
+		planJSON, err := u.queryWith(ctx, j, call, "show")
 		if err == nil {
 			now, err = probe.Result(planJSON)
 		}
@@ -132,8 +134,8 @@ func (w *worker) readInProbe(ctx context.Context, j *job, reads []remotestate.Re
 }
 
 // readInUnit repeats reads by a plan of nothing else, in the unit as the checkout has it.
-func (w *worker) readInUnit(ctx context.Context, j *job, saved shownPlan, record []remotestate.Used) (now []remotestate.Read, _ error) {
-	err := w.withPlanFile(func(file string) error {
+func (u upstreamReader) readInUnit(ctx context.Context, j *job, saved shownPlan, record []remotestate.Used) (now []remotestate.Read, _ error) {
+	err := u.withPlanFile(func(file string) error {
 		variables, err := j.savedVariables(saved)
 		if err != nil {
 			return err
@@ -146,10 +148,10 @@ func (w *worker) readInUnit(ctx context.Context, j *job, saved shownPlan, record
 		for _, used := range record {
 			args = append(args, "-target="+used.Address)
 		}
-		if _, err := w.queryWith(ctx, j, j.ownCall(args...), "plan"); err != nil {
+		if _, err := u.queryWith(ctx, j, j.ownCall(args...), "plan"); err != nil {
 			return err
 		}
-		shown, err := w.inspect(ctx, j, file)
+		shown, err := u.inspect(ctx, j, file)
 		if err == nil {
 			now, err = readsOf(shown.JSON, record)
 		}

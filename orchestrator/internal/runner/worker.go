@@ -1,19 +1,14 @@
 package runner
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/redact"
-	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
@@ -24,9 +19,13 @@ import (
 type worker struct {
 	Options
 	dependencies // and with them the run's order and outDir
-	alone        bool
-	approval     approval
-	unrecorded   sync.Once // warns that a change of outputs is not on record
+	launcher
+	programs   programs
+	upstream   upstreamReader
+	diffs      diffKeeper
+	alone      bool
+	approval   approval
+	unrecorded sync.Once // warns that a change of outputs is not on record
 }
 
 func newWorker(o Options, jobs jobList, order *order, saved *outDir) *worker {
@@ -34,7 +33,13 @@ func newWorker(o Options, jobs jobList, order *order, saved *outDir) *worker {
 	for _, j := range jobs {
 		deps.jobs[j.target.Name] = j
 	}
-	return &worker{Options: o, dependencies: deps, alone: jobs.alone(), approval: approval{stdin: o.Stdin, prompt: o.Console.Err, env: o.Env}}
+	clients := launcher{runClient: o.Launch, interrupted: o.Interrupted, scratch: o.State.Scratch}
+	return &worker{
+		Options: o, dependencies: deps, alone: jobs.alone(),
+		launcher: clients, upstream: upstreamReader{clients}, diffs: diffKeeper{clients, o.ReportDiffs},
+		programs: programs{root: o.Estate.Root, outDir: saved, stdin: o.Stdin, execute: o.Execute},
+		approval: approval{stdin: o.Stdin, prompt: o.Console.Err, env: o.Env},
+	}
 }
 
 // exitError is a client's failure, which it has explained itself.
@@ -55,16 +60,16 @@ func (w *worker) do(ctx context.Context, j *job) bool {
 	result := j.result
 	result.Outcome, result.Started = report.Succeeded, time.Now()
 	err := j.withinTimeLimit(ctx, func(ctx context.Context) error {
-		if err := w.beforeHooks(ctx, j); err != nil {
+		if err := w.programs.beforeHooks(ctx, j); err != nil {
 			return err
 		}
 		if w.Each {
-			return w.each(ctx, j)
+			return w.programs.each(ctx, j)
 		}
 		return w.perform(ctx, j)
 	})
 	// These get the time limit anew, so that they can clean up after a command that used it all.
-	err = cmp.Or(err, j.withinTimeLimit(ctx, func(ctx context.Context) error { return w.afterHooks(ctx, j, err) }))
+	err = cmp.Or(err, j.withinTimeLimit(ctx, func(ctx context.Context) error { return w.programs.afterHooks(ctx, j, err) }))
 	result.Ended = time.Now()
 
 	switch {
@@ -157,30 +162,4 @@ func (j *job) phase(name string, step func() (exit int, err error)) error {
 		return exitError{name, exit}
 	}
 	return err
-}
-
-func (w *worker) launch(ctx context.Context, j *job, phase string, call client.Call) error {
-	return w.step(ctx, j, phase, call, w.Launch)
-}
-
-// query runs a command that only reads, and returns its output, which goes in no log.
-func (w *worker) query(ctx context.Context, j *job, env client.Env, words []string, operands ...string) ([]byte, error) {
-	asked, _ := client.ParseArgs(words, nil) // only -chdir and the environment can make that fail
-	if j.client.TakesVariables(asked) {
-		words = slices.Concat(words, j.variableFlags())
-	}
-	call := j.ownCall(append(words, operands...)...)
-	call.Env = env.WithoutArgs()
-	return w.queryWith(ctx, j, call, words[0])
-}
-
-// queryWith is query for a call that is ready made. name is its command's.
-func (w *worker) queryWith(ctx context.Context, j *job, call client.Call, name string) ([]byte, error) {
-	var stdout, stderr bytes.Buffer
-	call.Stdout, call.Stderr = &stdout, &stderr
-	if err := w.launch(ctx, j, "inspect", call); err != nil {
-		// This must not pass for an exitError: the user has not seen what the client said.
-		return nil, fmt.Errorf("%s %s: %s\n%s", j.client.Name(), name, err.Error(), strings.TrimSpace(transcript.Plain(stderr.String())))
-	}
-	return stdout.Bytes(), nil
 }
