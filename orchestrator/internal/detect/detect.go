@@ -56,7 +56,7 @@ func (d *document) excludeUndeployed(recipes []*recipe) []*recipe {
 	var names []string
 	for _, r := range recipes {
 		// An exclusion covers all that lies below it.
-		holdsAnother := func(other *recipe) bool { return other != r && within(other.unit.Name, r.unit.Name) }
+		holdsAnother := func(other *recipe) bool { return other != r && estate.Within(other.unit.Name, r.unit.Name) }
 		if len(r.lacksSettings) > 0 && len(r.lines) == 0 && !slices.ContainsFunc(recipes, holdsAnother) {
 			names = append(names, r.unit.Name)
 		} else {

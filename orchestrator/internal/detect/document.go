@@ -79,7 +79,7 @@ func (d *document) addBlocks(e *estate.Estate, recipes []*recipe) {
 // turn into units, and the other units that it would give something.
 func (d *document) forbidden(e *estate.Estate, recipes []*recipe, b block) (names []string) {
 	for _, folder := range e.Folders {
-		if folder.Unit == nil && !slices.ContainsFunc(d.excluded, func(excluded string) bool { return within(folder.Name, excluded) }) {
+		if folder.Unit == nil && !slices.ContainsFunc(d.excluded, func(excluded string) bool { return estate.Within(folder.Name, excluded) }) {
 			names = append(names, folder.Name)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
@@ -31,8 +32,7 @@ func (f *inputFile) isVarFile() bool {
 
 // isAutomatic reports whether the client loads the file by itself, if it is in the unit's folder.
 func (f *inputFile) isAutomatic() bool {
-	name := strings.TrimSuffix(f.below, ".json")
-	return !strings.Contains(name, "/") && (name == "terraform.tfvars" || strings.HasSuffix(name, ".auto.tfvars"))
+	return !strings.Contains(f.below, "/") && tfconfig.IsAutomaticVarFile(f.below)
 }
 
 func (f *inputFile) setsAny(names []string) bool {
@@ -125,9 +125,6 @@ func foldersUpFrom(name string) (folders []string) {
 	}
 	return append(folders, ".")
 }
-
-// within reports whether a name is that of a folder, or of something below it.
-func within(name, folder string) bool { return slices.Contains(foldersUpFrom(name), folder) }
 
 // candidate is a file that may be meant for one unit.
 type candidate struct {

@@ -25,7 +25,7 @@ func (d *document) excludeTerragrunt(e *estate.Estate) (plain []*estate.Unit) {
 	}
 	holdsPlain := map[string]bool{}
 	for _, unit := range e.Units {
-		if !slices.ContainsFunc(theirs, func(folder string) bool { return within(unit.Name, folder) }) {
+		if !slices.ContainsFunc(theirs, func(folder string) bool { return estate.Within(unit.Name, folder) }) {
 			plain = append(plain, unit)
 			for _, folder := range foldersUpFrom(unit.Name) {
 				holdsPlain[folder] = true

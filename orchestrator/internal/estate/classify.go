@@ -50,7 +50,7 @@ func (e *Estate) classify(blocks blockMatches) error {
 		}
 		for _, called := range e.calledByTests(folder) {
 			// A test may run the root module above it, which stays one.
-			if callers[called] == "" && !within(folder.Name, e.name(called)) {
+			if callers[called] == "" && !Within(folder.Name, e.name(called)) {
 				callers[called] = "a test of " + folder.Name
 			}
 		}

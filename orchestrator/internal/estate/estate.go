@@ -197,13 +197,14 @@ func (e *Estate) path(name string) string { return PathFrom(e.Root, filepath.Fro
 // PathFrom returns a clean path. One that is relative starts from dir.
 func PathFrom(dir, path string) string { return filepath.Clean(userpath.From(dir, path)) }
 
-func within(name, folder string) bool {
+// Within reports whether a name is that of a folder, or of something below it.
+func Within(name, folder string) bool {
 	return folder == "." || name == folder || strings.HasPrefix(name, folder+"/")
 }
 
 // InScope reports whether a name is of the folder asked for, or of one below it.
 func (e *Estate) InScope(name string) bool {
-	return name == e.Scope || !e.options.Only && within(name, e.Scope)
+	return name == e.Scope || !e.options.Only && Within(name, e.Scope)
 }
 
 // Targets returns those of the units in scope, sorted by unit.

@@ -12,14 +12,14 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
-	language "github.com/tfcache/tfcache/internal/tf/evaluate"
+	"github.com/tfcache/tfcache/internal/tf/evaluate"
 	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // functions returns those that tfcache.hcl can call: the clients' pure ones, and some that look
 // at the estate's files or the user's environment.
 func (e *Estate) functions() map[string]function.Function {
-	functions := language.Functions()
+	functions := evaluate.Functions()
 	functions["discover"] = function.New(&function.Spec{
 		Params: []function.Parameter{{Name: "pattern", Type: cty.String}},
 		Type:   function.StaticReturnType(cty.List(cty.String)),

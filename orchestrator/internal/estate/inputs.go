@@ -10,7 +10,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	language "github.com/tfcache/tfcache/internal/tf/evaluate"
+	"github.com/tfcache/tfcache/internal/tf/evaluate"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/hook"
 )
@@ -22,7 +22,7 @@ type Inputs struct {
 	// Given are its var files and its backend's files, whether tfcache.hcl names them or the user types them.
 	Given []string
 	// Paths are those that its configuration reads or mentions, and those that it watches.
-	Paths []language.Path
+	Paths []evaluate.Path
 	// Untraced says where and why it may read something else.
 	Untraced []string
 }
@@ -39,7 +39,7 @@ func (e *Estate) Inputs(t *Target) Inputs {
 	}
 	for _, h := range t.Supervision.Hooks {
 		if program := h.Execute[0]; strings.Contains(program, "/") {
-			in.Paths = append(in.Paths, language.Path{Name: e.path(program), Mentioned: true})
+			in.Paths = append(in.Paths, evaluate.Path{Name: e.path(program), Mentioned: true})
 		}
 		for _, argument := range h.Execute[1:] { // as in ["sh", "../render.sh"]
 			in.Paths = append(in.Paths, v.scope.Mentions(argument)...)
@@ -47,9 +47,9 @@ func (e *Estate) Inputs(t *Target) Inputs {
 	}
 	for _, pattern := range t.watch {
 		base, below := doublestar.SplitPattern(pattern)
-		in.Paths = append(in.Paths, language.Path{Name: e.path(pattern)}, language.Path{Name: e.path(base), Pattern: path.Join(below, "**")})
+		in.Paths = append(in.Paths, evaluate.Path{Name: e.path(pattern)}, evaluate.Path{Name: e.path(base), Pattern: path.Join(below, "**")})
 	}
-	slices.SortFunc(in.Paths, func(a, b language.Path) int {
+	slices.SortFunc(in.Paths, func(a, b evaluate.Path) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Pattern, b.Pattern))
 	})
 	slices.Sort(in.Modules)
@@ -66,7 +66,7 @@ func (v invocation) givenFiles() (files []string) {
 	return files
 }
 
-func (e *Estate) addModuleInputs(in *Inputs, scope language.Scope) {
+func (e *Estate) addModuleInputs(in *Inputs, scope evaluate.Scope) {
 	paths, untraced := scope.Paths()
 	in.Paths = append(in.Paths, paths...)
 	for _, use := range untraced {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	language "github.com/tfcache/tfcache/internal/tf/evaluate"
+	"github.com/tfcache/tfcache/internal/tf/evaluate"
 	"github.com/tfcache/tfcache/internal/tf/stateaddr"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 )
@@ -106,7 +106,7 @@ func (r *tracer) mayLeadToRead(dir string) bool {
 	return r.leadsTo[dir]
 }
 
-func (r *tracer) traceAll(v invocation, scope language.Scope) {
+func (r *tracer) traceAll(v invocation, scope evaluate.Scope) {
 	for _, file := range scope.Module().OverLimit {
 		v.Unresolved = append(v.Unresolved, UnresolvedRead{Name: "*", Source: r.place(file.Position), Why: "any read in this file is unknown: " + file.Reason})
 	}
@@ -138,7 +138,7 @@ func (e *Estate) place(at tfconfig.Position) string {
 }
 
 // trace fills in a read, and returns the targets that it must follow.
-func (r *tracer) trace(v invocation, found *language.Read, read *Read) []*Target {
+func (r *tracer) trace(v invocation, found *evaluate.Read, read *Read) []*Target {
 	config, err := found.Backend()
 	if err != nil {
 		read.Why = err.Error()

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
-	language "github.com/tfcache/tfcache/internal/tf/evaluate"
+	"github.com/tfcache/tfcache/internal/tf/evaluate"
 	"github.com/tfcache/tfcache/internal/tf/stateaddr"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
@@ -30,7 +30,7 @@ type invocation struct {
 	workspace string
 	// command is the one being run, or a plan. init is the one that sets up its backend.
 	command, init func() client.Args
-	scope         language.Scope
+	scope         evaluate.Scope
 }
 
 func (e *Estate) invoke(t *Target) invocation {
@@ -65,7 +65,7 @@ func (e *Estate) invoke(t *Target) invocation {
 		}
 		return parseArgs(v.env, []string{"init"}, flags, e.options.Args[e.typed.FlagsAt:])
 	})
-	v.scope = language.Root(language.Inputs{
+	v.scope = evaluate.Root(evaluate.Inputs{
 		Module: t.Unit.module, Workspace: v.workspace, Env: v.env,
 		Flags: func() []client.Flag { return v.command().Flags },
 		Load:  func(dir string) *tfconfig.Module { return e.moduleAt(e.resolve(dir)) },

@@ -161,7 +161,7 @@ func decodeKey[T string | bool | int | float64 | []string](key *hcl.Attribute, s
 		return nil
 	}
 	want, _ := gocty.ImpliedType(into) // it knows each of these types
-	value, err := evaluate(key, scope, want, example)
+	value, err := evaluateWhole(key, scope, want, example)
 	if err == nil && gocty.FromCtyValue(value, into) != nil {
 		return wrongType(key, example)
 	}

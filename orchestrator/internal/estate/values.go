@@ -61,8 +61,8 @@ func convertValue(value cty.Value, want cty.Type) (_ cty.Value, err error) {
 	return cty.ListVal(items), nil
 }
 
-// evaluate is evaluateKnown for a value of which no part can be left out.
-func evaluate(key *hcl.Attribute, scope *hcl.EvalContext, want cty.Type, example string) (cty.Value, error) {
+// evaluateWhole is evaluateKnown for a value of which no part can be left out.
+func evaluateWhole(key *hcl.Attribute, scope *hcl.EvalContext, want cty.Type, example string) (cty.Value, error) {
 	value, err := evaluateKnown(key, scope, want, example)
 	if err == nil && !value.IsWhollyKnown() {
 		err = remedy.Add(fmt.Errorf("%s: %s uses unit.environment, and the unit has none", place(key.Range), key.Name), "give it environments, or move this into a unit block that matches only units which have some")
@@ -75,7 +75,7 @@ func stringList(key *hcl.Attribute, scope *hcl.EvalContext) ([]entry, error) {
 	if key == nil {
 		return nil, nil
 	}
-	value, err := evaluate(key, scope, cty.List(cty.String), listExample)
+	value, err := evaluateWhole(key, scope, cty.List(cty.String), listExample)
 	if err != nil {
 		return nil, err
 	}

@@ -82,7 +82,7 @@ func (w walker) visit(folder Folder) error {
 		below := folder
 		below.Name, below.Dir = path.Join(folder.Name, entry.Name()), filepath.Join(folder.Dir, entry.Name())
 		switch hidden := strings.HasPrefix(entry.Name(), "."); {
-		case within(w.Scope, below.Name): // the user asked for it, or for one inside it
+		case Within(w.Scope, below.Name): // the user asked for it, or for one inside it
 		case hidden && !w.namedByPattern(below.Name):
 			continue
 		case hidden || slices.Contains([]string{"examples", "test", "tests", "fixtures", "templates"}, entry.Name()):
