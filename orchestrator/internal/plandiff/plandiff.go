@@ -31,17 +31,20 @@ func (c change) doesNothing() bool {
 	return slices.Equal(c.Actions, []string{"no-op"}) && c.Importing == nil && c.movedFrom == ""
 }
 
+type resourceChange struct {
+	Address, Mode, Deposed string
+	MovedFrom              string `json:"previous_address"`
+	Change                 change
+}
+
 // Parse reads a plan. It fails on anything else, which must not pass for a plan with no changes.
 func Parse(planJSON []byte) (Plan, error) {
 	var shown struct {
-		Version   string `json:"format_version"`
-		Resources []struct {
-			Address, Mode, Deposed string
-			MovedFrom              string `json:"previous_address"`
-			Change                 change
-		} `json:"resource_changes"`
-		Outputs map[string]change `json:"output_changes"`
-		Calls   []struct {
+		Version   string            `json:"format_version"`
+		Resources []resourceChange  `json:"resource_changes"`
+		Drift     []resourceChange  `json:"resource_drift"`
+		Outputs   map[string]change `json:"output_changes"`
+		Calls     []struct {
 			Address string
 			Values  any `json:"config_values"`
 			Unknown any `json:"config_unknown"`
@@ -57,6 +60,10 @@ func Parse(planJSON []byte) (Plan, error) {
 		return Plan{}, fmt.Errorf("the client's JSON is not a plan: %w", err)
 	} else if shown.Version == "" {
 		return Plan{}, errors.New("the client's JSON is not a plan")
+	}
+	// A plan that only refreshes lists no resource, and what it changes in the state is its drift.
+	if len(shown.Resources) == 0 {
+		shown.Resources = shown.Drift
 	}
 	changes := map[string]change{}
 	for _, resource := range shown.Resources {

@@ -116,3 +116,16 @@ func FuzzAPlanCoversItself(f *testing.F) {
 		}
 	})
 }
+
+func TestTheDriftOfAPlanThatOnlyRefreshesNeedsAReview(t *testing.T) {
+	const gone = `"resource_drift":[{"address":"a.b","mode":"managed","change":{"actions":["delete"]}}]`
+	for fields, want := range map[string]int{
+		gone: 1,
+		gone + `,"resource_changes":[{"address":"a.c","mode":"managed","change":{"actions":["no-op"]}}]`: 0,
+	} {
+		fresh, err := Parse([]byte(`{"format_version":"1.2",` + fields + "}"))
+		if got := Unreviewed(Plan{}, fresh); err != nil || len(got) != want || len(Unreviewed(fresh, fresh)) > 0 {
+			t.Errorf("%s: got %v, %v", fields, got, err)
+		}
+	}
+}
