@@ -8,9 +8,9 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/mirror/internal/access"
-	"github.com/tfcache/tfcache/mirror/internal/rules"
 	"github.com/tfcache/tfcache/registry"
 )
 
