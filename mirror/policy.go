@@ -18,6 +18,7 @@ import (
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/registry"
@@ -29,11 +30,12 @@ type policy struct {
 	given Policy
 	files *policyFiles
 
-	hosts       []svchost.Hostname
-	rules       rules.Set
-	gate        access.Gate
-	issuer      *access.Issuer
-	certificate *tls.Certificate // nil where none is given
+	hosts        []svchost.Hostname
+	rules        rules.Set
+	gate         access.Gate
+	issuer       *access.Issuer
+	restrictions rights.Restrictions // nil where every namespace is open
+	certificate  *tls.Certificate    // nil where none is given
 
 	originTokens map[svchost.Hostname]string
 	originHosts  map[svchost.Hostname]map[string]string

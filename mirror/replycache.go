@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/rights"
 )
 
 const (
@@ -15,8 +16,9 @@ const (
 	replyCacheSize = 32 << 20
 )
 
-// replyKey has the caller because a reply's URLs are signed for one.
-type replyKey struct{ path, caller string }
+// replyKey has the caller because a reply's URLs are signed for one, and the
+// scopes because two callers may share a name.
+type replyKey struct{ path, caller, scopes string }
 
 // replyCache keeps JSON replies for at most replyLife. It drops them all at once
 // when that has passed, or when they have grown past replyCacheSize bytes.
@@ -33,7 +35,7 @@ type replyCache struct {
 func (c *replyCache) repeat(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
 		w := writer.(*protocol.Response)
-		key := replyKey{r.URL.Path, w.Caller}
+		key := replyKey{r.URL.Path, w.Caller, rights.Of(r).Scopes.String()}
 		if reply := c.get(key); reply != nil && r.Method == http.MethodGet && !protocol.WantsFresh(r) {
 			w.Repeat(reply)
 			return

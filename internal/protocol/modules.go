@@ -15,6 +15,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/internal/rights"
 )
 
 // The module registry protocol. An archive's URL names the module's version and
@@ -41,6 +42,9 @@ func (h *Handlers) requestedModule(r *http.Request) (o moduleRequest, err error)
 		return o, Malformed(fmt.Errorf("%q is not a module address", source))
 	}
 	o.address = parsed.Package
+	if err := rights.Of(r).CheckRead(o.address.Namespace); err != nil {
+		return o, err
+	}
 	if text := param(r, "version"); text != "" {
 		if o.version, err = goversion.NewVersion(text); err != nil {
 			return o, Malformed(fmt.Errorf("%q is not a version", text))

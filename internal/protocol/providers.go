@@ -10,6 +10,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -33,6 +34,9 @@ func (h *Handlers) requestedProvider(r *http.Request) (Provider, error) {
 	address, err := registry.ParseProvider(svchost.ForDisplay(param(r, "host"))+"/"+param(r, "namespace")+"/"+param(r, "type"), "")
 	if err != nil {
 		return Provider{}, Malformed(err)
+	}
+	if err := rights.Of(r).CheckRead(address.Namespace); err != nil {
+		return Provider{}, err
 	}
 	return h.Provider(address)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/filesys"
+	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -49,6 +50,12 @@ func StatusOf(err error) int {
 		return chosen.status
 	}
 	switch {
+	case errors.Is(err, rights.ErrHidden):
+		return http.StatusNotFound
+	case errors.Is(err, rights.ErrRefused):
+		return http.StatusForbidden
+	case errors.Is(err, rights.ErrUndecided):
+		return http.StatusServiceUnavailable
 	case filesys.OutOfDescriptors(err): // that keeps origins out of reach too
 		return http.StatusServiceUnavailable
 	case is[*registry.OutageError](err), is[*registry.DeniedError](err), is[*registry.VerifyError](err),

@@ -8,10 +8,18 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+
+	"github.com/tfcache/tfcache/internal/rights"
 )
 
 // Caller is a name for whoever made a request. It is safe to log.
 type Caller string
+
+// Identity is a caller and the scopes that it holds.
+type Identity struct {
+	Caller Caller
+	Scopes rights.Scopes
+}
 
 // Errors that [Gate.Admit] returns, possibly wrapped. No error holds a token.
 var (
@@ -34,21 +42,21 @@ func (g Gate) Open() bool { return g.Tokens == nil && g.OIDC == nil }
 
 // Admit names the caller by its bearer token. A browser, which cannot send one,
 // gives the token as its password.
-func (g Gate) Admit(ctx context.Context, r *http.Request) (Caller, error) {
+func (g Gate) Admit(ctx context.Context, r *http.Request) (Identity, error) {
 	if g.Open() {
-		return "", nil
+		return Identity{}, nil
 	}
 	token := tokenOf(r)
 	if token == "" {
-		return "", unknown("none was sent; set TF_TOKEN_<host>, or add a credentials block to the CLI config")
+		return Identity{}, unknown("none was sent; set TF_TOKEN_<host>, or add a credentials block to the CLI config")
 	}
-	if caller, ok := g.Tokens.find(token); ok {
-		return caller, nil
+	if who, ok := g.Tokens.find(token); ok {
+		return who, nil
 	}
 	if g.OIDC != nil && strings.Count(token, ".") == 2 {
 		return g.OIDC.admit(ctx, token)
 	}
-	return "", unknown("the one sent is not known here")
+	return Identity{}, unknown("the one sent is not known here")
 }
 
 func tokenOf(r *http.Request) string {

@@ -16,7 +16,8 @@ func admit(t *testing.T, gate Gate, authorization string) (Caller, error) {
 	t.Helper()
 	r := httptest.NewRequest(http.MethodGet, "/", nil)
 	r.Header.Set("Authorization", authorization)
-	return gate.Admit(t.Context(), r)
+	who, err := gate.Admit(t.Context(), r)
+	return who.Caller, err
 }
 
 func readTokens(t *testing.T, text string) (*Tokens, error) {

@@ -132,30 +132,30 @@ func NewOIDC(issuer *Issuer, audience string, claims []string) (*OIDC, error) {
 	return o, nil
 }
 
-func (o *OIDC) admit(ctx context.Context, raw string) (Caller, error) {
+func (o *OIDC) admit(ctx context.Context, raw string) (Identity, error) {
 	provider, err := o.issuer.provider()
 	if err != nil {
-		return "", err
+		return Identity{}, err
 	}
 	token, err := provider.Verifier(&oidc.Config{ClientID: o.audience}).Verify(ctx, raw)
 	// The library gives a failure to fetch keys no type.
 	if err != nil && strings.HasPrefix(strings.TrimPrefix(err.Error(), "failed to verify signature: "), "fetching keys") {
-		return "", fmt.Errorf("%w: %s: its keys could not be fetched", ErrIssuerDown, o.issuer.url)
+		return Identity{}, fmt.Errorf("%w: %s: its keys could not be fetched", ErrIssuerDown, o.issuer.url)
 	}
 	var claims map[string]json.RawMessage
 	if err == nil {
 		err = token.Claims(&claims)
 	}
 	if err != nil {
-		return "", unknown(fmt.Sprintf("the one sent was refused: %.300s", err))
+		return Identity{}, unknown(fmt.Sprintf("the one sent was refused: %.300s", err))
 	}
-	caller := Caller("oidc:" + token.Subject)
+	who := Identity{Caller: Caller("oidc:" + token.Subject)}
 	for _, name := range slices.Sorted(maps.Keys(o.claims)) {
 		if !matches(o.claims[name], claims[name]) {
-			return caller, fmt.Errorf("%w: its claim %q is %.200s, which no --oidc-claim allows", ErrForbidden, name, cmp.Or(string(claims[name]), "absent"))
+			return who, fmt.Errorf("%w: its claim %q is %.200s, which no --oidc-claim allows", ErrForbidden, name, cmp.Or(string(claims[name]), "absent"))
 		}
 	}
-	return caller, nil
+	return who, nil
 }
 
 // matches takes a claim that is text, a number, true or false, or a list of those.

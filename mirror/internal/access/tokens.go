@@ -12,18 +12,20 @@ import (
 
 	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // Tokens is a token file's content. Only digests are kept, so the time that a
 // look-up takes says nothing about any token.
 type Tokens struct {
-	callers  map[[sha256.Size]byte]Caller
+	holders  map[[sha256.Size]byte]Identity
 	doubtful []int
 }
 
 // ReadTokens reads a file with a token a line. Blank lines and lines that start
-// with "#" are skipped. A comment after a token is its holder's name.
+// with "#" are skipped. Scopes may follow a token, and then a comment, which
+// is its holder's name.
 //
 // With an error it still returns the tokens that count: those of the sound
 // lines, and none for a file that is gone or closed to the server. They are nil
@@ -42,7 +44,7 @@ func ReadTokens(path string) (*Tokens, error) {
 
 // parseTokens reports the first line that is not sound.
 func parseTokens(name, text string) (tokens *Tokens, err error) {
-	tokens = &Tokens{callers: map[[sha256.Size]byte]Caller{}}
+	tokens = &Tokens{holders: map[[sha256.Size]byte]Identity{}}
 	number := 0
 	for line := range strings.Lines(text) {
 		number++
@@ -50,32 +52,42 @@ func parseTokens(name, text string) (tokens *Tokens, err error) {
 		case problem != nil && err == nil:
 			err = fmt.Errorf("%s:%d: %w", name, number, problem)
 		case token != "":
-			tokens.callers[sha256.Sum256([]byte(token))] = Caller(cmp.Or(holder, "token on line "+strconv.Itoa(number)))
-			if holder == "" && strings.Contains(token, "#") {
+			if holder.Caller == "" && strings.Contains(token, "#") {
 				tokens.doubtful = append(tokens.doubtful, number)
 			}
+			digest := sha256.Sum256([]byte(token))
+			holder.Caller = cmp.Or(holder.Caller, Caller("token on line "+strconv.Itoa(number)))
+			holder.Scopes = holder.Scopes.With(tokens.holders[digest].Scopes) // a token may have several lines
+			tokens.holders[digest] = holder
 		}
 	}
 	return tokens, err
 }
 
-func parseTokenLine(line string) (token, holder string, err error) {
+// parseTokenLine never quotes the line, since any word of it may be the token.
+func parseTokenLine(line string) (token string, holder Identity, err error) {
+	const form = "write the token alone, or like: TOKEN publish:corp # name"
 	token, rest := strings.TrimSpace(line), ""
 	if token == "" || token[0] == '#' {
-		return "", "", nil
+		return "", holder, nil
 	}
 	if end := strings.IndexFunc(token, unicode.IsSpace); end >= 0 {
-		token, rest = token[:end], strings.TrimSpace(token[end:])
+		token, rest = token[:end], token[end:]
 	}
+	scopes, comment, _ := strings.Cut(rest, "#")
+	holder.Caller = Caller(strings.TrimSpace(comment))
 	// Taking the first word of "Bearer abc" or "ci abc" would make a guessable token.
-	comment, commented := strings.CutPrefix(rest, "#")
-	if rest != "" && !commented {
-		return "", "", remedy.Add(errors.New("the line has more than one word"), "write the token alone, or TOKEN # name")
+	if holder.Scopes, err = rights.ParseScopes(scopes); err != nil {
+		return "", holder, remedy.Add(fmt.Errorf("the line has more than one word, and %w", err), form)
+	}
+	// So would a line whose token a template has left empty. "admin" has always been a possible token.
+	if _, err := rights.ParseScopes(token); err == nil && (strings.Contains(token, ":") || holder.Scopes.String() != "") {
+		return "", holder, remedy.Add(errors.New("the line starts with a scope, where its token should be"), form)
 	}
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }) {
-		return "", "", remedy.Add(errors.New("a token is printable ASCII, with no quotes"), "check for an invisible character")
+		return "", holder, remedy.Add(errors.New("a token is printable ASCII, with no quotes"), "check for an invisible character")
 	}
-	return token, strings.TrimSpace(comment), nil
+	return token, holder, nil
 }
 
 // DoubtfulLines lists those like "TOKEN#alice". A token may have a "#" in it, so all
@@ -92,13 +104,13 @@ func (t *Tokens) Len() int {
 	if t == nil {
 		return 0
 	}
-	return len(t.callers)
+	return len(t.holders)
 }
 
-func (t *Tokens) find(token string) (Caller, bool) {
+func (t *Tokens) find(token string) (Identity, bool) {
 	if t == nil {
-		return "", false
+		return Identity{}, false
 	}
-	caller, ok := t.callers[sha256.Sum256([]byte(token))]
-	return caller, ok
+	holder, ok := t.holders[sha256.Sum256([]byte(token))]
+	return holder, ok
 }

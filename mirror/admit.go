@@ -1,0 +1,68 @@
+package mirror
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/mirror/internal/access"
+	"github.com/tfcache/tfcache/registry"
+)
+
+// admit lets into a group of routes only the callers that the policy knows, and
+// gives each request its caller's rights.
+func (s *server) admit(p *policy, group string) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
+			w := writer.(*protocol.Response)
+			who, err := s.identify(r, p, group)
+			w.Group, w.Caller = group, string(who.Caller)
+			switch {
+			case err == nil:
+				if p.redirects != "" {
+					w.Header().Set(registry.RedirectHeader, p.redirects)
+				}
+				next.ServeHTTP(w, rights.Rights{Scopes: who.Scopes, Restrictions: p.restrictions}.Attach(r))
+			case errors.Is(err, access.ErrForbidden):
+				w.Fail(http.StatusForbidden, err)
+			case errors.Is(err, access.ErrIssuerDown), errors.Is(err, errKeyUnknown):
+				w.Fail(http.StatusServiceUnavailable, err)
+			default:
+				w.Header().Add("WWW-Authenticate", `Bearer realm="tfcache"`)
+				if group == pageGroup || group == apiGroup { // makes a browser ask for the token
+					w.Header().Add("WWW-Authenticate", `Basic realm="tfcache: give a token as the password"`)
+				}
+				w.Fail(http.StatusUnauthorized, err)
+			}
+		})
+	}
+}
+
+// identify names the caller by a file URL's signature, or else by a token.
+func (s *server) identify(r *http.Request, p *policy, group string) (access.Identity, error) {
+	if p.gate.Open() {
+		if s.isOwnUser(r, p) {
+			return access.Identity{Scopes: rights.AdminScopes()}, nil
+		}
+		return access.Identity{}, nil
+	}
+	if group == filesGroup && access.Signed(r.URL.Query()) {
+		caller, err := s.keys.check(r.Context(), r.URL)
+		if err == nil || r.Header.Get("Authorization") == "" {
+			return access.Identity{Caller: caller, Scopes: rights.ReadAllScopes()}, err
+		}
+	}
+	return p.gate.Admit(r.Context(), r)
+}
+
+// proxyHeaders are those by which a proxy shows itself.
+var proxyHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip"}
+
+// isOwnUser reports whether a request to a server with no tokens comes from the
+// server's own machine. Any sign of a proxy says that it may not, as does --no-tls.
+func (s *server) isOwnUser(r *http.Request, p *policy) bool {
+	proxied := slices.ContainsFunc(proxyHeaders, func(name string) bool { return len(r.Header[name]) > 0 })
+	return s.address.IP.IsLoopback() && !s.options.NoTLS && !p.given.AllowAnonymous && !proxied
+}
