@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apparentlymart/go-versions/versions"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
@@ -31,7 +32,7 @@ type policy struct {
 	files *policyFiles
 
 	hosts        []svchost.Hostname
-	rules        rules.Set
+	rules        rules.Policy
 	gate         access.Gate
 	issuer       *access.Issuer
 	restrictions rights.Restrictions // nil where every namespace is open
@@ -54,7 +55,7 @@ func (s *server) readPolicy(ctx context.Context, given Policy, old *policy) (*po
 	p := &policy{given: given, files: cmp.Or(old.files, &policyFiles{})}
 	var badHosts, badRules error
 	p.hosts, badHosts = parseHosts(given.AllowHosts)
-	p.rules, badRules = rules.Parse(given.AllowProviders, given.DenyProviders)
+	p.rules, badRules = rules.Settings{AllowProviders: given.AllowProviders, DenyProviders: given.DenyProviders}.Parse(rules.ThisServer)
 	err := errors.Join(badHosts, badRules,
 		p.readGate(old, s.options.Transport), p.readOrigins(ctx), p.readCertificate(s.options.NoTLS), s.setClient(p, old))
 	switch {
@@ -198,8 +199,9 @@ func (p *policy) provider(address tfaddr.Provider) (protocol.Provider, error) {
 	if err != nil {
 		return protocol.Provider{}, err
 	}
-	own, err := p.rules.For(address)
-	return protocol.Provider{Address: address, View: view, Check: own.Check, Rules: own.Limits()}, err
+	own, err := p.rules.For(rules.Provider(address))
+	check := func(version versions.Version) error { return own.Check(version.String()) }
+	return protocol.Provider{Address: address, View: view, Check: check, Rules: own.Limits()}, err
 }
 
 // adopt puts a policy in force.

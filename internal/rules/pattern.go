@@ -32,24 +32,47 @@ func parsePattern(text string) (p pattern, err error) {
 	if len(parts) != len(p) {
 		return p, errors.New("it does not start with an address")
 	}
-	var port string
-	parts[0], port, _ = strings.Cut(parts[0], ":")
 	for i, part := range parts {
-		if p[i], err = spelling.ToUnicode(part); err != nil || hasWildPunycode(part) {
-			return p, fmt.Errorf("%q is not a valid name, or has a * inside Punycode", part)
+		spell := spellName
+		if i == 0 {
+			spell = spellHost
 		}
-	}
-	p[0] = strings.TrimSuffix(p[0], ".")
-	if number, err := strconv.Atoi(port); err == nil {
-		port = strconv.Itoa(number)
-	}
-	if port != "" && port != "443" {
-		p[0] += ":" + port
+		if p[i], err = spell(part); err != nil {
+			return p, err
+		}
 	}
 	if _, err := hostname.Provider(strings.ReplaceAll(strings.Join(p[:], "/"), "*", "1")); err != nil {
 		return p, errors.New("it does not start with an address that a provider can have")
 	}
 	return p, nil
+}
+
+func spellName(text string) (string, error) {
+	name, err := spelling.ToUnicode(text)
+	if err != nil || hasWildPunycode(text) {
+		return "", fmt.Errorf("%q is not a valid name, or has a * inside Punycode", text)
+	}
+	return name, nil
+}
+
+// spellHost drops what makes no other host: a dot at the end, and port 443.
+func spellHost(text string) (string, error) {
+	host, port, _ := strings.Cut(text, ":")
+	host, err := spellName(host)
+	host = strings.TrimSuffix(host, ".")
+	if number, err := strconv.Atoi(port); err == nil {
+		port = strconv.Itoa(number)
+	}
+	if port != "" && port != "443" {
+		host += ":" + port
+	}
+	return host, err
+}
+
+// wildcard reports whether text fits a pattern in which "*" stands for any text but "/".
+func wildcard(pattern, text string) bool {
+	matched, _ := path.Match(pattern, text)
+	return matched
 }
 
 // hasWildPunycode reports whether a label in Punycode has a "*", which would
@@ -64,7 +87,7 @@ func (p pattern) matches(provider tfaddr.Provider) bool {
 	// A host's name means the same with a dot at its end.
 	host := strings.Replace(strings.TrimSuffix(provider.Hostname.ForDisplay(), "."), ".:", ":", 1)
 	for i, part := range [3]string{host, provider.Namespace, provider.Type} {
-		if matched, _ := path.Match(p[i], part); !matched {
+		if !wildcard(p[i], part) {
 			return false
 		}
 	}

@@ -5,22 +5,20 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apparentlymart/go-versions/versions"
-
 	"github.com/tfcache/tfcache/registry"
 )
 
-func judge(t *testing.T, set Set, address, version string) error {
+func judge(t *testing.T, set Policy, address, version string) error {
 	t.Helper()
 	provider, err := registry.ParseProvider(address, registry.OpenTofuHost)
 	if err != nil {
 		t.Fatal(err)
 	}
-	rules, err := set.For(provider)
-	if err != nil {
-		return err
-	}
-	return rules.Check(versions.MustParseVersion(version))
+	return set.Check(Provider(provider), version)
+}
+
+func parse(allow, deny []string) (Policy, error) {
+	return Settings{AllowProviders: allow, DenyProviders: deny}.Parse("this server")
 }
 
 func TestRulesOfferOrNameTheRuleThatRefuses(t *testing.T) {
@@ -52,7 +50,7 @@ func TestRulesOfferOrNameTheRuleThatRefuses(t *testing.T) {
 		{allow: []string{"acme/db ~> 1.2", "x/y"}, address: "acme/db", version: "2.0.0", refusal: "rules: allow acme/db ~> 1.2"},
 		{allow: []string{"acme/db"}, deny: []string{"*/* 1.0.0"}, address: "acme/db", version: "1.0.0", refusal: "deny */* 1.0.0"},
 	} {
-		set, err := Parse(c.allow, c.deny)
+		set, err := parse(c.allow, c.deny)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -67,7 +65,7 @@ func TestRulesOfferOrNameTheRuleThatRefuses(t *testing.T) {
 func TestABadRuleIsNamed(t *testing.T) {
 	for _, text := range []string{"", "aws", "a/b/c/d", "acme/db@1.0", "acme/db >= banana", "acme/[a", "acme/db 99999999999999999999", "https://example.com/a/b",
 		"xn--bcher-*.test/a/b", "acme/terraform-provider-db", "example.com/acme", "example.com:http/a/b", "/a/b", "a/b?"} {
-		if _, err := Parse(nil, []string{text}); err == nil || !strings.Contains(err.Error(), `--deny-provider "`+text+`"`) {
+		if _, err := parse(nil, []string{text}); err == nil || !strings.Contains(err.Error(), `--deny-provider "`+text+`"`) {
 			t.Errorf("%q: got %v", text, err)
 		}
 	}
@@ -78,11 +76,11 @@ func FuzzADenyRuleRefusesWhatItWouldAllow(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		allowing, err := Parse([]string{text}, nil)
+		allowing, err := parse([]string{text}, nil)
 		if err != nil {
 			return
 		}
-		denying, _ := Parse(nil, []string{text})
+		denying, _ := parse(nil, []string{text})
 		if allowed, denied := judge(t, allowing, "acme/db", "1.2.3") == nil, judge(t, denying, "acme/db", "1.2.3") != nil; allowed != denied {
 			t.Errorf("%q allows: %t, denies: %t", text, allowed, denied)
 		}
