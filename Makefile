@@ -25,7 +25,7 @@ TESTS := ./...
 WITHOUT_RACE := $(addprefix ./e2e/,compare fastplan init modules upkeep lock pipeline deploy cli alias compat)
 # "make vet" does the vetting.
 GO_TEST := go test $(TAGS) -vet=off -count=1 -timeout 60m
-TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose git-lfs postgresql
+TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose git-lfs postgresql node azurite oidc-provider fake-gcs-server
 test:
 	@$(FETCH) $(TEST_TOOLS)
 ifeq ($(TESTS),./...)

@@ -189,3 +189,5 @@ require (
 	google.golang.org/protobuf v1.36.12
 	gopkg.in/ini.v1 v1.67.3 // indirect
 )
+
+tool github.com/fsouza/fake-gcs-server

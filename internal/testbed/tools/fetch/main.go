@@ -2,6 +2,7 @@
 // they are there already: from conda-forge where micromamba is present, else
 // from the makers' releases, checked against their published checksums. MinIO's
 // makers no longer publish one, so its conda-forge package is then fetched directly.
+// A few tools come from npm, or are built from this module's own requirements.
 package main
 
 import (
@@ -35,16 +36,12 @@ func fetchAll(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	from := fromMakers
-	if _, err := exec.LookPath("micromamba"); err == nil {
-		from = fromConda
-	}
 	for _, name := range names {
 		i := slices.IndexFunc(tools.All(), func(t tools.Tool) bool { return t.Name == name })
 		if i < 0 {
 			return fmt.Errorf("no tool named %q is pinned in internal/testbed/tools", name)
 		}
-		err := install(ctx, tools.All()[i], checkout, from)
+		err := install(ctx, tools.All()[i], checkout, channelOf(tools.All()[i], checkout))
 		if errors.Is(err, errNoBuild) && os.Getenv("CI") != "true" {
 			fmt.Fprintf(os.Stderr, "What needs %s will be skipped: %v\n", name, err)
 		} else if err != nil {
@@ -56,6 +53,20 @@ func fetchAll(ctx context.Context, names []string) error {
 
 // A channel fills a folder with a tool.
 type channel func(ctx context.Context, tool tools.Tool, dir string) error
+
+func channelOf(tool tools.Tool, checkout string) channel {
+	_, noMicromamba := exec.LookPath("micromamba")
+	switch {
+	case tool.NPM != "":
+		return func(ctx context.Context, tool tools.Tool, dir string) error { return fromNPM(ctx, tool, dir, checkout) }
+	case tool.GoPackage != "":
+		return fromSource
+	case noMicromamba != nil:
+		return fromMakers
+	default:
+		return fromConda
+	}
+}
 
 func install(ctx context.Context, tool tools.Tool, checkout string, from channel) error {
 	if _, err := tool.Path(checkout); err == nil {
@@ -77,10 +88,42 @@ func install(ctx context.Context, tool tools.Tool, checkout string, from channel
 
 func fromConda(ctx context.Context, tool tools.Tool, dir string) error {
 	args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
-	if tool.Release != "" {
+	if tool.Release != "" && !tool.Whole {
 		args = append(args, "--no-deps") // a program that its makers ship alone needs nothing beside it
 	}
-	command := exec.CommandContext(ctx, "micromamba", append(args, tool.Conda+"="+tool.Version)...)
+	return run(exec.CommandContext(ctx, "micromamba", append(args, tool.Conda+"="+tool.Version)...))
+}
+
+// fromSource builds with the tag that tfcache is built with, so that the two
+// share most of their compiled packages.
+func fromSource(ctx context.Context, tool tools.Tool, dir string) error {
+	return run(exec.CommandContext(ctx, "go", "build", "-tags=disable_grpc_modules", "-ldflags=-s -w", "-o", filepath.Join(dir, tool.Program), tool.GoPackage))
+}
+
+// fromNPM installs exactly what the tool's lock file says, and runs none of the packages' scripts.
+func fromNPM(ctx context.Context, tool tools.Tool, dir, checkout string) error {
+	if err := install(ctx, tools.Node, checkout, channelOf(tools.Node, checkout)); err != nil {
+		return err
+	}
+	lock, err := os.ReadFile(tool.NPMLock(checkout))
+	if err != nil {
+		return err
+	}
+	manifest := fmt.Appendf(nil, `{"dependencies": {%q: %q}}`, tool.NPM, tool.Version)
+	err = errors.Join(os.MkdirAll(dir, 0o755),
+		os.WriteFile(filepath.Join(dir, "package.json"), manifest, 0o644),
+		os.WriteFile(filepath.Join(dir, "package-lock.json"), lock, 0o644))
+	if err != nil {
+		return err
+	}
+	node := tools.Node.Dir(checkout)
+	command := exec.CommandContext(ctx, filepath.Join(node, tools.Node.Program), filepath.Join(node, "lib/node_modules/npm/bin/npm-cli.js"),
+		"ci", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
+	command.Dir = dir
+	return run(command)
+}
+
+func run(command *exec.Cmd) error {
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
 	return command.Run()
 }
@@ -98,10 +141,14 @@ func fromMakers(ctx context.Context, tool tools.Tool, dir string) error {
 		"{v}", tool.Version, "{os}", runtime.GOOS, "{arch}", runtime.GOARCH,
 		"{Os}", strings.ToUpper(runtime.GOOS[:1])+runtime.GOOS[1:],
 		"{machine}", strings.Replace(runtime.GOARCH, "amd64", "x86_64", 1),
+		"{x64}", strings.Replace(runtime.GOARCH, "amd64", "x64", 1),
 		"{uname}", strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64").Replace(runtime.GOARCH),
 	).Replace
 	unpacked := filepath.Join(dir, "download")
 	source := fill(tool.Release) + "?checksum=" + url.QueryEscape("file:"+fill(tool.Checksums))
+	if tool.Whole { // "//*" is the one folder at the top of the archive
+		return getter.Get(dir, strings.Replace(source, "?", "//*?", 1), getter.WithContext(ctx))
+	}
 	if err := getter.GetAny(unpacked, source, getter.WithContext(ctx)); err != nil {
 		return err
 	}
