@@ -60,7 +60,7 @@ func (s *server) whyNotReady(ctx context.Context) string {
 
 // keepCheckingBucket runs until ctx ends.
 func (s *server) keepCheckingBucket(ctx context.Context) {
-	for s.options.Bucket != nil && staging.Sleep(ctx, cmp.Or(s.options.checkBucketEvery, bucketCheckEvery)) {
+	for s.options.Storage != nil && staging.Sleep(ctx, cmp.Or(s.options.checkBucketEvery, bucketCheckEvery)) {
 		s.cache.Store.CheckBucket(ctx)
 		if s.keys.inUse() {
 			s.keys.update(ctx)

@@ -175,7 +175,7 @@ func (j *jobs) end(job *serverapi.Job) {
 }
 
 func (j *jobs) keepSaving(id string, saved chan<- struct{}, done <-chan struct{}) {
-	if j.server.options.Bucket == nil {
+	if j.server.options.Storage == nil {
 		close(saved)
 		return
 	}
@@ -208,7 +208,7 @@ func (j *jobs) save(id string) {
 	defer cancel()
 	raw, err := json.Marshal(job)
 	if err == nil {
-		err = j.server.options.Bucket.Put(ctx, jobsFolder+id+".json", bytes.NewReader(raw), int64(len(raw)))
+		err = j.server.options.Storage.Put(ctx, jobsFolder+id+".json", bytes.NewReader(raw), int64(len(raw)))
 	}
 	if err != nil {
 		j.server.log.Debug("cannot save a warm job", zap.String("job", id), zap.Error(err))
@@ -217,12 +217,12 @@ func (j *jobs) save(id string) {
 
 func (j *jobs) load(ctx context.Context, id string) (job serverapi.Job, err error) {
 	missing := fmt.Errorf("job %w; post it again", registry.ErrNotFound)
-	if j.server.options.Bucket == nil || !jobID.MatchString(id) {
+	if j.server.options.Storage == nil || !jobID.MatchString(id) {
 		return job, missing
 	}
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
-	raw, _, err := readObject(ctx, j.server.options.Bucket, jobsFolder+id+".json", maxSavedJobSize)
+	raw, _, err := readObject(ctx, j.server.options.Storage, jobsFolder+id+".json", maxSavedJobSize)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && (json.Unmarshal(raw, &job) != nil || job.ID != id) {
 		return job, missing
 	}
@@ -234,7 +234,7 @@ func (j *jobs) load(ctx context.Context, id string) (job serverapi.Job, err erro
 
 // sweep deletes old jobs from the bucket, at most hourly. What it misses, the next one finds.
 func (j *jobs) sweep() {
-	now, bucket := j.server.now(), j.server.options.Bucket
+	now, bucket := j.server.now(), j.server.options.Storage
 	j.mu.Lock()
 	due := now.Sub(j.sweptAt) > time.Hour
 	if due {

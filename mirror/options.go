@@ -24,9 +24,12 @@ type Options struct {
 	// ExportCert is a file to which that certificate is copied for clients.
 	ExportCert string
 
-	// CacheDir is the cache folder. With a Bucket, it is a cache in front of that.
+	// CacheDir is the cache folder. With a bucket, it is a cache in front of that.
 	CacheDir string
-	Bucket   *storage.S3
+	// Storage is the bucket that replicas share, as [storage.Open] gives it.
+	Storage storage.Bucket
+	// Bucket is an older way to give Storage, which takes only S3.
+	Bucket *storage.S3
 	// MaxSize bounds the cache folder, in bytes. Zero is no bound. With one, the
 	// server also evicts when the disk is full.
 	MaxSize int64

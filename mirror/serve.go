@@ -53,6 +53,9 @@ type server struct {
 // finishes the transfers under way, and returns nil.
 func Serve(ctx context.Context, options Options) (err error) {
 	options.Listen = cmp.Or(options.Listen, "127.0.0.1:8443")
+	if options.Storage == nil && options.Bucket != nil {
+		options.Storage = options.Bucket
+	}
 	s := &server{options: options, log: cmp.Or(options.Log, zap.NewNop()), now: options.now, name: rand.Text()[:8]}
 	if s.now == nil {
 		s.now = time.Now
@@ -79,7 +82,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	}
 
 	s.cache, err = cache.Open(ctx, cache.Options{
-		Dir: options.CacheDir, Offline: options.Offline, Bucket: options.Bucket,
+		Dir: options.CacheDir, Offline: options.Offline, Bucket: options.Storage,
 		MaxSize: options.MaxSize, MaxFlights: options.MaxFlights, Log: s.log, Now: s.now, Files: options.files,
 	})
 	if err != nil {

@@ -89,7 +89,7 @@ func openCache(ctx context.Context, o Options) (_ *cache.Cache, err error) {
 	options := cache.Options{Dir: o.CacheDir, Offline: o.Offline, MaxSize: o.MaxSize, Log: o.Log}
 	if o.Storage.URL != "" {
 		o.Storage.SkipProbe = true // opening the cache checks the bucket
-		if options.Bucket, err = storage.OpenS3(ctx, o.Storage); err != nil {
+		if options.Bucket, err = storage.Open(ctx, o.Storage); err != nil {
 			return nil, err
 		}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/minio"
+	"github.com/tfcache/tfcache/internal/testbed/relay"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -49,7 +50,7 @@ func refused(t *testing.T, options storage.S3Options, words string) {
 }
 
 // refuseWrites reads the first few writes to their end, and answers with an error.
-func refuseWrites(few int32, status int, code string) minio.Middleware {
+func refuseWrites(few int32, status int, code string) relay.Middleware {
 	var seen atomic.Int32
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Method != http.MethodPut || seen.Add(1) > few {

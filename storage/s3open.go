@@ -21,8 +21,11 @@ import (
 	"github.com/tfcache/tfcache/internal/userfile"
 )
 
-// S3Options says where a bucket is and how to reach it.
-type S3Options struct {
+// S3Options is the name that [Options] had when every bucket was on S3.
+type S3Options = Options
+
+// Options says where a bucket is and how to reach it.
+type Options struct {
 	// URL is "s3://bucket" or "s3://bucket/prefix".
 	URL string
 	// Endpoint is the server's URL. The default is AWS_ENDPOINT_URL_S3, then

@@ -11,7 +11,7 @@ import (
 )
 
 // bucketFlags are those of every command that can keep its cache in a bucket.
-type bucketFlags storage.S3Options
+type bucketFlags storage.Options
 
 func (b *bucketFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&b.URL, "storage", "", "a bucket to keep the cache in, as a `URL` like s3://bucket/prefix; the cache folder is then a copy of its used part")
@@ -23,11 +23,11 @@ func (b *bucketFlags) bind(flags *pflag.FlagSet) {
 }
 
 // open returns nil without --storage.
-func (b *bucketFlags) open(ctx context.Context) (*storage.S3, error) {
+func (b *bucketFlags) open(ctx context.Context) (storage.Bucket, error) {
 	if b.URL != "" {
-		options := storage.S3Options(*b)
+		options := storage.Options(*b)
 		options.SkipProbe = true // opening the cache checks the bucket
-		return storage.OpenS3(ctx, options)
+		return storage.Open(ctx, options)
 	}
 	return nil, b.check()
 }

@@ -50,7 +50,7 @@ A server always fetches from the origins: it ignores --server.`,
 			if g.Server != nil { // no error: a job may set TFCACHE_SERVER for all its steps
 				g.Log.Warn("serve ignores --server, and fetches from the origins; its own address is --listen")
 			}
-			if options.Bucket, err = flags.bucket.open(ctx); err != nil {
+			if options.Storage, err = flags.bucket.open(ctx); err != nil {
 				return err
 			}
 			// With a live heap of a few megabytes, a busy server would collect garbage dozens of

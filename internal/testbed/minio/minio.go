@@ -5,14 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +16,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/internal/testbed/relay"
 	"github.com/tfcache/tfcache/internal/testbed/tools"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -83,58 +80,18 @@ func ready(t testing.TB, process *testbed.Process, client *miniogo.Client) (up b
 
 // Bucket is a new, empty bucket, behind a relay of its own that can fail.
 type Bucket struct {
+	*relay.Relay
 	Name string
 	// URL is for --storage. It has the prefix "cache".
 	URL string
-	// Endpoint is for --s3-endpoint.
-	Endpoint string
-
-	relay      http.Handler
-	middleware atomic.Pointer[Middleware]
 }
-
-// Middleware stands between a request and MinIO.
-type Middleware func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 // Bucket makes a bucket.
 func (s *Server) Bucket(t testing.TB) *Bucket {
 	t.Helper()
 	name := "b-" + strings.ToLower(rand.Text()[:12])
 	testbed.Must(t, s.Client.MakeBucket(t.Context(), name, miniogo.MakeBucketOptions{}))
-	// This proxy keeps the Host header, which requests are signed with.
-	proxy := httputil.NewSingleHostReverseProxy(s.direct)
-	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	b := &Bucket{Name: name, URL: "s3://" + name + "/cache", relay: proxy}
-	front := httptest.NewServer(b)
-	t.Cleanup(func() {
-		front.CloseClientConnections()
-		front.Close()
-	})
-	b.Endpoint = front.URL
-	return b
-}
-
-// ServeHTTP is the relay, for a test that wants it behind another listener.
-func (b *Bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if middleware := b.middleware.Load(); middleware != nil && *middleware != nil {
-		(*middleware)(w, r, b.relay)
-		return
-	}
-	b.relay.ServeHTTP(w, r)
-}
-
-// Use puts middleware in the place of any before it. Nil is none.
-func (b *Bucket) Use(middleware Middleware) { b.middleware.Store(&middleware) }
-
-// SetDown makes every request get a 503, or ends that.
-func (b *Bucket) SetDown(down bool) {
-	if !down {
-		b.Use(nil)
-		return
-	}
-	b.Use(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-		w.WriteHeader(http.StatusServiceUnavailable)
-	})
+	return &Bucket{Relay: relay.Start(t, s.direct), Name: name, URL: "s3://" + name + "/cache"}
 }
 
 // Env gives a program the keys, and keeps it from looking for any others.

@@ -30,7 +30,7 @@ func (e *examination) checkBucket(ctx context.Context) {
 	if e.Storage.URL == "" {
 		return
 	}
-	bucket, err := storage.OpenS3(ctx, e.Storage)
+	bucket, err := storage.Open(ctx, e.Storage)
 	if err == nil {
 		// Opening passes over an outage.
 		ctx, cancel := context.WithTimeout(ctx, serverPatience)
