@@ -12,7 +12,6 @@ import (
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/certs"
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/internal/usertext"
 )
 
 // certificate is asked at each handshake, so a new one breaks no connection.
@@ -43,19 +42,7 @@ func (s *server) keepLocalCertificate() error {
 		}
 	}
 	s.localCertificate.Store(certificate)
-	s.log.Info(fmt.Sprintf("using a local certificate for %s; to trust it: %s",
-		strings.Join(certificate.Leaf.DNSNames, ", "), trustCommand(runtime.GOOS, file)))
+	s.log.Info(fmt.Sprintf("using a local certificate for %s, with the fingerprint %s; to trust it: %s",
+		strings.Join(certificate.Leaf.DNSNames, ", "), certs.Fingerprint(certificate.Leaf), certs.TrustCommand(runtime.GOOS, file)))
 	return nil
-}
-
-// trustCommand differs because clients on macOS and Windows ignore SSL_CERT_FILE.
-func trustCommand(system, file string) string {
-	switch system {
-	case "darwin":
-		return usertext.ShellLine("security", "add-trusted-cert", "-r", "trustRoot", "-p", "ssl", file)
-	case "windows":
-		return `certutil -user -addstore Root "` + file + `"`
-	default:
-		return "export SSL_CERT_FILE=" + usertext.ShellLine(file)
-	}
 }

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -103,8 +104,8 @@ func (p protocol) Versions(ctx context.Context, services Services, provider tfad
 // Evidence fetches a package's record, checksums and signature.
 func (p protocol) Evidence(ctx context.Context, services Services, pkg Package) (Evidence, error) {
 	evidence, files, err := p.record(ctx, services, pkg)
-	if err != nil {
-		return Evidence{}, err
+	if err != nil || evidence.Mirrored {
+		return evidence, err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	get := func(into *[]byte, from *url.URL, what string) {
@@ -133,6 +134,10 @@ func (p protocol) record(ctx context.Context, services Services, pkg Package) (E
 		return Evidence{}, recordFiles{}, err
 	}
 	doc, err := p.fetchFrom(ctx, services, ProvidersService, r, documentSpec{what: "the package record", limit: maxJSON, notFound: noPackage(pkg, p.askedHost(pkg.Provider.Hostname))})
+	if unsigned, ok := errors.AsType[*unsignedError](err); ok && p.server != nil {
+		evidence, err := p.unsignedEvidence(ctx, services, pkg, unsigned)
+		return evidence, recordFiles{}, err
+	}
 	if err != nil {
 		return Evidence{}, recordFiles{}, err
 	}

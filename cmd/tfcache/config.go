@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/orchestrator"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -31,7 +33,8 @@ tfcache server.
 --write merges it into the file that the client reads, keeping a backup and all
 else in the file. The server gets only what the client would have fetched
 directly, so your own mirrors and exclusions still hold. Running it again
-replaces what it wrote before.`,
+replaces what it wrote before. It then tries the server, and names any step
+that is left: trusting its certificate, or getting a token.`,
 		Example: "  tfcache config --server https://tfcache.example.com --write",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -92,6 +95,15 @@ func writeConfig(cmd *cobra.Command, g *globals, server cliconfig.Server) error 
 	if written.Backup != "" {
 		outcome += "; the file as it was is in " + written.Backup
 	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), outcome)
-	return err
+	if _, err = fmt.Fprintln(cmd.OutOrStdout(), outcome); err != nil || g.Offline {
+		return err
+	}
+	api, err := serverapi.As(cmd.Context(), config, server.URL)
+	if err != nil {
+		cmd.PrintErrln("warning:", err)
+	}
+	for _, step := range remainingSteps(cmd.Context(), api, filepath.Dir(written.Path)) {
+		cmd.PrintErrln("next:", step)
+	}
+	return nil
 }

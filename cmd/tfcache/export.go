@@ -50,6 +50,9 @@ of the client's "providers mirror".`,
 		if warm.Platforms, err = platforms.parse(); err != nil {
 			return err
 		}
+		if err := refuseServer(cmd, g, "export --all"); err != nil && all {
+			return err
+		}
 		var warmed orchestrator.Warmed
 		if all && len(warm.Targets)+len(g.Filters)+len(g.Environments)+len(g.ChangedSince) > 0 {
 			return remedy.Add(errors.New("--all takes the whole cache"), "leave it out to choose what to export")

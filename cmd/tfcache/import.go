@@ -30,6 +30,9 @@ also a plugin cache's. Its packages have no signatures.`,
 	digestText := cmd.Flags().String("sha256", "", "the `digest` that the bundle must have")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := refuseServer(cmd, g, "import"); err != nil {
+			return err
+		}
 		var want *registry.Digest
 		// An empty value is an error: it is what a script's unset variable gives.
 		if cmd.Flags().Changed("sha256") {

@@ -15,6 +15,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -36,35 +37,45 @@ func newLs(g *globals) *cobra.Command {
 		Long: `List the cached packages and modules with their size, last use and the number
 of units on this machine that link them. With words, list those whose address,
 version or platform holds every one. A size is the archive's and the unpacked
-files' together; --json gives them apart, and names the units.`,
-		Example: "  tfcache ls aws linux",
+files' together; --json gives them apart, and names the units.
+
+With --server on the command line, list what that server has instead.`,
+		Example: "  tfcache ls aws linux\n  tfcache ls --server https://tfcache.example.com",
 	}
 	g.bucket().bind(cmd.Flags())
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, words []string) error {
+		if meansServer(cmd, g) {
+			return listServer(cmd, g, words, *asJSON)
+		}
 		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
 			entries, err := upkeep.Archives(ctx, c)
 			var lines []listing
 			for _, e := range entries {
-				if holdsAll(e.Package.String(), words) {
-					lines = append(lines, listing{nameOf(e.Package), e.Via, e.Digest, e.Size, e.TreeSize, e.LastUse.UTC(), append([]string{}, upkeep.Units(c, e)...)})
-				}
+				lines = append(lines, listing{nameOf(e.Package), e.Via, e.Digest, e.Size, e.TreeSize, e.LastUse.UTC(), upkeep.Units(c, e)})
 			}
 			modules, modulesErr := upkeep.Modules(ctx, c)
 			for _, m := range modules {
-				if name := nameOfModule(m.Module); holdsAll(name.Module+" "+name.Version+" module", words) {
-					lines = append(lines, listing{packageName: name, Via: m.Via, Digest: m.Digest, Size: m.Size, LastUsed: m.LastUse.UTC(), Units: []string{}})
-				}
+				lines = append(lines, listing{packageName: nameOfModule(m.Module), Via: m.Via, Digest: m.Digest, Size: m.Size, LastUsed: m.LastUse.UTC()})
 			}
-			err = cmp.Or(err, modulesErr)
 			// With a bucket that fails, what the disk has is still worth seeing.
-			if *asJSON {
-				return errors.Join(err, printJSON(cmd.OutOrStdout(), lines))
-			}
-			return errors.Join(err, printListing(cmd, lines))
+			return errors.Join(cmp.Or(err, modulesErr), printMatching(cmd, lines, words, *asJSON))
 		})
 	}
 	return cmd
+}
+
+func printMatching(cmd *cobra.Command, lines []listing, words []string, asJSON bool) error {
+	lines = slices.DeleteFunc(lines, func(l listing) bool {
+		return !holdsAll(strings.Join(append(l.cells(), l.Version), " "), words)
+	})
+	if !asJSON {
+		return printListing(cmd, lines)
+	}
+	for i := range lines {
+		lines[i].Units = append([]string{}, lines[i].Units...) // an empty list, not null
+	}
+	return printJSON(cmd.OutOrStdout(), lines)
 }
 
 func holdsAll(text string, words []string) bool {
@@ -77,11 +88,14 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 		return nil
 	}
 	rows, total, trees := [][]string{{"PACKAGE", "VERSION", "PLATFORM", "SIZE", "LAST USE", "UNITS"}}, int64(0), map[registry.Digest]int64{}
-	modules := 0
+	modules, onServer := 0, typed(cmd.Flags(), "server")
 	for _, l := range lines {
 		name, units := l.cells(), strconv.Itoa(len(l.Units))
 		if l.Module != "" {
 			modules, units = modules+1, "-" // each unit has a copy of its own
+		}
+		if onServer {
+			units = "-"
 		}
 		switch {
 		case l.Via == layout.ViaImport:
@@ -93,6 +107,7 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 		case l.Via != layout.ViaOrigin && l.Module == "":
 			name[0] += " (mirror)"
 		}
+		name[0], name[1] = usertext.Printable(name[0]), usertext.Printable(name[1]) // they may be a server's words
 		rows = append(rows, append(name, quantity.Size(l.Size+l.UnpackedSize).String(), daysAgo(l.LastUsed), units))
 		total, trees[l.Digest] = total+l.Size+l.UnpackedSize-trees[l.Digest], l.UnpackedSize
 	}

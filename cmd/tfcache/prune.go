@@ -48,6 +48,9 @@ file it is the folder's bound, and is not applied to a bucket.`,
 	flags.BoolVar(&options.Force, "force", false, "also remove what units link and runs are using")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, addresses []string) error {
+		if err := refuseServer(cmd, g, "prune"); err != nil {
+			return err
+		}
 		if len(addresses) > 0 {
 			if typed(flags, "max-size") || typed(flags, "older-than") {
 				return remedy.Add(errors.New("an address is removed whatever its size or age"), "leave out --max-size and --older-than, or the address")

@@ -33,6 +33,10 @@ removed. Exit 0 if all was repaired.`,
 	repair := cmd.Flags().Bool("repair", false, "fetch or rebuild what is damaged")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// A repair fetches from the server.
+		if err := refuseServer(cmd, g, "verify"); err != nil && !*repair {
+			return err
+		}
 		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
 			audit, err := upkeep.Verify(ctx, c)
 			if err != nil {

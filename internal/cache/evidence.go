@@ -50,6 +50,9 @@ func (v *View) Evidence(ctx context.Context, pkg registry.Package, choice Choice
 		}
 		call, _ := source.Start(v.sources, &v.choosing, fmt.Sprint(key.via, key.provider, key.question), func(ctx context.Context) (registry.Evidence, error) {
 			chosen, err := v.choose(ctx, pkg, choice)
+			if err != nil || chosen.stored() {
+				v.sources.NoteOutcome(ctx, source.Download{Package: pkg}, err)
+			}
 			if err != nil {
 				return registry.Evidence{}, err
 			}
@@ -89,7 +92,11 @@ func (v hostView) choose(ctx context.Context, pkg registry.Package, choice Choic
 
 	evidence, err := v.askForEvidence(ctx, pkg, d.ifUnreachable.suits() && d.ifUnreachable.stored())
 	if err == nil {
-		return v.acceptEvidence(ctx, evidence, choice, s.own)
+		known := s.own
+		if v.viaOf(evidence) == layout.ViaImport {
+			known = s.imported
+		}
+		return v.acceptEvidence(ctx, evidence, choice, known)
 	}
 	fallback := d.ifUnreachable
 	if errors.Is(err, registry.ErrNotFound) {
@@ -163,11 +170,20 @@ func (v hostView) acceptEvidence(ctx context.Context, evidence registry.Evidence
 	} else if known.stored() && known.refusal == nil {
 		return known, nil
 	}
-	id := archiveOf(v.Via, evidence)
+	id := archiveOf(v.viaOf(evidence), evidence)
 	if id.Digest != (registry.Digest{}) {
 		v.store.UpdateEvidence(ctx, id, evidence)
 	}
 	return &ratedArchive{Archive: store.Archive{Archive: id}, evidence: evidence}, nil
+}
+
+// viaOf is where a package that the source gave is kept. No registry gives one with no
+// signature, so that is a server's import, and must not pass for the origin's here either.
+func (v hostView) viaOf(evidence registry.Evidence) string {
+	if evidence.Mirrored && v.Via == layout.ViaOrigin {
+		return layout.ViaImport
+	}
+	return v.Via
 }
 
 func archiveOf(via string, evidence registry.Evidence) layout.Archive {

@@ -55,6 +55,7 @@ func (v hostView) fetch(ctx context.Context, evidence registry.Evidence) (id lay
 			return id.Keys(), err
 		},
 	})
+	v.sources.NoteOutcome(ctx, source.Download{Package: evidence.Package}, err)
 	return id, downloaded, source.UnlessStored(err, search)
 }
 
@@ -79,14 +80,14 @@ func (v hostView) download(ctx context.Context, evidence registry.Evidence) (lay
 		err = v.sources.CountFailure(ctx, err)
 	}
 	if _, refused := errors.AsType[*registry.VerifyError](err); refused || errors.Is(err, registry.ErrNotFound) {
-		v.dropEvidence(ctx, archiveOf(v.Via, evidence))
+		v.dropEvidence(ctx, archiveOf(v.viaOf(evidence), evidence))
 	}
 	if err != nil {
 		return layout.Archive{}, namingPackage("fetching", evidence.Package, err)
 	}
 	v.sources.CountDownload()
-	checked.evidence.Via = v.Via
-	id, err := v.publish(ctx, v.Via, checked)
+	checked.evidence.Via = v.viaOf(evidence)
+	id, err := v.publish(ctx, checked.evidence.Via, checked)
 	return id, namingPackage("fetching", evidence.Package, err)
 }
 

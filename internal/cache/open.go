@@ -25,7 +25,7 @@ import (
 func (v *View) Archive(ctx context.Context, evidence registry.Evidence) (*os.File, error) {
 	archive, err := v.openArchive(ctx, evidence)
 	if err == nil {
-		v.providers.sources.CountServed(archive.downloaded, archive.size)
+		v.providers.sources.CountOpening(source.Opening{Digest: archive.Digest, Size: archive.size, Downloaded: archive.downloaded})
 	}
 	return archive.file, err
 }
@@ -34,8 +34,8 @@ func (v *View) Archive(ctx context.Context, evidence registry.Evidence) (*os.Fil
 // part of a transfer that has been counted. It is never a hit.
 func (v *View) ArchivePart(ctx context.Context, evidence registry.Evidence) (*os.File, error) {
 	archive, err := v.openArchive(ctx, evidence)
-	if archive.downloaded {
-		v.providers.sources.CountServed(true, archive.size)
+	if err == nil {
+		v.providers.sources.CountOpening(source.Opening{Digest: archive.Digest, Size: archive.size, Downloaded: archive.downloaded, Part: true})
 	}
 	return archive.file, err
 }

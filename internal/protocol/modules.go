@@ -125,10 +125,13 @@ func (h *Handlers) moduleFile(w *Response, r *http.Request) error {
 		return err
 	}
 	var archive *modules.Archive
-	if h.moduleSource != nil {
+	switch {
+	case h.moduleSource != nil:
 		archive, err = h.moduleSource.Archive(r.Context(), module.address, module.version)
-	} else {
+	case startsTransfer(r):
 		archive, err = module.view.Modules.Open(r.Context(), module.address, module.version, nil)
+	default:
+		archive, err = module.view.Modules.ForPart().Open(r.Context(), module.address, module.version, nil)
 	}
 	if errors.Is(err, errors.ErrUnsupported) {
 		return WithStatus(http.StatusNotFound, err) // its location was never given as this URL

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -113,6 +114,7 @@ func (h *Handlers) registryRecord(w *Response, r *http.Request) ([]byte, error) 
 		return nil, err
 	}
 	if evidence.Mirrored {
+		w.Header().Set(route.UnsignedHeader, evidence.Digest.String())
 		return nil, fmt.Errorf("a signature for %s was %w: it came from a mirror, so only /v1/mirror/ offers it", pkg, registry.ErrNotFound)
 	}
 	link := func(name string) string { return h.link(w, r, providerFilePath(pkg, evidence.Digest, name)) }

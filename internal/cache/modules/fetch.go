@@ -37,6 +37,8 @@ type request struct {
 	user  *gitclone.User
 	// remote is the git repository, if the address names it.
 	remote string
+	// part is as in [source.Opening].
+	part bool
 	// hasServer is set if the user asks a tfcache server, whose git has no rules of theirs.
 	hasServer bool
 	locate    func(context.Context) (registry.Location, error)
@@ -59,7 +61,7 @@ func (c *Cache) open(ctx context.Context, r request) (*Archive, error) {
 		return nil, err
 	}
 	if m, err := load(ctx, c.store.Near, key, c.upToDate(r)); err == nil {
-		if archive, err := c.openArchive(ctx, m, false); err == nil || filesys.OutOfDescriptors(err) {
+		if archive, err := c.openArchive(ctx, m, source.Opening{Part: r.part}); err == nil || filesys.OutOfDescriptors(err) {
 			return archive, err
 		}
 	}
@@ -68,13 +70,14 @@ func (c *Cache) open(ctx context.Context, r request) (*Archive, error) {
 		downloaded := false
 		call, _ := source.Start(c.sources, &c.fetching, fmt.Sprint(r.key, r.user.Fingerprint()), func(ctx context.Context) (m Module, err error) {
 			m, downloaded, err = c.fetch(ctx, r)
+			c.sources.NoteOutcome(ctx, source.Download{Module: r.name.Address, Version: r.name.Version}, err)
 			return m, err
 		})
 		m, err := call.Wait(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if archive, err := c.openArchive(ctx, m, downloaded); err == nil || store.Failure(err) != nil {
+		if archive, err := c.openArchive(ctx, m, source.Opening{Downloaded: downloaded, Part: r.part}); err == nil || store.Failure(err) != nil {
 			return archive, err
 		}
 	}

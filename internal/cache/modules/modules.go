@@ -96,7 +96,7 @@ func (c *Cache) findArchive(ctx context.Context, m Module) error {
 }
 
 // openArchive counts as a use.
-func (c *Cache) openArchive(ctx context.Context, m Module, downloaded bool) (*Archive, error) {
+func (c *Cache) openArchive(ctx context.Context, m Module, opening source.Opening) (*Archive, error) {
 	release := c.store.Locks.Hold(ctx, m.Digest)
 	file, info, err := c.store.OpenBlob(m.ArchiveKey())
 	if err != nil {
@@ -105,7 +105,8 @@ func (c *Cache) openArchive(ctx context.Context, m Module, downloaded bool) (*Ar
 	}
 	m.Size = info.Size()
 	c.store.RecordUse(m.Key(), m.ArchiveKey())
-	c.sources.CountServed(downloaded, m.Size)
+	opening.Digest, opening.Size = m.Digest, m.Size
+	c.sources.CountOpening(opening)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.used[m.Key()] = m

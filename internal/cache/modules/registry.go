@@ -25,10 +25,18 @@ import (
 type Registry struct {
 	cache  *Cache
 	source source.Source
+	part   bool
 }
 
 // From is cheap: all state is the cache's.
-func (c *Cache) From(from source.Source) Registry { return Registry{c, from} }
+func (c *Cache) From(from source.Source) Registry { return Registry{cache: c, source: from} }
+
+// ForPart is for a caller that wants only an archive's size, or a later range of a
+// transfer that has been counted. What it opens is never a hit.
+func (r Registry) ForPart() Registry {
+	r.part = true
+	return r
+}
 
 // moduleSource is a [source.Source] that has modules too. Network mirrors do not.
 type moduleSource interface {
@@ -58,11 +66,11 @@ func (r Registry) Open(ctx context.Context, module tfaddr.ModulePackage, version
 	return source.Follow(ctx, c.sources, r.source, module.Host, registry.ModulesService, func(route source.Route) (*Archive, error) {
 		archive, err := c.open(ctx, request{
 			key: layout.ModuleVersion(route.Via, module, version), name: Module{Address: module.String(), Version: version.String(), Via: route.Via}, user: user,
-			hasServer: isServer(r.source),
-			locate:    func(ctx context.Context) (registry.Location, error) { return locate(ctx, route, module, version) },
+			hasServer: isServer(r.source), part: r.part,
+			locate: func(ctx context.Context) (registry.Location, error) { return locate(ctx, route, module, version) },
 		})
 		if m, ok := c.standInFor(ctx, route.Via, module, version, err); ok {
-			if archive, err := c.openArchive(ctx, m, false); err == nil || store.Failure(err) != nil {
+			if archive, err := c.openArchive(ctx, m, source.Opening{Part: r.part}); err == nil || store.Failure(err) != nil {
 				return archive, err
 			}
 		}

@@ -51,6 +51,7 @@ type Sources struct {
 	Counters
 
 	store      *store.Store
+	failures   failures
 	discovery  *Documents[registry.Services]
 	serverVias sync.Map // from the URL of a tfcache server's route to its via
 }
@@ -142,7 +143,11 @@ type Stats struct {
 }
 
 // Counters gather [Stats].
-type Counters struct{ hits, misses, bytesSaved, downloads, bytesIn, originErrors atomic.Int64 }
+type Counters struct {
+	hits, misses, bytesSaved, downloads, bytesIn, originErrors atomic.Int64
+	// awaitingTransfer has the digests whose miss was counted before their transfer began.
+	awaitingTransfer sync.Map
+}
 
 // Stats returns the counts so far.
 func (c *Counters) Stats() Stats {

@@ -29,6 +29,10 @@ const (
 // registry that was asked for. It tells a runner to go to the origin.
 const UnservedHeader = "Tfcache-Host"
 
+// UnsignedHeader comes with the 404 for a package record, if the server has that package
+// with no signature. Its value is the archive's SHA-256. It tells a runner to ask [Mirror].
+const UnsignedHeader = "Tfcache-Unsigned"
+
 // ForHost is the URL at which a server offers one registry's [Providers] or [Modules].
 func ForHost(server *url.URL, service string, host svchost.Hostname) string {
 	return server.JoinPath(service, host.String(), "/").String()
