@@ -31,7 +31,10 @@ func fromOrigin(client *registry.Client) source.Source {
 }
 
 func (f *fixture) embed(view *cache.View, options protocol.EmbedOptions) protocol.Embedded {
-	options.Views, options.Log = func(tfaddr.Provider) (*cache.View, error) { return view, nil }, f.options.Log
+	options.Log = f.options.Log
+	options.Provider = func(address tfaddr.Provider) (protocol.Provider, error) {
+		return protocol.Provider{Address: address, View: view, Check: func(versions.Version) error { return nil }}, nil
+	}
 	if options.Choose == nil {
 		options.Choose = func(registry.Package) cache.Choice { return cache.Choice{} }
 	}

@@ -117,3 +117,24 @@ func (p protocol) ModuleVersions(ctx context.Context, services Services, module 
 	list, err := parseModuleList(doc.body)
 	return list, doc.malformed(err)
 }
+
+// Only keeps the versions that keep accepts.
+func (l ModuleList) Only(keep func(*goversion.Version) bool) ModuleList {
+	kept := slices.DeleteFunc(l.Versions(), func(version *goversion.Version) bool { return !keep(version) })
+	if len(kept) == len(l.versions) {
+		return l
+	}
+	// None of these can fail: the reply was parsed before.
+	var reply moduleReply
+	var first moduleEntry
+	_ = json.Unmarshal(l.reply, &reply)
+	_ = json.Unmarshal(reply.Modules[0], &first)
+	first.Versions = slices.DeleteFunc(first.Versions, func(raw json.RawMessage) bool {
+		var entry struct{ Version string }
+		_ = json.Unmarshal(raw, &entry)
+		version, err := goversion.NewVersion(entry.Version)
+		return err == nil && !keep(version)
+	})
+	reply.Modules[0] = editObject(reply.Modules[0], object{"versions": encode(first.Versions)})
+	return ModuleList{reply: editObject(l.reply, object{"modules": encode(reply.Modules)}), versions: kept}
+}

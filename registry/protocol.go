@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
 // protocol speaks the provider and module registry protocols, for an [Origin]
@@ -48,6 +49,7 @@ func (p protocol) endpoint(ctx context.Context, services Services, id, path stri
 	owner := services.Host
 	if p.server != nil {
 		owner = hostOf(p.server)
+		r.header.Set(route.WaitingHeader, route.CallerWaits)
 	}
 	if r.token, err = p.client.token(ctx, owner); err != nil {
 		return request{}, fmt.Errorf("getting the token for %s: %w", owner.ForDisplay(), err)

@@ -22,6 +22,9 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/transcript"
 )
 
+// lockFileMode is the client's, whatever the umask.
+const lockFileMode = 0o644
+
 // attempt is one try at the fast init.
 type attempt struct {
 	*unit
@@ -201,8 +204,7 @@ func (a *attempt) requiredProviders(ctx context.Context) (_ map[tfaddr.Provider]
 // merely needs an init.
 func (a *attempt) apply(ctx context.Context, before []datadir.ProviderDir) error {
 	if a.writesLock {
-		const mode = 0o644 // the client's, whatever the umask
-		lock := snapshot{filepath.Join(a.root, lockfile.Name), a.newLock.Bytes(a.client.OpenTofu), mode}
+		lock := snapshot{filepath.Join(a.root, lockfile.Name), a.newLock.Bytes(a.client.OpenTofu), lockFileMode}
 		if err := lock.write(); err != nil {
 			return err
 		}

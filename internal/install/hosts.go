@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
@@ -11,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/install/gateway"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -21,6 +23,8 @@ func (u *unit) newGateway(ctx context.Context, hosts []svchost.Hostname) *gatewa
 	g := &gateway.Gateway{
 		Fetcher: u.fetcher, Modules: u.modules.ForClient(u.forModules(u.background.Context())),
 		Root: u.root, Lock: u.lock, Scratch: u.options.Cache.Scratch, TakesCertificate: u.takesCertificate,
+		// The client asks for providers only after it has installed the modules.
+		Required: sync.OnceValue(func() map[tfaddr.Provider]lockfile.Constraints { return u.readNeeds(true).Providers }),
 		MayUseHostedBackend: func() bool {
 			backend, unsure := u.needs.Root.Backend, len(u.needs.Root.Doubts) > 0 || u.args.Has("from-module")
 			return unsure || backend != nil && tfconfig.Hosted(backend.Type) || tfconfig.Hosted(u.data.Backend().Type)

@@ -44,6 +44,7 @@ func (u *unit) forModules(ctx context.Context) modules.Unit {
 	return modules.Unit{
 		Dir: u.root, DataDir: u.env.Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
 		Dialect: u.client.Dialect(), RefRule: u.client.GitRefRule(), Client: u.fetcher.Profile.HTTP, Registries: u.fetcher.Profile.Direct, Alias: u.fetcher.Alias,
+		Screen: u.moduleScreen(),
 		Git: sync.OnceValues(func() (*gitclone.User, error) {
 			return gitclone.ReadUser(ctx, gitclone.ForUser(u.call.Env, u.root), u.gitDir)
 		}),

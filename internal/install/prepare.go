@@ -2,6 +2,7 @@ package install
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +52,7 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 	defer u.takeTurn(ctx)()
 	err = u.repair(ctx)
 	if err != nil && use.providers {
-		return nil, 1, err
+		return nil, 1, cmp.Or(u.checkCommand(), err)
 	} else if err != nil {
 		u.log.Warn(err.Error())
 	}
@@ -61,6 +62,9 @@ func (s *Session) Prepare(ctx context.Context, call client.Call, initArgs []stri
 	exit, err = u.initIfNeeded(ctx, use, initArgs)
 	if exit != 0 || !use.providers {
 		return nil, exit, err
+	}
+	if err := u.checkCommand(); err != nil {
+		return nil, 1, err
 	}
 	for _, provider := range u.lock.Providers() {
 		if dir := u.lockedDir(provider); dir.Usable() {

@@ -31,10 +31,14 @@ func (s *Session) Resolver(ctx context.Context, call client.Call) (Resolver, err
 // OutsideUnits returns the resolver for addresses and lock files that come with no backend.
 func (s *Session) OutsideUnits(ctx context.Context, call client.Call) (Resolver, error) {
 	r, err := s.Resolver(ctx, call)
-	if err == nil && r.Config.Hosts()[hostalias.Generic] == nil {
+	if err != nil {
+		return r, err
+	}
+	r.Lock = nil
+	if r.Config.Hosts()[hostalias.Generic] == nil {
 		r.Alias = hostalias.Alias{From: hostalias.Generic, Doubt: "that depends on a unit's backend; name the unit's folder"}
 	}
-	return r, err
+	return r, nil
 }
 
 // Run is [Session.Run] for a call that works on a copy of the unit, or in another
@@ -44,7 +48,7 @@ func (r Resolver) Run(ctx context.Context, call client.Call) (exit int, err erro
 	if err != nil {
 		return 1, err
 	}
-	u.fetcher.Alias, u.fetcher.Profile = r.Alias, r.Profile
+	u.fetcher.Alias, u.fetcher.Profile, u.fetcher.Lock = r.Alias, r.Profile, r.Lock
 	u.gitDir = string(r.unit.data)
 	if _, err := os.Stat(u.gitDir); err != nil { // the data folder is not made just to read git's settings
 		u.gitDir = r.unit.root

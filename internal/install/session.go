@@ -28,6 +28,8 @@ import (
 	"github.com/tfcache/tfcache/internal/install/modules"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/rules"
+	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -69,6 +71,11 @@ type Options struct {
 	// Started is when the run began, if that was before this session: a git
 	// branch or tag is resolved once a run.
 	Started time.Time
+	// Screen has the rules and the waiting time. It may be nil.
+	Screen  *screen.Screen
+	Signers rules.Signers
+	// ForceDestroy lets a destroy use the versions that a unit has, whatever the rules say.
+	ForceDestroy bool
 	// Configs holds parsed files, to share with other readers. It may be nil.
 	Configs *tfconfig.Memo
 	Log     *zap.Logger
@@ -114,6 +121,7 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	s.linker = &link.Linker{Cache: options.Cache, Mode: options.Link, Symlink: os.Symlink, Log: s.logOnce}
 	s.fetching = fetch.NewShared(fetch.Options{
 		Cache: options.Cache, MirrorRoute: options.Route == RouteMirror, Background: s.background, Log: s.logOnce,
+		Screen: options.Screen, Signers: options.Signers,
 		Upstream: upstream.Options{
 			Client: registry.Options{Transport: options.Transport, UserAgent: options.UserAgent, Log: options.Log},
 			Server: options.Server, ServerOnly: options.ServerOnly,
@@ -171,7 +179,13 @@ func (u *unit) runDownloading(ctx context.Context) (exit int, err error) {
 	}
 	g := u.newGateway(ctx, u.everyHost())
 	defer g.Close()
-	return u.runThrough(ctx, g, u.call)
+	exit, err = u.runThrough(ctx, g, u.call)
+	if exit == 0 && err == nil && u.args.Command == "get" {
+		if err := u.checkModules(); err != nil {
+			return 1, err
+		}
+	}
+	return exit, err
 }
 
 // UnusedBytes is the size of the packages that the session asked the cache for and

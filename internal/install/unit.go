@@ -81,7 +81,14 @@ func (s *Session) newUnit(ctx context.Context, call client.Call) (_ *unit, err e
 		alias = hostalias.Find(hostalias.Unit{OpenTofu: u.client.OpenTofu, Root: module, Args: u.args, Env: u.env, Saved: u.data.Backend()})
 	}
 	u.fetcher, err = s.fetching.NewFetcher(ctx, u.client, u.env, start, alias, u.args.SetsUpBackend())
-	return u, err
+	if err != nil {
+		return nil, err
+	}
+	u.fetcher.Forced, u.fetcher.Lock = u.isForced(), sync.OnceValue(func() lockfile.File {
+		lock, _, _ := lockfile.Read(root) // a broken one locks nothing
+		return lock
+	})
+	return u, nil
 }
 
 // turnTimeout bounds the wait for another process in the same unit. That one may
@@ -147,6 +154,10 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 	if err := u.readWithinLimits(); err != nil {
 		return 1, err
 	}
+	if err := u.checkBeforeInit(); err != nil {
+		return 1, err
+	}
+	oldLock, oldLockBytes := u.lock, u.lockBytes
 	if move, moves := u.wouldChangeClient(); moves {
 		u.log.Warn(fmt.Sprintf("this init moves the unit from %s to %s", move.From, move.To))
 	}
@@ -171,6 +182,11 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 		exit, err = u.ordinaryInit(ctx, predicted)
 	} else if err == nil && exit == 0 {
 		u.log.Debug("fast init", zap.Int("clients", u.clients))
+	}
+	if err == nil && exit == 0 {
+		err = u.checkAfterInit(ctx, oldLock, oldLockBytes)
+	} else if err == nil {
+		u.explainFailedInit()
 	}
 	if err != nil {
 		return 1, err

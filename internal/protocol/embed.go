@@ -14,7 +14,6 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/apparentlymart/go-versions/versions"
 	goversion "github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
@@ -29,14 +28,16 @@ import (
 
 // EmbedOptions say what an embedded server offers.
 type EmbedOptions struct {
-	// Views says where a provider comes from.
-	Views func(tfaddr.Provider) (*cache.View, error)
+	// Provider is [Handlers.Provider].
+	Provider func(tfaddr.Provider) (Provider, error)
 	// Choose is [Handlers.Choose].
 	Choose func(registry.Package) cache.Choice
 	// Modules is where registries' modules come from.
 	Modules *cache.View
 	// ModuleSource gets each of those modules.
 	ModuleSource ModuleSource
+	// ModuleRules is [Handlers.ModuleRules].
+	ModuleRules ModuleRules
 	// Platform is the client's, which the mirror protocol does not send. The
 	// default is this program's.
 	Platform registry.Platform
@@ -97,10 +98,7 @@ func Embed(options EmbedOptions) (Embedded, error) {
 
 func (o EmbedOptions) routes() http.Handler {
 	h := &Handlers{
-		Provider: func(address tfaddr.Provider) (Provider, error) {
-			view, err := o.Views(address)
-			return Provider{Address: address, View: view, Check: func(versions.Version) error { return nil }}, err
-		},
+		Provider: o.Provider, ModuleRules: o.ModuleRules,
 		Modules: func(svchost.Hostname) (*cache.View, error) { return o.Modules, nil },
 		Status:  embeddedStatus, Choose: o.Choose, platform: cmp.Or(o.Platform, registry.ThisPlatform()), moduleSource: o.ModuleSource,
 	}

@@ -51,6 +51,9 @@ func (h *Handlers) requestedModule(r *http.Request) (o moduleRequest, err error)
 		}
 	}
 	o.view, err = h.Modules(o.address.Host)
+	if err == nil && h.ModuleRules != nil {
+		err = h.ModuleRules.CheckModule(o.address, o.version)
+	}
 	return o, err
 }
 
@@ -60,7 +63,10 @@ func (h *Handlers) moduleVersions(_ *Response, r *http.Request) ([]byte, error) 
 		return nil, err
 	}
 	versions, err := module.view.Modules.Versions(r.Context(), module.address, WantsFresh(r))
-	return versions.Listed.With(versions.Cached).Reply(), err
+	if err != nil {
+		return nil, err
+	}
+	return h.screenModules(r, module, versions.Listed.With(versions.Cached))
 }
 
 // moduleLocation answers in the one form that every client reads.

@@ -25,6 +25,8 @@ type Handlers struct {
 	// Provider and Modules say where packages come from, or why they are not offered.
 	Provider func(tfaddr.Provider) (Provider, error)
 	Modules  func(svchost.Hostname) (*cache.View, error)
+	// ModuleRules may be nil.
+	ModuleRules ModuleRules
 	// Choose says how to judge a package, and which of its builds to take.
 	Choose func(registry.Package) cache.Choice
 	// Status gives the HTTP status of a failure. See [StatusOf].

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -23,6 +24,8 @@ type Provider struct {
 	Check func(versions.Version) error
 	// Rules names, for the log, the rules that Check applies.
 	Rules string
+	// Screen, if it is not nil, finds the versions that a range may choose.
+	Screen func(context.Context, registry.VersionList) (screen.Result[versions.Version], error)
 }
 
 // requestedProvider returns the provider that the request's path names.
@@ -69,7 +72,11 @@ func (h *Handlers) listVersions(w *Response, r *http.Request) (registry.VersionL
 		return registry.VersionList{}, err
 	}
 	w.Rules = provider.Rules
-	return provider.Versions(r.Context(), cache.Freshness{Refresh: WantsFresh(r)})
+	freshness := cache.Freshness{Refresh: WantsFresh(r)}
+	if CallerWaits(r) {
+		return provider.Versions(r.Context(), freshness)
+	}
+	return provider.VersionsForRanges(r.Context(), freshness)
 }
 
 // Versions lists those that are offered. If the rules leave none, the error names a rule.

@@ -12,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -52,7 +53,7 @@ func StatusOf(err error) int {
 	switch {
 	case errors.Is(err, rights.ErrHidden):
 		return http.StatusNotFound
-	case errors.Is(err, rights.ErrRefused):
+	case errors.Is(err, rights.ErrRefused), is[*rules.Refusal](err), is[*rules.Wait](err):
 		return http.StatusForbidden
 	case errors.Is(err, rights.ErrUndecided):
 		return http.StatusServiceUnavailable

@@ -19,8 +19,11 @@ import (
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/flight"
+	"github.com/tfcache/tfcache/internal/rules"
+	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
+	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/upstream"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -31,6 +34,9 @@ type Options struct {
 	Upstream upstream.Options
 	// MirrorRoute has every provider reach the client by the mirror protocol.
 	MirrorRoute bool
+	// Screen has the rules and the waiting time. It may be nil.
+	Screen  *screen.Screen
+	Signers rules.Signers
 	// Background runs the downloads that start ahead of need.
 	Background *flight.Tasks
 	// Log should drop repeated messages, as every unit gives the same ones.
@@ -70,6 +76,10 @@ type Fetcher struct {
 	// Alias is what localterraform.com stands for. What is named on that host is
 	// fetched and cached under the backend's host; the unit's own files keep the alias.
 	Alias hostalias.Alias
+	// Lock, if it is not nil, returns the unit's lock file, whose versions do not wait.
+	Lock func() lockfile.File
+	// Forced lets those versions past the rules too, for a destroy.
+	Forced bool
 
 	failures sync.Map // of requestKey to error, so that one call tries nothing twice
 }

@@ -1,12 +1,12 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/apparentlymart/go-versions/versions"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/install/resolve"
+	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/registry"
@@ -114,8 +115,8 @@ func (f *Fetcher) checkLocked(ctx context.Context, provider tfaddr.Provider, r r
 	if !r.Constraints.Allows(version) {
 		return fmt.Errorf("the locked %s %s does not meet %q", provider, version, r.Constraints)
 	}
-	listed, err := f.list(ctx, sources[:1], provider, cache.Freshness{Need: version})
-	if err == nil && !slices.Contains(listed, version) {
+	lists, err := f.list(ctx, sources[:1], provider, cache.Freshness{Need: version})
+	if err == nil && !lists[0].Has(version) {
 		err = f.explainMissing(ctx, provider, versions.List{version}, fmt.Errorf("the locked %s %s is not on offer", provider, version))
 	}
 	return err
@@ -128,15 +129,30 @@ func (f *Fetcher) Choose(ctx context.Context, provider tfaddr.Provider, constrai
 	if err != nil {
 		return versions.Unspecified, err
 	}
-	listed, err := f.list(ctx, sources, provider, cache.Freshness{Refresh: refresh})
+	if err := f.checkAnyVersion(provider); err != nil {
+		return versions.Unspecified, err
+	}
+	lists, err := f.list(ctx, sources, provider, cache.Freshness{Refresh: refresh})
 	if err != nil {
 		return versions.Unspecified, err
 	}
-	if version, ok := constraints.Newest(listed); ok {
+	var offered versions.List
+	var heldBack error
+	for _, list := range lists {
+		screened, err := f.Offered(ctx, list.source.View, list.source.Address(provider), list.VersionList, constraints)
+		if err != nil {
+			return versions.Unspecified, err
+		}
+		offered, heldBack = append(offered, screened.Offered...), cmp.Or(heldBack, screened.PassedOver(newestOf(constraints)))
+	}
+	if version, ok := constraints.Newest(offered); ok {
 		return version, nil
 	}
 	if !refresh { // it may have been released since the list was fetched
 		return f.Choose(ctx, provider, constraints, true)
+	}
+	if heldBack != nil {
+		return versions.Unspecified, WithheldError{fmt.Errorf("no version of %s that may be chosen meets %q: %w", provider, constraints, heldBack)}
 	}
 	return versions.Unspecified, f.explainMissing(ctx, provider, constraints.Named(), fmt.Errorf("no version of %s meets %q", provider, constraints))
 }
@@ -155,6 +171,9 @@ func (f *Fetcher) explainMissing(ctx context.Context, provider tfaddr.Provider, 
 	}
 	for _, version := range wanted {
 		_, err := f.Verify(ctx, registry.Package{Provider: provider, Version: version, Platform: f.Client.Platform}, nil)
+		if rules.IsRefusal(err) {
+			return WithheldError{fmt.Errorf("%w: %w", missing, err)}
+		}
 		if denied, ok := errors.AsType[*registry.DeniedError](err); ok && denied.Reason != "" {
 			return WithheldError{fmt.Errorf("%w: %w", missing, denied)}
 		}
@@ -168,7 +187,14 @@ type listKey struct {
 	freshness cache.Freshness
 }
 
-func (f *Fetcher) list(ctx context.Context, sources []Source, provider tfaddr.Provider, freshness cache.Freshness) (all versions.List, _ error) {
+// sourceList is the versions that one source has.
+type sourceList struct {
+	registry.VersionList
+	source Source
+}
+
+// list leaves out a source that lacks the provider, unless it is the only one.
+func (f *Fetcher) list(ctx context.Context, sources []Source, provider tfaddr.Provider, freshness cache.Freshness) (all []sourceList, _ error) {
 	for _, source := range sources {
 		list, err := f.lists.Do(ctx, listKey{source.View, source.Address(provider), freshness}, func() (registry.VersionList, error) {
 			return source.View.Versions(ctx, source.Address(provider), freshness)
@@ -185,7 +211,7 @@ func (f *Fetcher) list(ctx context.Context, sources []Source, provider tfaddr.Pr
 		for _, warning := range list.Warnings() {
 			f.Log.Warn(fmt.Sprintf("the registry says of %s: %q", provider, warning))
 		}
-		all = append(all, list.Versions()...)
+		all = append(all, sourceList{list, source})
 	}
 	return all, nil
 }
@@ -200,6 +226,14 @@ type verifiedKey struct {
 // Verify fetches and judges a package's evidence, for any platform. The hashes
 // are a lock file's, and choose among the builds of a republished version.
 func (f *Fetcher) Verify(ctx context.Context, pkg registry.Package, hashes []registry.Hash) (Verified, error) {
+	if err := f.CheckRules(pkg.Provider, pkg.Version); err != nil {
+		return Verified{}, err
+	}
+	return f.verify(ctx, pkg, hashes)
+}
+
+// verify is [Fetcher.Verify] without the rules.
+func (f *Fetcher) verify(ctx context.Context, pkg registry.Package, hashes []registry.Hash) (Verified, error) {
 	sources, err := f.Sources(pkg.Provider)
 	if err != nil {
 		return Verified{}, err

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/apparentlymart/go-versions/versions"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/tfcache/tfcache/internal/install/fetch"
 	"github.com/tfcache/tfcache/internal/install/resolve"
 	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
@@ -28,9 +30,14 @@ import (
 // Gateway is ready once its exported fields are set. Close it when the client ends.
 type Gateway struct {
 	Fetcher *fetch.Fetcher
-	Modules protocol.ModuleSource
-	Root    string // the unit's folder
-	Lock    lockfile.File
+	Modules interface {
+		protocol.ModuleSource
+		protocol.ModuleRules
+	}
+	Root string // the unit's folder
+	Lock lockfile.File
+	// Required returns the providers that the configuration needs, with their constraints.
+	Required func() map[tfaddr.Provider]lockfile.Constraints
 	// MayUseHostedBackend reports whether the client may ask a host for the
 	// services of a cloud or remote backend.
 	MayUseHostedBackend func() bool
@@ -88,9 +95,9 @@ func (g *Gateway) SetRegistries(ctx context.Context, hosts []svchost.Hostname) {
 func (g *Gateway) serve(view *cache.View, tls bool) (protocol.Embedded, error) {
 	f := g.Fetcher
 	server, err := protocol.Embed(protocol.EmbedOptions{
-		Views: func(provider tfaddr.Provider) (*cache.View, error) {
+		Provider: func(provider tfaddr.Provider) (protocol.Provider, error) {
 			g.asked.Store(provider, nil)
-			return view, nil
+			return g.provider(view, provider), nil
 		},
 		Choose: func(pkg registry.Package) cache.Choice {
 			if !g.Lock.Has(pkg.Provider) && pkg.Provider.Hostname == f.Alias.To {
@@ -98,12 +105,30 @@ func (g *Gateway) serve(view *cache.View, tls bool) (protocol.Embedded, error) {
 			}
 			return cache.Choice{Policy: f.Client.Policy(f.Env), Hashes: resolve.Require(pkg.Provider, nil, g.Lock, false).LockedHashes(pkg.Version)}
 		},
-		Modules: f.Profile.Direct, ModuleSource: g.Modules, Platform: f.Client.Platform, TLS: tls, Log: f.Log,
+		Modules: f.Profile.Direct, ModuleSource: g.Modules, ModuleRules: g.Modules, Platform: f.Client.Platform, TLS: tls, Log: f.Log,
 	})
 	if err == nil {
 		g.servers = append(g.servers, server)
 	}
 	return server, err
+}
+
+// provider offers the client the versions among which the fast init would choose.
+func (g *Gateway) provider(view *cache.View, address tfaddr.Provider) protocol.Provider {
+	f := g.Fetcher
+	offered := protocol.Provider{Address: address, View: view, Check: func(version versions.Version) error { return f.CheckRules(address, version) }}
+	if len(f.Screen.Policy()) == 0 {
+		return offered
+	}
+	offered.Screen = func(ctx context.Context, list registry.VersionList) (screen.Result[versions.Version], error) {
+		constraints, required := g.Required()[address]
+		if aliased := address; !required && address.Hostname == f.Alias.To {
+			aliased.Hostname = f.Alias.From
+			constraints = g.Required()[aliased]
+		}
+		return f.Offered(ctx, view, address, list, constraints)
+	}
+	return offered
 }
 
 // folder returns a private folder that goes at Close.

@@ -32,6 +32,9 @@ type pendingCall struct {
 
 // startFetch starts the fetch for a remote call. The error says why it is left to the client.
 func (in *Installer) startFetch(unit Unit, call tfconfig.Call) (pendingCall, error) {
+	if err := checkRules(unit, call); err != nil {
+		return pendingCall{}, err
+	}
 	user, err := unit.Git()
 	if err != nil {
 		return pendingCall{}, err
@@ -49,6 +52,9 @@ func (in *Installer) startFetch(unit Unit, call tfconfig.Call) (pendingCall, err
 		}
 		// Units with different CLI configs may find different modules under one name.
 		key := fmt.Sprintln(unit.Registries.Via(in.tasks.Context(), module.Package.Host, registry.ModulesService), module.Package, call.Version, unit.Upgrade)
+		if unit.Screen != nil {
+			key += fmt.Sprint(unit.lockedVersions(module.Package))
+		}
 		f := in.start(key, user, func(ctx context.Context) (*modules.Archive, error) {
 			return in.fromRegistry(ctx, unit, user, module.Package, versions)
 		})
@@ -84,7 +90,8 @@ func (in *Installer) start(key string, user *gitclone.User, get func(context.Con
 
 // mustFail reports a failure that ends the init. Any other leaves the module to the client.
 func mustFail(err error) bool {
-	return errors.Is(err, cache.ErrNotCached) || errors.Is(err, registry.ErrTooLarge) || errors.Is(err, gitclone.ErrLoginSpent)
+	_, heldBack := errors.AsType[heldBackError](err)
+	return heldBack || errors.Is(err, cache.ErrNotCached) || errors.Is(err, registry.ErrTooLarge) || errors.Is(err, gitclone.ErrLoginSpent)
 }
 
 func (in *Installer) fromRegistry(ctx context.Context, unit Unit, user *gitclone.User, module tfaddr.ModulePackage, versions constraint) (*modules.Archive, error) {
@@ -92,6 +99,9 @@ func (in *Installer) fromRegistry(ctx context.Context, unit Unit, user *gitclone
 	known, err := view.Modules.Versions(ctx, module, unit.Upgrade)
 	if err == nil && !unit.Upgrade && versions.newest(known.Listed.Versions()) == nil {
 		known, err = view.Modules.Versions(ctx, module, true)
+	}
+	if err == nil {
+		known, err = in.offered(ctx, unit, module, known, versions)
 	}
 	if err != nil {
 		return nil, err

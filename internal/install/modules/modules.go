@@ -17,6 +17,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/gitclone"
+	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
@@ -83,6 +84,8 @@ type Unit struct {
 	Client     *registry.Client
 	// Alias is what localterraform.com stands for.
 	Alias hostalias.Alias
+	// Screen has the rules and the waiting time. It may be nil.
+	Screen *screen.Screen
 	// Upgrade replaces what is installed, as -upgrade and -update do.
 	Upgrade bool
 }

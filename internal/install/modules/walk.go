@@ -16,6 +16,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
@@ -199,7 +200,9 @@ func (w *unitWalk) clear(call tfconfig.KeyedCall) error {
 
 func (w *unitWalk) installRemote(call tfconfig.KeyedCall) (dir, version string, err error) {
 	pending, err := w.startFetch(w.unit, call.Call)
-	if err != nil {
+	if rules.IsRefusal(err) {
+		return "", "", err
+	} else if err != nil {
 		return "", "", w.leaveToClient(call.Key, err)
 	}
 	archive, err := pending.Wait(w.ctx)

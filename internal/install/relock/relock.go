@@ -48,11 +48,18 @@ func (l *Locker) Plan(ctx context.Context, unit *survey.Survey) (Plan, error) {
 		next lockfile.File
 		err  error
 	)
+	staying := slices.DeleteFunc(unit.Required(), func(provider tfaddr.Provider) bool { return !unit.Lock.Has(provider) || l.Upgrade.moves(provider) })
+	if err := unit.Resolver.CheckLocked(unit.Lock, staying); err != nil {
+		return Plan{}, err
+	}
 	if reason := fallbackReason(unit); reason != "" {
 		l.Log.Debug("the client writes the lock file", zap.String("unit", unit.Name), zap.String("reason", reason))
 		next, plan.Bytes, err = l.ask(ctx, unit)
 	} else if next, err = l.build(ctx, unit); err == nil {
 		plan.Bytes = next.Bytes(unit.Client.OpenTofu)
+	}
+	if err == nil {
+		err = l.checkRules(ctx, unit, next)
 	}
 	if err != nil {
 		return Plan{}, err
@@ -60,6 +67,15 @@ func (l *Locker) Plan(ctx context.Context, unit *survey.Survey) (Plan, error) {
 	l.Upgrade.see(next.Providers())
 	plan.Changed, plan.Changes = !bytes.Equal(plan.Bytes, unit.LockBytes), l.changes(ctx, unit, next)
 	return plan, nil
+}
+
+// checkRules judges the new file, whoever wrote it.
+func (l *Locker) checkRules(ctx context.Context, unit *survey.Survey, next lockfile.File) error {
+	required := slices.DeleteFunc(unit.Required(), func(provider tfaddr.Provider) bool { return !next.Has(provider) })
+	if err := unit.Resolver.CheckLocked(next, required); err != nil {
+		return err
+	}
+	return unit.Resolver.CheckSigners(ctx, unit.Lock, next, l.platforms(unit)[0])
 }
 
 func (l *Locker) platforms(unit *survey.Survey) []registry.Platform {
@@ -175,6 +191,9 @@ func (l *Locker) ask(ctx context.Context, unit *survey.Survey) (lockfile.File, [
 	run := func() ([]byte, error) { return unit.ClientLock(ctx, from, l.platforms(unit)) }
 	if len(unit.Doubts) == 0 {
 		key := fmt.Sprintf("%s %s %q %q %q", unit.Client, unit.Client.Platform, unit.Resolver.Alias, from, unit.Env)
+		if len(unit.Resolver.Screen.Policy()) > 0 { // a unit's locked versions do not wait
+			key += string(unit.LockBytes)
+		}
 		// A relative name is another CLI config in each unit, and may lead to other registries.
 		if file := cmp.Or(unit.Env.Get("TF_CLI_CONFIG_FILE"), unit.Env.Get("TERRAFORM_CONFIG")); file != "" && !filepath.IsAbs(file) {
 			key += " " + unit.Dir

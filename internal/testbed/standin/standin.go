@@ -44,6 +44,7 @@ type Registry struct {
 	mu           sync.Mutex
 	providers    []*release
 	modules      []module
+	dates        []releaseDate
 	files        map[string][]byte // by path on CDNHost
 	handlers     map[string]http.Handler
 	middleware   []Middleware
@@ -71,7 +72,7 @@ func Start(dir string) (*Registry, error) {
 		files:    map[string][]byte{}, handlers: map[string]http.Handler{},
 	}
 	g.Reset()
-	g.routes = g.newRoutes()
+	g.routes = g.withDates(g.newRoutes())
 	tunnels := &tunnels{address: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
 	quiet := log.New(io.Discard, "", 0)
 	g.sites = &http.Server{Handler: http.HandlerFunc(g.serve), ErrorLog: quiet}

@@ -25,6 +25,8 @@ type Call struct {
 	Stdout, Stderr io.Writer
 	// Notice, if set, takes tfcache's own messages in place of Stderr. See [Call.Tell].
 	Notice func(text string)
+	// SavedPlan is the file that an apply will be given, if Args do not name it yet.
+	SavedPlan string
 }
 
 // Tell gives the user tfcache's own account of why the call failed.

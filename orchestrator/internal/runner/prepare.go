@@ -99,7 +99,7 @@ const lockFileIsReadOnly = "Provider dependency changes detected"
 func (w *worker) initIfNeeded(ctx context.Context, j *job, env client.Env) (err error) {
 	init := func(readOnly bool) (mustWrite bool) {
 		call, flags := j.out.connectUnaskedInit(j.call()), j.initFlags()
-		call.Env = env
+		call.Env, call.SavedPlan = env, j.given.file
 		var said bytes.Buffer
 		if readOnly {
 			call.Stderr, flags = io.MultiWriter(call.Stderr, &said), append(flags, "-lockfile=readonly")
