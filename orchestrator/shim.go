@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"slices"
 
 	"go.uber.org/zap"
@@ -13,6 +13,7 @@ import (
 	"github.com/tfcache/tfcache/internal/fastplan"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/shimfolder"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 	"github.com/tfcache/tfcache/storage"
@@ -25,38 +26,69 @@ import (
 // Either way it takes all shims off this process's PATH, so that the clients
 // which it finds there are the real ones.
 func Shim(ctx context.Context, log *zap.Logger) (isShim bool, exit int, err error) {
-	me, err := shim.Recognise(os.Args[0], os.Environ())
+	return ShimWithSettings(ctx, log, nil)
+}
+
+// ShimWithSettings is [Shim] for a program that may also be started as tofu or
+// terraform with no [Exec] above it. It then calls settings for its options.
+func ShimWithSettings(ctx context.Context, log *zap.Logger, settings func(context.Context) (Options, error)) (isShim bool, exit int, err error) {
+	name, args := shim.Started(os.Args)
+	beneath := shim.HasTrail(os.Environ())
+	me, err := shim.Recognise(args[0], os.Environ())
+	ofExec := me != nil && !me.Installed
+	installed := name != "" && !ofExec && settings != nil
+	if installed && shim.IsClient(os.Args[0]) {
+		self, _ := os.Executable()
+		if successor := shimfolder.Successor(self); successor != "" {
+			exit, err = shim.Become(successor, append([]string{self}, args[1:]...), os.Environ())
+			return true, exit, err
+		}
+	}
+	if name != "" || len(shimfolder.Installed(os.Getenv("PATH"))) > 0 {
+		err = errors.Join(err, shim.StartTrail())
+	}
 	if path := shim.WithoutShims(os.Getenv("PATH")); path != os.Getenv("PATH") {
 		err = errors.Join(err, os.Setenv("PATH", path))
 	}
-	if me == nil && err == nil {
+	switch {
+	case err != nil:
+	case ofExec:
+		var options Options
+		if options, err = decodeShimSettings(me.Settings); err == nil {
+			options.Log = log
+			exit, err = runAsShim(ctx, me, options, args[1:])
+		}
+	case installed:
+		exit, err = runInstalledShim(ctx, name, args[1:], beneath, settings)
+	default:
 		return false, 0, nil
-	}
-	if err == nil {
-		exit, err = runAsShim(ctx, me, os.Args[1:], log)
 	}
 	exit, err = exitOrFailure(exit, err)
 	return true, exit, err
 }
 
+// touchesNoUnit reports whether a command installs nothing, and starts no provider, wherever it runs.
+func touchesNoUnit(args client.Args) bool {
+	return args.Help || slices.Contains([]string{"", "version", "fmt", "login", "logout"}, args.Command)
+}
+
 // runAsShim handles the commands that install, repairs links before any other,
 // and then takes the fast plan or replaces this process with the real client.
-func runAsShim(ctx context.Context, me *shim.Shim, args []string, log *zap.Logger) (exit int, err error) {
-	options, err := decodeShimSettings(me.Settings)
-	if err != nil {
-		return 1, err
-	}
-	if options.ClientPath, err = exec.LookPath(me.Client); err != nil {
+func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []string) (exit int, err error) {
+	if options.ClientPath, err = client.LookPath(me.Client); err != nil {
+		if me.Installed && me.Client == filepath.Base(me.Client) {
+			return 1, shim.NoClient(me.Client)
+		}
 		return 1, remedy.Add(fmt.Errorf("cannot find the real %s behind tfcache's: %w", me.Client, errors.Unwrap(err)), "check PATH, or give --tf-path")
 	}
 	env, bucketEnv := shim.SplitBucketEnv(os.Environ())
-	options.Env, options.Log = env, log
+	options.Env = env
 	call := client.Call{Dir: ".", Args: args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	become := func() (int, error) { return shim.Become(options.ClientPath, args, env) }
 
 	// The client reports what is wrong with its arguments or its folder.
 	parsed, err := client.ParseArgs(args, env)
-	if err != nil || parsed.Help || parsed.Command == "version" || parsed.Command == "fmt" {
+	if err != nil || touchesNoUnit(parsed) {
 		return become()
 	}
 	root, dataDir, err := call.Folders(parsed)
@@ -79,10 +111,12 @@ func runAsShim(ctx context.Context, me *shim.Shim, args []string, log *zap.Logge
 		return become()
 	case !installs && len(links) == 0 && !plans:
 		return become()
+	case !dangling && (parsed.Command == "output" || parsed.Command == "workspace"):
+		return become() // prompts and scripts call these often, and they start no provider
 	case !installs && !dangling:
 		options.Storage = storage.S3Options{} // links that lead somewhere are checked without the bucket
 	}
-	if options.Storage.URL != "" {
+	if options.Storage.URL != "" && !me.Installed {
 		if err := shim.UseBucketEnv(bucketEnv); err != nil {
 			return 1, err
 		}

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator"
 )
@@ -13,7 +15,7 @@ func newDoctor(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this machine's set-up, and say how to mend it",
-		Long: `Check the client, its CLI config, the cache folder, disk space, the links in the
+		Long: `Check the client, the shims, the CLI config, the cache folder, disk space, the links in the
 units under --dir, the bucket, and the server with its certificate. Each finding
 has a remedy. Exit 1 if any is a problem; warnings alone give 0.`,
 		Args: cobra.NoArgs,
@@ -22,6 +24,7 @@ has a remedy. Exit 1 if any is a problem; warnings alone give 0.`,
 	g.bucket().bind(cmd.Flags())
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		g.Env = client.Env(os.Environ()).With("PATH", g.usersPath)
 		findings, err := orchestrator.Doctor(cmd.Context(), g.Options)
 		if err != nil {
 			return err

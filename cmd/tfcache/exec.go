@@ -34,10 +34,10 @@ program's own. With --tf-path, that client is also the one that Terragrunt runs.
 	return cmd
 }
 
-// runAsShim does a client's work if exec's command started this program as one.
+// runAsShim does a client's work if this program was started as one.
 func runAsShim(ctx context.Context) (isShim bool, err error) {
 	// An unknown level still gives a logger. Only a command reports it as an error.
 	log, _ := newLogger(os.Getenv(settings.EnvName("log-level")), cmp.Or(os.Getenv(settings.EnvName("log-format")), "text"))
-	isShim, exit, err := orchestrator.Shim(ctx, log)
+	isShim, exit, err := orchestrator.ShimWithSettings(ctx, log, settingsOfExec)
 	return isShim, exitWith(exit, err)
 }

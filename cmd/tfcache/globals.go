@@ -25,6 +25,7 @@ type globals struct {
 	serverText          string
 	fastInit, fastPlan  bool
 	logLevel, logFormat string
+	usersPath           string // PATH as it was given, before the shims were taken off it
 	sources             *settings.Sources
 }
 
@@ -38,7 +39,7 @@ func (g *globals) bind(flags *pflag.FlagSet) {
 	flags.Var(settings.Choice(&g.Link, orchestrator.LinkAuto, orchestrator.LinkSymlink, orchestrator.LinkCopy), "link", "how a provider reaches a unit; auto copies where it cannot link")
 	flags.Var(settings.Choice(&g.logLevel, "info", "debug", "warn", "error"), "log-level", "the least level that is logged")
 	flags.Var(settings.Choice(&g.logFormat, "text", "json"), "log-format", "the form of log lines")
-	flags.String(settings.ConfigFlag, "", "an HCL `file` of settings: a path, or a git, https or S3 address")
+	flags.String(settings.ConfigFlag, "", "an HCL `file` of settings: a path, or a git, https or S3 address (default: tfcache/config.hcl in the user's config folder)")
 }
 
 // complete checks the flags and fills in what depends on the machine.

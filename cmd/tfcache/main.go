@@ -14,9 +14,10 @@ import (
 )
 
 func main() {
+	g := &globals{usersPath: os.Getenv("PATH")}
 	isShim, err := runAsShim(context.Background())
 	if !isShim {
-		err = newRoot().ExecuteContext(context.Background())
+		err = newRoot(g).ExecuteContext(context.Background())
 	}
 	if code, ok := errors.AsType[exitCode](err); ok {
 		os.Exit(int(code))

@@ -36,7 +36,7 @@ No setting is read from the estate. Sizes are written like ~500MB~ or ~1.5GiB~, 
 
 func TestReferenceIsCurrent(t *testing.T) {
 	const path = "../../docs/reference.md"
-	want := reference(newRoot())
+	want := reference(newRoot(&globals{}))
 	if *update {
 		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 			t.Fatal(err)

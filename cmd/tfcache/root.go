@@ -13,8 +13,7 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 )
 
-func newRoot() *cobra.Command {
-	g := &globals{}
+func newRoot(g *globals) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tfcache",
 		Short: "Download each Terraform or OpenTofu provider once, and link it wherever it is needed",
@@ -22,12 +21,14 @@ func newRoot() *cobra.Command {
 links it into every root module ("unit") that needs it.
 
 Every flag is also the environment variable TFCACHE_<FLAG>, and a key in the HCL
-file that --config names. A flag beats the environment, which beats the file.`,
+file that --config names, or else in tfcache/config.hcl in your config folder.
+A flag beats the environment, which beats the file.`,
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			g.sources = settings.New(cmd.Flags(), os.Getenv, allFlags(cmd.Root()))
+			g.sources.Default = settings.UserFile()
 			if err := g.sources.Apply(cmd.Context(), cmd.Flags()); err != nil {
 				return err
 			}
@@ -43,7 +44,7 @@ file that --config names. A flag beats the environment, which beats the file.`,
 		}
 		return remedy.Add(err, fmt.Sprintf("see %q", cmd.CommandPath()+" --help"))
 	})
-	addGroup(root, "Run a client:", newRun(g), newEach(g), newExec(g), newGraph(g), newDetect(g), newLock(g))
+	addGroup(root, "Run a client:", newRun(g), newEach(g), newExec(g), newShims(g), newGraph(g), newDetect(g), newLock(g))
 	addGroup(root, "Share a cache:", newServe(g), newConfig(g), newWait(g))
 	addGroup(root, "Look after a cache:", newWarm(g), newLs(g), newPrune(g), newVerify(g), newExport(g), newImport(g), newDoctor(g))
 	root.AddCommand(newVersion())

@@ -95,14 +95,14 @@ func Identify(ctx context.Context, path string, where Call, memos atomicfile.Fol
 // tofu, else terraform, on PATH.
 func Locate(given string) (string, error) {
 	if given != "" {
-		path, err := exec.LookPath(given)
+		path, err := LookPath(given)
 		if err != nil {
 			return "", remedy.Add(fmt.Errorf("cannot run the client %q: %w", given, errors.Unwrap(err)), "check --tf-path")
 		}
 		return filepath.Abs(path)
 	}
 	for _, name := range []string{"tofu", "terraform"} {
-		if path, err := exec.LookPath(name); err == nil {
+		if path, err := LookPath(name); err == nil {
 			return filepath.Abs(path)
 		}
 	}

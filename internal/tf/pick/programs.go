@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,12 +16,9 @@ import (
 
 func programsOnPath() map[Product][]string {
 	programs := map[Product][]string{}
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		for _, product := range products {
-			// Like exec.LookPath, this trusts no folder that is given relative to the current one.
-			if found, err := exec.LookPath(filepath.Join(dir, product.command())); err == nil && filepath.IsAbs(dir) {
-				programs[product] = append(programs[product], found)
-			}
+	for _, product := range products {
+		if found := client.OnPath(product.command(), os.Getenv("PATH")); len(found) > 0 {
+			programs[product] = found
 		}
 	}
 	return programs

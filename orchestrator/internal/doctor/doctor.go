@@ -73,7 +73,7 @@ func Examine(ctx context.Context, options Options) []Finding {
 		name string
 		run  func(context.Context)
 	}{
-		{"client", e.checkClients}, {"CLI config", e.checkConfig}, {"cache", e.checkCache},
+		{"client", e.checkClients}, {"shims", e.checkShims}, {"CLI config", e.checkConfig}, {"cache", e.checkCache},
 		{"disk space", e.checkSpace}, {"links", e.checkLinks}, {"bucket", e.checkBucket}, {"server", e.checkServer},
 	} {
 		e.check = check.name

@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/modulearchive"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/shimfolder"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
@@ -46,7 +47,8 @@ func (s *Set) Command(args []string, env client.Env, dir string, chosen *client.
 	for _, name := range []string{"tofu", "terraform"} {
 		// A client that is not installed gets no shim, so that programs which
 		// look for one and then the other choose as they always do.
-		if _, err := process.LookPath(name, path, dir); err == nil {
+		found, err := process.LookPath(name, path, dir)
+		if err == nil && !shimfolder.IsShim(found) || len(client.OnPath(name, path)) > 0 {
 			clients[name] = name
 		}
 	}
@@ -81,7 +83,7 @@ func (s *Set) Command(args []string, env client.Env, dir string, chosen *client.
 	if err != nil {
 		return nil, err
 	}
-	return &exec.Cmd{Path: program, Args: args, Dir: dir, Env: env.With("PATH", path).With(folderVariable, first)}, nil
+	return &exec.Cmd{Path: program, Args: args, Dir: dir, Env: env.Without(trailVariable).With("PATH", path).With(folderVariable, first)}, nil
 }
 
 // redirector puts a shim in front of a client that is named by its path, and so

@@ -1,8 +1,9 @@
 // Package shim makes programs named tofu and terraform that are this program
 // under another name, and leads a command, Terragrunt included, to start them
-// in place of the real clients.
+// in place of the real clients. It also recognises those that last, which
+// package shimfolder installs.
 //
-// A shim is a link, not a script: a shell would cost a process, and would drop
+// A shim is never a shell script: a shell would cost a process, and would drop
 // variables such as TF_VAR_a-b from the environment.
 package shim
 
@@ -16,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/shimfolder"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
@@ -40,6 +42,8 @@ type Shim struct {
 	Journal Journal
 	// Settings are those that were given to [NewSet].
 	Settings json.RawMessage
+	// Installed is set for one that "tfcache shims install" made. It has no journal and no settings.
+	Installed bool
 }
 
 // Recognise returns the shim that was started as arg0, or nil if it is none.
@@ -50,7 +54,11 @@ func Recognise(arg0 string, env client.Env) (*Shim, error) {
 	}
 	dirs := []string{filepath.Dir(arg0)}
 	if filepath.Base(arg0) == arg0 {
-		dirs = append(filepath.SplitList(env.Get("PATH")), env.Get(folderVariable))
+		dirs = filepath.SplitList(env.Get("PATH"))
+	}
+	// Beneath exec, an installed shim acts as one of exec's, with its settings.
+	if !HasTrail(env) {
+		dirs = append(dirs, env.Get(folderVariable))
 	}
 	for _, dir := range dirs {
 		if !holdsShims(dir) {
@@ -65,19 +73,36 @@ func Recognise(arg0 string, env client.Env) (*Shim, error) {
 			return nil, remedy.Add(fmt.Errorf("reading the shims in %s: %w", dir, err), "run tfcache exec again")
 		}
 		if target, ok := m.Clients[name]; ok {
-			return &Shim{target, m.Journal, m.Settings}, nil
+			return &Shim{Client: target, Journal: m.Journal, Settings: m.Settings}, nil
 		}
+	}
+	if filepath.Base(arg0) != arg0 && shimfolder.IsShim(arg0) {
+		return &Shim{Client: name, Installed: true}, nil
 	}
 	return nil, nil
 }
 
-// WithoutShims returns a PATH without its folders of shims.
+// Started returns the name of the client as which a process with these arguments was
+// started, or "". The arguments that it returns begin with the shim, also where an
+// installed one has started tfcache as "tfcache PATH-OF-THE-SHIM ARGS...".
+func Started(args []string) (name string, _ []string) {
+	if len(args) > 1 && !IsClient(args[0]) && IsClient(args[1]) && shimfolder.IsShim(args[1]) {
+		args = args[1:]
+	}
+	if !IsClient(args[0]) {
+		return "", args
+	}
+	return programName(args[0]), args
+}
+
+// WithoutShims returns a PATH without the folders that hold nothing but shims.
 func WithoutShims(path string) string {
 	dirs := filepath.SplitList(path)
-	if !slices.ContainsFunc(dirs, holdsShims) {
+	onlyShims := func(dir string) bool { return holdsShims(dir) || dir != "" && shimfolder.HoldsOnlyShims(dir) }
+	if !slices.ContainsFunc(dirs, onlyShims) {
 		return path
 	}
-	return strings.Join(slices.DeleteFunc(dirs, holdsShims), string(os.PathListSeparator))
+	return strings.Join(slices.DeleteFunc(dirs, onlyShims), string(os.PathListSeparator))
 }
 
 func holdsShims(dir string) bool {

@@ -1,6 +1,6 @@
 // Package settings gives every flag its two other spellings: the environment
-// variable TFCACHE_<FLAG>, and a key in the HCL file that --config names. The
-// command line beats the environment, which beats the file.
+// variable TFCACHE_<FLAG>, and a key in the HCL file that --config names, or
+// else in the user's own. The command line beats the environment, which beats the file.
 package settings
 
 import (
@@ -26,6 +26,9 @@ func KeyName(flag string) string { return strings.ReplaceAll(flag, "-", "_") }
 
 // Sources is where one command's settings come from.
 type Sources struct {
+	// Default is the file to read if --config names none. It need not exist.
+	Default string
+
 	typed  map[string][]string // by flag: what the command line gave
 	getenv func(string) string
 	known  []*pflag.Flag
@@ -69,11 +72,15 @@ func (s *Sources) Config() string {
 }
 
 func (s *Sources) readFile(ctx context.Context) (map[string]setting, error) {
-	if s.Config() == "" {
+	address := s.Config()
+	if address == "" && mayExist(s.Default) {
+		address = s.Default
+	}
+	if address == "" {
 		return nil, nil
 	}
-	return s.pipes.Read(s.Config(), func() (map[string]setting, error) {
-		name, text, err := fetch(ctx, s.Config())
+	return s.pipes.Read(address, func() (map[string]setting, error) {
+		name, text, err := fetch(ctx, address)
 		if err != nil {
 			return nil, err
 		}
