@@ -70,7 +70,13 @@ func (d *Duration) Set(text string) error {
 	return nil
 }
 
-func (d Duration) String() string { return time.Duration(d).String() }
+// String gives whole days as users write them, like "7d".
+func (d Duration) String() string {
+	if length := time.Duration(d); length > 0 && length%day == 0 {
+		return fmt.Sprintf("%dd", length/day)
+	}
+	return time.Duration(d).String()
+}
 
 // Type names the flag's value in help text.
 func (*Duration) Type() string { return "duration" }
