@@ -113,13 +113,16 @@ func (p *policy) warm(ctx context.Context, item *serverapi.Item) error {
 }
 
 func newestOffered(ctx context.Context, provider protocol.Provider, spec constraints.IntersectionSpec, text string) (versions.Version, error) {
-	list, err := provider.Versions(ctx, cache.Freshness{})
-	if err != nil {
-		return versions.Unspecified, err
-	}
-	wanted := versions.Released
+	wanted, offered := versions.Released, provider.VersionsForRanges
 	if len(spec) > 0 {
 		wanted = versions.MeetingConstraints(spec)
+	}
+	if pinned := len(wanted.AllRequested().List()) > 0; pinned {
+		offered = provider.Versions
+	}
+	list, err := offered(ctx, cache.Freshness{})
+	if err != nil {
+		return versions.Unspecified, err
 	}
 	newest := list.Versions().NewestInSet(wanted)
 	if newest == versions.Unspecified {

@@ -78,6 +78,11 @@ type Policy struct {
 	// version is offered if no deny rule matches it and, where there are allow
 	// rules, one of them does.
 	AllowProviders, DenyProviders []string
+	// AllowModules and DenyModules are the same for modules, like "acme/network/aws < 2.0".
+	AllowModules, DenyModules []string
+	// MinReleaseAge has ranges pass over younger versions, unless a rule in MinReleaseAgeExcept matches them.
+	MinReleaseAge       time.Duration
+	MinReleaseAgeExcept []string
 	// AllowPrivate lists the private addresses, ranges and host names to which
 	// an origin may send the server.
 	AllowPrivate []string

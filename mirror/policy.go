@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apparentlymart/go-versions/versions"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
@@ -21,6 +20,7 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/rules"
+	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -45,6 +45,7 @@ type policy struct {
 	// Set once the cache is open.
 	view      *cache.View
 	redirects string // for [registry.RedirectHeader]
+	screen    *screen.Screen
 	handlers  *protocol.Handlers
 	router    http.Handler
 }
@@ -55,7 +56,7 @@ func (s *server) readPolicy(ctx context.Context, given Policy, old *policy) (*po
 	p := &policy{given: given, files: cmp.Or(old.files, &policyFiles{})}
 	var badHosts, badRules error
 	p.hosts, badHosts = parseHosts(given.AllowHosts)
-	p.rules, badRules = rules.Settings{AllowProviders: given.AllowProviders, DenyProviders: given.DenyProviders}.Parse(rules.ThisServer)
+	p.rules, badRules = given.parseRules()
 	err := errors.Join(badHosts, badRules,
 		p.readGate(old, s.options.Transport), p.readOrigins(ctx), p.readCertificate(s.options.NoTLS), s.setClient(p, old))
 	switch {
@@ -199,9 +200,7 @@ func (p *policy) provider(address tfaddr.Provider) (protocol.Provider, error) {
 	if err != nil {
 		return protocol.Provider{}, err
 	}
-	own, err := p.rules.For(rules.Provider(address))
-	check := func(version versions.Version) error { return own.Check(version.String()) }
-	return protocol.Provider{Address: address, View: view, Check: check, Rules: own.Limits()}, err
+	return p.ruled(address, view)
 }
 
 // adopt puts a policy in force.
@@ -210,6 +209,8 @@ func (s *server) adopt(ctx context.Context, p *policy) {
 	p.view, p.redirects = s.cache.From(origin), origin.Redirects()
 	defaultBuild := func(registry.Package) cache.Choice { return cache.Choice{} }
 	p.handlers = &protocol.Handlers{Provider: p.provider, Modules: p.viewOf, Choose: defaultBuild, Status: statusOf}
+	p.screen = s.newScreen(p)
+	p.handlers.ModuleRules = moduleRules{p.screen}
 	if !p.gate.Open() {
 		s.keys.update(ctx)
 		p.handlers.Sign = s.keys.sign

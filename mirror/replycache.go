@@ -17,8 +17,11 @@ const (
 )
 
 // replyKey has the caller because a reply's URLs are signed for one, and the
-// scopes because two callers may share a name.
-type replyKey struct{ path, caller, scopes string }
+// scopes because two callers may share a name. A caller that waits by itself gets longer lists.
+type replyKey struct {
+	path, caller, scopes string
+	callerWaits          bool
+}
 
 // replyCache keeps JSON replies for at most replyLife. It drops them all at once
 // when that has passed, or when they have grown past replyCacheSize bytes.
@@ -35,7 +38,7 @@ type replyCache struct {
 func (c *replyCache) repeat(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
 		w := writer.(*protocol.Response)
-		key := replyKey{r.URL.Path, w.Caller, rights.Of(r).Scopes.String()}
+		key := replyKey{r.URL.Path, w.Caller, rights.Of(r).Scopes.String(), protocol.CallerWaits(r)}
 		if reply := c.get(key); reply != nil && r.Method == http.MethodGet && !protocol.WantsFresh(r) {
 			w.Repeat(reply)
 			return

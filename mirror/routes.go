@@ -43,6 +43,8 @@ func (s *server) routes(p *policy) chi.Router {
 		below := func(path string) string { return strings.TrimPrefix(path, route.API) }
 		protocol.Get(api, below(route.Status), h.Handle(s.status))
 		protocol.Get(api, below(route.Packages), h.Handle(s.packages))
+		protocol.Get(api, below(route.Rules), h.Handle(p.tellRules))
+		protocol.Get(api, below(route.Releases), h.Handle(p.tellReleases))
 		protocol.Get(api, below(route.Warm)+"/{id}", h.Handle(s.jobs.get))
 		api.Post(below(route.Warm), h.Handle(s.jobs.post))
 	})

@@ -21,6 +21,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/dates"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/ready"
 	"github.com/tfcache/tfcache/internal/remedy"
@@ -35,6 +36,7 @@ type server struct {
 	started time.Time
 
 	cache     *cache.Cache
+	dates     *dates.Book
 	inventory *inventory
 	metrics   *metrics
 	jobs      *jobs
@@ -94,6 +96,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 			return err
 		}
 	}
+	s.dates = dates.NewBook(s.cache.Store, options.Offline)
 	s.inventory = &inventory{cache: s.cache}
 	s.keys = newKeyring(s.cache, s.now)
 	s.metrics = newMetrics(s)

@@ -22,6 +22,7 @@ func Each(ctx context.Context, options Options, program []string) (exit int, err
 	}
 	run := &options.Run
 	options.derived.ClientOptional, run.OutDir, run.JSONOutDir, run.NoDestroy, run.Replan = true, "", "", false, false
+	options.Rules = Rules{NoServerRules: true} // it installs nothing, and starts no provider
 	if run.CommandLine == nil {
 		run.CommandLine = []string{"tfcache", "each"}
 	}

@@ -41,6 +41,9 @@ func Exec(ctx context.Context, options Options, args []string) (exit int, err er
 		return 1, err
 	}
 	options.Env = env // a relative path in it is for each client to resolve, wherever that starts
+	if _, _, err := options.Rules.parse(); err != nil {
+		return 1, err
+	}
 	// What is wrong with the cache is said once here, and not by every shim.
 	store, err := openCache(ctx, options)
 	if err != nil {

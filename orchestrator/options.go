@@ -49,6 +49,8 @@ type Options struct {
 	Server *url.URL
 	// ServerOnly makes an unreachable Server an error, not a reason to go to the origin.
 	ServerOnly bool
+	// Rules say what may be installed.
+	Rules Rules
 
 	// ClientPath names the client. Default: each unit's own, else tofu, else terraform.
 	ClientPath string

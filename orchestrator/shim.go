@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/fastplan"
+	"github.com/tfcache/tfcache/internal/install"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/shimfolder"
@@ -98,6 +99,7 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 	entry := shim.Entry{DataDir: dataDir, Init: parsed.Command == "init"}
 	installs := entry.Init || slices.Contains([]string{"get", "providers lock", "providers mirror"}, parsed.Name())
 	plans := !options.PlainPlan && fastplan.MayPay(call)
+	ruled := options.mayRefuse() && install.MayStartProviders(parsed)
 	links, dangling := shim.Links(dataDir)
 	switch {
 	case installs && shim.UnderTerragruntCache(env):
@@ -109,12 +111,13 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 		}
 		_ = me.Journal.Add(shim.Entry{DataDir: dataDir, LeftToTerragrunt: true}) // only exec's last warning needs it
 		return become()
-	case !installs && len(links) == 0 && !plans:
+	case !installs && len(links) == 0 && !plans && !ruled:
 		return become()
 	case !dangling && (parsed.Command == "output" || parsed.Command == "workspace"):
 		return become() // prompts and scripts call these often, and they start no provider
 	case !installs && !dangling:
 		options.Storage = storage.S3Options{} // links that lead somewhere are checked without the bucket
+		options.Rules.NoServerRules = options.Rules.NoServerRules || !ruled
 	}
 	if options.Storage.URL != "" && !me.Installed {
 		if err := shim.UseBucketEnv(bucketEnv); err != nil {
@@ -124,6 +127,14 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 
 	ran := installs
 	w, ctx, err := open(ctx, options)
+	if ruled && err == nil {
+		if err = w.checkRulesAsShim(ctx, call); err != nil {
+			err = errors.Join(err, w.Close())
+		}
+	}
+	if ruled && err != nil {
+		return 1, err
+	}
 	if err == nil {
 		withDefaults := call
 		withDefaults.Env = w.Env

@@ -94,7 +94,7 @@ func Warm(ctx context.Context, options Options, asked WarmOptions) (Warmed, erro
 }
 
 func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOptions) (warmed Warmed, err error) {
-	list := &warm.List{Log: w.Log}
+	list := &warm.List{Log: w.Log, OwnRules: w.Rules.limitsVersions() || w.Rules.MinReleaseAge > 0}
 	for _, address := range targets.Addresses {
 		resolver, err := w.resolverIn(ctx, w.Dir)
 		if err == nil {

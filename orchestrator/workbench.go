@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/install/proof"
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/internal/statedir"
 	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -34,8 +35,9 @@ type workbench struct {
 	processes *process.Group
 	console   *console.Console
 	configs   *tfconfig.Memo
+	screen    *screen.Screen // nil where no rule can apply
 
-	stopListening func()
+	stopListening, stopAskingRules func()
 }
 
 // open readies the cache, the choice of clients and a session. Until Close, SIGINT and
@@ -43,6 +45,10 @@ type workbench struct {
 func open(ctx context.Context, options Options) (_ *workbench, _ context.Context, err error) {
 	w := &workbench{configs: new(tfconfig.Memo)}
 	if w.Options, err = options.withDefaults(); err != nil {
+		return nil, nil, err
+	}
+	ownRules, signers, err := w.Rules.parse()
+	if err != nil {
 		return nil, nil, err
 	}
 	w.console = console.New(w.Stdout, w.Stderr, w.Env)
@@ -53,6 +59,7 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 
 	w.cache, err = openCache(interruptible, w.Options)
 	if err == nil {
+		w.openScreen(interruptible, ownRules)
 		if w.derived.ExecStarted.IsZero() { // beneath exec, that is done once and not by every shim
 			w.moveOldLogs(w.cache)
 			shimsDir().Sweep()
@@ -67,6 +74,7 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 		w.session, err = install.Open(interruptible, install.Options{
 			Cache: w.cache, Notes: w.notes(w.cache), Processes: w.processes, Env: w.Env, Configs: w.configs,
 			Route: install.Route(w.Route), Link: link.Mode(w.Link), FastInit: !w.OrdinaryInit, Prover: w.prover,
+			Screen: w.screen, Signers: signers, ForceDestroy: w.Rules.ForceDestroy,
 			Server: w.Server, ServerOnly: w.ServerOnly, UserAgent: w.UserAgent, Started: w.derived.ExecStarted, Log: w.Log,
 		})
 	}
@@ -115,6 +123,9 @@ func (w *workbench) Close() (err error) {
 	}
 	if w.prover != nil {
 		w.prover.Close()
+	}
+	if w.stopAskingRules != nil {
+		w.stopAskingRules()
 	}
 	w.stopListening()
 	if w.cache != nil {

@@ -29,6 +29,9 @@ program's own. With --tf-path, that client is also the one that Terragrunt runs.
 	}
 	cmd.Flags().SetInterspersed(false) // all from the program's name on is the program's
 	g.bindSources(cmd.Flags())
+	g.bindRules(cmd.Flags())
+	g.bindSigners(cmd.Flags())
+	g.bindForceDestroy(cmd.Flags())
 	g.bindInit(cmd.Flags())
 	g.bindPlan(cmd.Flags())
 	return cmd

@@ -48,6 +48,8 @@ downloading each package once for the whole estate. It needs no init.`,
 	flags := cmd.Flags()
 	g.bindUnits(flags)
 	g.bindSources(flags)
+	g.bindRules(flags)
+	g.bindSigners(flags)
 	platforms.bind(flags)
 	flags.VarPF(upgradeFlag{&lock}, "upgrade", "", "move each provider, or only those named after this flag, to the newest version that its constraints allow").NoOptDefVal = "true"
 	flags.BoolVar(&lock.Check, "check", false, "write nothing, and fail if a lock file would change")

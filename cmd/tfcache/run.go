@@ -31,6 +31,9 @@ found changes, else 0. It is 3 if --replan saved a new plan for review.`,
 	flags.SetInterspersed(false) // all from the client's command on is the client's
 	g.bindUnits(flags)
 	g.bindSources(flags)
+	g.bindRules(flags)
+	g.bindSigners(flags)
+	g.bindForceDestroy(flags)
 	g.bindInit(flags)
 	g.bindPlan(flags)
 	g.bindOutcomes(flags)

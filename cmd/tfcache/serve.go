@@ -92,9 +92,7 @@ func (s *serveFlags) bind(flags *pflag.FlagSet) {
 func bindPolicy(flags *pflag.FlagSet, p *mirror.Policy) {
 	public := []string{registry.OpenTofuHost.String(), registry.TerraformHost.String()}
 	flags.StringSliceVar(&p.AllowHosts, "allow-host", public, "a registry `host` that the server answers for")
-	// Not slices: constraints and claims hold commas.
-	flags.StringArrayVar(&p.AllowProviders, "allow-provider", nil, "offer only what matches some such `rule`, like 'hashicorp/*' or 'acme/db >= 2.0'")
-	flags.StringArrayVar(&p.DenyProviders, "deny-provider", nil, "never offer what matches this `rule`, like 'hashicorp/aws < 4.0'")
+	ruleFlags{&p.AllowProviders, &p.DenyProviders, &p.AllowModules, &p.DenyModules, &p.MinReleaseAgeExcept, &p.MinReleaseAge}.bind(flags)
 	flags.StringSliceVar(&p.AllowPrivate, "allow-private", nil, "a private `address`, range or host name to which an origin may send the server")
 	flags.StringVar(&p.OriginConfig, "origin-config", "", "a CLI config `file` whose credentials and host blocks the server uses towards origins")
 	flags.StringVar(&p.TokenFile, "token-file", "", "a `file` of callers' bearer tokens, one a line; a # comment after one names it in the log")

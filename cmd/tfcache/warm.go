@@ -40,6 +40,7 @@ With --server, that server fetches the providers into its own cache.`,
 	flags := cmd.Flags()
 	g.bindUnits(flags)
 	g.bindSources(flags)
+	g.bindRules(flags)
 	platforms.bind(flags)
 	flags.BoolVar(&warm.NoWait, "no-wait", false, "with --server, print the job's URL and return at once")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")

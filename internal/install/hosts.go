@@ -20,9 +20,12 @@ import (
 // newGateway leads the client to the cache for these hosts, and for the
 // registries of the modules that are in sight.
 func (u *unit) newGateway(ctx context.Context, hosts []svchost.Hostname) *gateway.Gateway {
+	forModules := u.forModules(u.background.Context())
+	forModules.Calls = u.needs.RemoteCalls
 	g := &gateway.Gateway{
-		Fetcher: u.fetcher, Modules: u.modules.ForClient(u.forModules(u.background.Context())),
-		Root: u.root, Lock: u.lock, Scratch: u.options.Cache.Scratch, TakesCertificate: u.takesCertificate,
+		Fetcher: u.fetcher, Modules: u.modules.ForClient(forModules),
+		KeepsLocked: u.args.Name() == "providers lock" || u.args.Command == "init" && !u.args.Bool("upgrade"),
+		Root:        u.root, Lock: u.lock, Scratch: u.options.Cache.Scratch, TakesCertificate: u.takesCertificate,
 		// The client asks for providers only after it has installed the modules.
 		Required: sync.OnceValue(func() map[tfaddr.Provider]lockfile.Constraints { return u.readNeeds(true).Providers }),
 		MayUseHostedBackend: func() bool {

@@ -20,9 +20,19 @@ import (
 	"github.com/tfcache/tfcache/internal/userpath"
 )
 
-// StartsProviders reports whether a command may start a unit's providers, and so is stopped
-// by a rule. The others, such as output and "state rm", help a stopped unit to move on.
-func StartsProviders(args client.Args) bool {
+// MayStartProviders reports whether a rule can stop a command in some unit.
+func MayStartProviders(args client.Args) bool { return startsProviders(args) || editsState(args) }
+
+// editsState is true of the commands that start providers only with a cloud block, where
+// they need the schemas to upload the state as JSON too.
+func editsState(args client.Args) bool {
+	return args.Command == "taint" || args.Command == "untaint" ||
+		slices.Contains([]string{"state mv", "state push", "state replace-provider", "state rm"}, args.Name())
+}
+
+// startsProviders reports whether a command starts a unit's providers, and so is stopped
+// by a rule. The others, such as output and "state list", help a stopped unit to move on.
+func startsProviders(args client.Args) bool {
 	return slices.Contains([]string{"apply", "console", "destroy", "graph", "import", "plan", "query", "refresh", "show", "test", "validate"}, args.Command) ||
 		slices.Contains([]string{"providers schema", "state show"}, args.Name())
 }
@@ -30,9 +40,6 @@ func StartsProviders(args client.Args) bool {
 // CheckRules returns an error if a command would start a provider, or evaluate a module, that a
 // rule refuses. It is for a command that does not pass through [Session.Prepare].
 func (s *Session) CheckRules(ctx context.Context, call client.Call) error {
-	if len(s.options.Screen.Policy()) == 0 {
-		return nil
-	}
 	u, err := s.newUnit(ctx, call)
 	if err != nil {
 		return err
@@ -41,7 +48,10 @@ func (s *Session) CheckRules(ctx context.Context, call client.Call) error {
 }
 
 func (u *unit) checkCommand() error {
-	if !StartsProviders(u.args) {
+	if len(u.options.Screen.Policy()) == 0 {
+		return nil
+	}
+	if !startsProviders(u.args) && (!editsState(u.args) || u.data.Backend().Type != "cloud") {
 		return nil
 	}
 	lock, _, _ := lockfile.Read(u.root) // the client starts no provider with a broken one
@@ -67,7 +77,7 @@ func (u *unit) isForced() bool {
 	case "plan":
 		return u.args.Bool("destroy")
 	}
-	return u.args.Command == "destroy" || u.args.Command == "show" || !StartsProviders(u.args)
+	return u.args.Command == "destroy" || u.args.Command == "show" || !startsProviders(u.args)
 }
 
 // CheckLocked returns an error, with the way on, if a rule refuses the locked version of one of these providers.
@@ -79,7 +89,7 @@ func (r Resolver) CheckLocked(lock lockfile.File, providers []tfaddr.Provider) e
 func (u *unit) checkProviders(lock lockfile.File, providers []tfaddr.Provider) (refused error) {
 	for _, provider := range providers {
 		if err := u.fetcher.CheckRules(provider, lock[provider].Version); err != nil {
-			refused = errors.Join(refused, stopped(err, fmt.Sprintf("tfcache lock --upgrade %s/%s", provider.Namespace, provider.Type)))
+			refused = errors.Join(refused, stopped(err, fmt.Sprintf(`"tfcache lock --upgrade %s/%s" or an init with -upgrade`, provider.Namespace, provider.Type)))
 		}
 	}
 	return refused
@@ -112,7 +122,7 @@ func (u *unit) checkModules() (refused error) {
 	}
 	for _, call := range u.readNeeds(true).RemoteCalls {
 		if err := refusals[call.Key]; err != nil && call.Installed != nil {
-			refused = errors.Join(refused, stopped(fmt.Errorf("%s: %w", call.Position, err), "tfcache run -- init -upgrade"))
+			refused = errors.Join(refused, stopped(fmt.Errorf("%s: %w", call.Position, err), `"tfcache run -- init -upgrade"`))
 		}
 	}
 	return refused
@@ -132,13 +142,13 @@ func (u *unit) checkModule(policy rules.Policy, record datadir.ModuleRecord) err
 	return policy.Check(rules.RegistryModule(module.Package), record.Version)
 }
 
-// stopped adds to a refusal the ways on. upgrade is the command that picks another version.
+// stopped adds to a refusal the ways on. upgrade says what to run to pick another version.
 func stopped(err error, upgrade string) error {
 	const destroy = "; to destroy the unit as it is, give tfcache --force-destroy"
 	if refusal, _ := errors.AsType[*rules.Refusal](err); refusal.AllVersions {
 		return remedy.Add(err, `take it out of the configuration and run "tfcache run -- init"`+destroy)
 	}
-	return remedy.Add(err, fmt.Sprintf("change any constraint that pins it, and run %q%s", upgrade, destroy))
+	return remedy.Add(err, fmt.Sprintf("change any constraint that pins it, and run %s%s", upgrade, destroy))
 }
 
 // checkBeforeInit refuses an init that would keep a refused version, before anything is fetched.

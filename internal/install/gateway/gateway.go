@@ -36,6 +36,8 @@ type Gateway struct {
 	}
 	Root string // the unit's folder
 	Lock lockfile.File
+	// KeepsLocked is set if the client will choose no version for a provider that Lock has.
+	KeepsLocked bool
 	// Required returns the providers that the configuration needs, with their constraints.
 	Required func() map[tfaddr.Provider]lockfile.Constraints
 	// MayUseHostedBackend reports whether the client may ask a host for the
@@ -117,7 +119,7 @@ func (g *Gateway) serve(view *cache.View, tls bool) (protocol.Embedded, error) {
 func (g *Gateway) provider(view *cache.View, address tfaddr.Provider) protocol.Provider {
 	f := g.Fetcher
 	offered := protocol.Provider{Address: address, View: view, Check: func(version versions.Version) error { return f.CheckRules(address, version) }}
-	if len(f.Screen.Policy()) == 0 {
+	if g.KeepsLocked && g.Lock.Has(address) || len(f.Screen.Policy()) == 0 {
 		return offered
 	}
 	offered.Screen = func(ctx context.Context, list registry.VersionList) (screen.Result[versions.Version], error) {

@@ -86,6 +86,8 @@ type Unit struct {
 	Alias hostalias.Alias
 	// Screen has the rules and the waiting time. It may be nil.
 	Screen *screen.Screen
+	// Calls are the remote calls that are in sight before the client runs.
+	Calls []tfconfig.RemoteCall
 	// Upgrade replaces what is installed, as -upgrade and -update do.
 	Upgrade bool
 }

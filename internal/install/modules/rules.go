@@ -85,15 +85,30 @@ func (in *Installer) offered(ctx context.Context, unit Unit, module tfaddr.Modul
 	return known, nil
 }
 
+// pinnedVersions lists those of a module that the unit's calls ask for exactly.
+func (unit Unit) pinnedVersions(module tfaddr.ModulePackage) (pinned []string) {
+	for _, call := range unit.Calls {
+		called, fromRegistry := unit.Dialect.RegistryModule(call.Source)
+		wanted, err := parseConstraint(call.Version)
+		if !fromRegistry || err != nil {
+			continue
+		}
+		if called.Package.Host, err = unit.Alias.Resolve(called.Package.Host); err == nil && called.Package == module {
+			pinned = append(pinned, wanted.pinnedVersion())
+		}
+	}
+	return pinned
+}
+
 // CheckModule is for [protocol.ModuleRules].
 func (s ClientSource) CheckModule(module tfaddr.ModulePackage, version *goversion.Version) error {
 	return s.unit.Screen.CheckModule(module, version)
 }
 
 // ScreenModule is for [protocol.ModuleRules]. The client does not say which call it asks
-// for, so every version that the unit has locked is spared the wait, and no pin is.
+// for, so every version that the unit has locked or pinned is spared the wait.
 func (s ClientSource) ScreenModule(ctx context.Context, _ *cache.View, module tfaddr.ModulePackage, list registry.ModuleList) (screen.Result[*goversion.Version], error) {
-	screened, err := screenList(ctx, s.unit, module, list, screen.Asker{Locked: s.unit.lockedVersions(module)})
+	screened, err := screenList(ctx, s.unit, module, list, screen.Asker{Locked: slices.Concat(s.unit.lockedVersions(module), s.unit.pinnedVersions(module))})
 	why := screened.PassedOver(func(all []*goversion.Version) (*goversion.Version, bool) {
 		newest := constraint{}.newest(all)
 		return newest, newest != nil

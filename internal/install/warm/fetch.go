@@ -129,6 +129,7 @@ func (w want) fetch(ctx context.Context, platform registry.Platform, unpack bool
 // address of the job. An empty list starts none.
 func (l *List) Send(ctx context.Context, server serverapi.Client, platforms []registry.Platform, wait bool) ([]Fetched, *url.URL, error) {
 	request, needed := serverapi.JobRequest{Platforms: platforms}, map[string]bool{}
+	results := newOutcomes()
 	for _, w := range l.wants {
 		sources, err := w.resolver.Sources(w.provider)
 		if err != nil {
@@ -139,6 +140,12 @@ func (l *List) Send(ctx context.Context, server serverapi.Client, platforms []re
 		if w.locked {
 			asked.Version = w.version.String()
 		}
+		if l.OwnRules {
+			if asked.Version, err = w.allowedVersion(ctx); err != nil {
+				results.note(Fetched{}, err, w.optional)
+				continue
+			}
+		}
 		key := fmt.Sprint(asked)
 		if _, repeated := needed[key]; !repeated {
 			request.Providers = append(request.Providers, asked)
@@ -146,20 +153,21 @@ func (l *List) Send(ctx context.Context, server serverapi.Client, platforms []re
 		needed[key] = needed[key] || !w.optional
 	}
 	if len(request.Providers) == 0 {
-		return nil, nil, nil
+		_, err := l.summarise(results)
+		return nil, nil, err
 	}
 	if !wait {
 		job, err := server.Start(ctx, request)
 		if err != nil {
 			return nil, nil, err
 		}
-		return nil, server.URL(job), nil
+		_, err = l.summarise(results)
+		return nil, server.URL(job), err
 	}
 	job, err := server.Run(ctx, request, nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	results := newOutcomes()
 	for _, item := range job.Items {
 		fetched, err := fetchedBy(item)
 		required, known := needed[fmt.Sprint(item.Want)]
@@ -167,6 +175,15 @@ func (l *List) Send(ctx context.Context, server serverapi.Client, platforms []re
 	}
 	fetched, err := l.summarise(results)
 	return fetched, nil, err
+}
+
+// allowedVersion returns the version that this machine would install.
+func (w want) allowedVersion(ctx context.Context) (string, error) {
+	if w.locked {
+		return w.version.String(), w.resolver.CheckRules(w.provider, w.version)
+	}
+	version, err := w.resolver.Choose(ctx, w.provider, w.constraints, false)
+	return version.String(), err
 }
 
 func fetchedBy(item serverapi.Item) (Fetched, error) {

@@ -54,6 +54,9 @@ func Classify(args []string) (t Targets, _ error) {
 // List is the providers to fetch. Its Add methods are safe for concurrent use.
 type List struct {
 	Log *zap.Logger
+	// OwnRules is set if the machine has rules that a server does not know. It then chooses
+	// each version itself, and does not leave that to the server.
+	OwnRules bool
 
 	mu    sync.Mutex
 	wants []want
