@@ -121,3 +121,11 @@ func (s *Store) Withdrawal(ctx context.Context, name Name, version Version) (*Wi
 	_ = json.Unmarshal(raw, &withdrawal) // a damaged one still withdraws, with no reason
 	return &withdrawal, nil
 }
+
+// Exists reports whether anything was ever published here, as far as can be seen.
+func (s *Store) Exists(ctx context.Context) bool {
+	for _, err := range s.vault.List(ctx, layout.PublishedVersions) {
+		return err == nil
+	}
+	return false
+}
