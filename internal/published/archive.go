@@ -2,8 +2,10 @@ package published
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 
@@ -71,20 +73,40 @@ func (s *Store) openInFolder(record *Record, archive Archive) (*os.File, error) 
 
 func (s *Store) copyToDisk(ctx context.Context, record *Record, archive Archive, key string) error {
 	defer s.cache.Fill()()
-	object, _, err := s.vault.Get(ctx, record.ArchiveKey(archive))
+	var file staging.File
+	err := s.ReadArchive(ctx, record, archive, func(content io.Reader) (err error) {
+		file, err = s.stage(content)
+		return err
+	})
+	defer file.Discard()
+	if err != nil {
+		return err
+	}
+	return s.cache.Publish(key, file)
+}
+
+// ReadArchive gives use the stored archive itself, and makes no copy. It reads what use
+// leaves, and only then knows whether the error is [ErrDamaged].
+func (s *Store) ReadArchive(ctx context.Context, record *Record, archive Archive, use func(io.Reader) error) error {
+	blob, info, err := s.vault.Get(ctx, record.ArchiveKey(archive))
 	if errors.Is(err, fs.ErrNotExist) {
 		return record.damaged(archive)
 	} else if err != nil {
 		return err
 	}
-	defer object.Close()
-	file, err := s.cache.Staging.Receive(key, registry.Package{}, staging.Stream(object, archive.Size))
-	if err != nil {
-		return err
-	}
-	defer file.Discard()
-	if file.Digest != archive.Digest {
+	defer blob.Close()
+	if info.Size != archive.Size {
 		return record.damaged(archive)
 	}
-	return s.cache.Publish(key, file)
+	hash := sha256.New()
+	if err := use(io.TeeReader(blob, hash)); err != nil {
+		return err
+	}
+	if _, err := io.Copy(hash, blob); err != nil {
+		return err
+	}
+	if registry.Digest(hash.Sum(nil)) != archive.Digest {
+		return record.damaged(archive)
+	}
+	return nil
 }

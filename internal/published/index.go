@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -181,7 +182,7 @@ func (s *Store) writeIndex(ctx context.Context, name Name, rebuilt *List, change
 func (s *Store) changeIndex(ctx context.Context, name Name, old *List, changed []Version) (*List, error) {
 	summaries := map[Version]Summary{}
 	if old == nil {
-		found, err := s.scan(ctx, layout.PublishedPackage(name.parts()))
+		found, err := s.scan(ctx, name.parts())
 		if err != nil {
 			return nil, err
 		}
@@ -222,15 +223,22 @@ func (s *Store) readSummary(ctx context.Context, name Name, version Version) (Su
 	return record.Summary(withdrawal), err
 }
 
-func newestFirst(summaries map[Version]Summary) []Summary {
-	order := make(versions.List, 0, len(summaries))
-	for version := range summaries {
+func newestFirst(summaries map[Version]Summary) (sorted []Summary) {
+	for _, version := range slices.Backward(oldestFirst(maps.Keys(summaries))) {
+		sorted = append(sorted, summaries[version])
+	}
+	return sorted
+}
+
+// oldestFirst parses each version once, which is most of the work.
+func oldestFirst(all iter.Seq[Version]) (sorted []Version) {
+	var order versions.List
+	for version := range all {
 		order = append(order, version.Semantic())
 	}
 	order.Sort()
-	sorted := make([]Summary, 0, len(order))
-	for _, version := range slices.Backward(order) {
-		sorted = append(sorted, summaries[Version(version.String())])
+	for _, version := range order {
+		sorted = append(sorted, Version(version.String()))
 	}
 	return sorted
 }

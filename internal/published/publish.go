@@ -43,7 +43,11 @@ func (s *Store) stage(content io.Reader) (staging.File, error) {
 // bytes, it returns the earlier record and false; with others, the error is [ErrConflict].
 func (s *Store) Publish(ctx context.Context, draft Draft, publisher string) (_ *Record, created bool, _ error) {
 	draft.Record.Published, draft.Record.Publisher = s.cache.Now().UTC().Truncate(time.Millisecond), publisher
-	record, created, err := s.commit(ctx, draft)
+	raw, err := json.Marshal(draft.Record)
+	if err != nil {
+		return nil, false, err
+	}
+	record, created, err := s.commit(ctx, draft, raw)
 	if record == nil {
 		return nil, false, err
 	}
@@ -55,8 +59,8 @@ func (s *Store) Publish(ctx context.Context, draft Draft, publisher string) (_ *
 }
 
 // commit looks, stores the archives, creates the record, and reads it back. It returns
-// whichever record the version has, even with [ErrConflict].
-func (s *Store) commit(ctx context.Context, draft Draft) (_ *Record, created bool, _ error) {
+// whichever record the version has, even with [ErrConflict]. raw is the draft's record in JSON.
+func (s *Store) commit(ctx context.Context, draft Draft, raw []byte) (_ *Record, created bool, _ error) {
 	mine := draft.Record
 	earlier, err := s.readRecord(ctx, mine.Name, mine.Version)
 	if err != nil && !errors.Is(err, registry.ErrNotFound) {
@@ -82,11 +86,7 @@ func (s *Store) commit(ctx context.Context, draft Draft) (_ *Record, created boo
 	}
 
 	// This one write publishes the version. Of several that race, one is kept.
-	raw, err := json.Marshal(mine)
-	if err == nil {
-		err = s.vault.create(ctx, layout.PublishedRecord(mine.parts(), string(mine.Version)), raw)
-	}
-	if err != nil {
+	if err := s.vault.create(ctx, layout.PublishedRecord(mine.parts(), string(mine.Version)), raw); err != nil {
 		return nil, false, err
 	}
 	kept, err := s.readRecord(context.WithoutCancel(ctx), mine.Name, mine.Version)

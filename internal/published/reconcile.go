@@ -14,7 +14,8 @@ import (
 // inventory is what the keys alone say: each package's versions, and whether each is withdrawn.
 type inventory map[Name]map[Version]bool
 
-func (s *Store) scan(ctx context.Context, folder string) (inventory, error) {
+// scan lists the package with these parts to its name, or with none every package.
+func (s *Store) scan(ctx context.Context, only []string) (inventory, error) {
 	found := inventory{}
 	err := store.ListAll(ctx, s.vault, func(info storage.Info) {
 		parts, text, ok := layout.ParsePublishedKey(info.Key)
@@ -26,21 +27,23 @@ func (s *Store) scan(ctx context.Context, folder string) (inventory, error) {
 		if !valid || !version.valid() {
 			return
 		}
-		if found[name] == nil {
-			found[name] = map[Version]bool{}
-		}
-		found[name][version] = found[name][version] || info.Key == layout.Withdrawal(parts, text)
-	}, folder)
+		found.add(name, version, info.Key == layout.Withdrawal(parts, text))
+	}, layout.PublishedFolders(only)...)
 	return found, err
 }
 
-func (i inventory) names() []Name { return slices.SortedFunc(maps.Keys(i), Name.compare) }
+func (i inventory) add(name Name, version Version, withdrawn bool) {
+	if i[name] == nil {
+		i[name] = map[Version]bool{}
+	}
+	i[name][version] = i[name][version] || withdrawn
+}
 
 // Reconcile brings every index into line with the records, and returns the number of
 // packages. An index lags only if a process was killed between the two writes, or if
 // records were put back by hand. A server calls it now and then.
 func (s *Store) Reconcile(ctx context.Context) (packages int, _ error) {
-	found, err := s.scan(ctx, layout.PublishedVersions)
+	found, err := s.scan(ctx, nil)
 	if err != nil || len(found) == 0 {
 		return 0, err
 	}

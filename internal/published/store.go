@@ -97,18 +97,22 @@ func (s *Store) Get(ctx context.Context, name Name, version Version) (*Record, e
 }
 
 func (s *Store) readRecord(ctx context.Context, name Name, version Version) (*Record, error) {
-	key := layout.PublishedRecord(name.parts(), string(version))
-	raw, err := store.ReadAll(ctx, s.vault, key)
+	_, record, err := s.readRaw(ctx, name, version)
+	return record, err
+}
+
+func (s *Store) readRaw(ctx context.Context, name Name, version Version) ([]byte, *Record, error) {
+	raw, err := store.ReadAll(ctx, s.vault, layout.PublishedRecord(name.parts(), string(version)))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s %s was %w among what is published here", name, version, registry.ErrNotFound)
+		return nil, nil, fmt.Errorf("%s %s was %w among what is published here", name, version, registry.ErrNotFound)
 	} else if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	record, err := ParseRecord(raw)
 	if err != nil || record.Name != name || record.Version != version {
-		return nil, remedy.Add(fmt.Errorf("the record of %s %s %w", name, version, ErrDamaged), `import a backup made by "tfcache export --published"`)
+		return nil, nil, remedy.Add(fmt.Errorf("the record of %s %s %w", name, version, ErrDamaged), `import a backup made by "tfcache export --published"`)
 	}
-	return record, nil
+	return raw, record, nil
 }
 
 // Withdrawal returns nil if the version is not withdrawn.

@@ -118,8 +118,12 @@ func (f folderVault) Put(ctx context.Context, key string, content io.Reader, siz
 	return f.settle(key, f.Disk.Put(ctx, key, content, size))
 }
 
-func (f folderVault) Delete(ctx context.Context, key string) error {
-	return f.settle(key, f.Disk.Delete(ctx, key))
+func (f folderVault) Delete(_ context.Context, key string) error {
+	// The folders stay, so that they can be synced.
+	if err := f.cache.Files.Remove(f.Path(key)); err != nil {
+		return f.cache.Staging.Explain(store.Failure(err))
+	}
+	return f.settle(key, nil)
 }
 
 func (f folderVault) keep(_ context.Context, key string, file staging.File) error {

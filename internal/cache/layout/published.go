@@ -16,8 +16,9 @@ import (
 //	published/
 //	    README.txt
 //	    archives/<sha256>.zip, <sha256>.tar.gz
-//	    versions/providers/<namespace>/<type>/<version>/version.json, withdrawn.json
-//	    versions/modules/<namespace>/<name>/<system>/<version>/, and the same in it
+//	    versions/providers/<namespace>/<type>/<version>/version.json
+//	    versions/modules/<namespace>/<name>/<system>/<version>/version.json
+//	    withdrawn/providers/<namespace>/<type>/<version>.json, and the same for modules
 //	    index/providers/<namespace>/<type>.json, index/modules/<namespace>/<name>/<system>.json
 //	v1/local/copies/<sha256>.zip, .tar.gz, .used    a replica's copies of the bucket's archives
 const (
@@ -25,6 +26,7 @@ const (
 	PublishedReadme   = Published + "/README.txt"
 	PublishedArchives = Published + "/archives"
 	PublishedVersions = Published + "/versions"
+	PublishedWithdrawals = Published + "/withdrawn"
 	PublishedIndexes  = Published + "/index"
 	PublishedCopies   = Local + "/copies"
 )
@@ -39,22 +41,27 @@ func PublishedCopy(digest registry.Digest, kind Kind) string {
 	return PublishedCopies + "/" + digest.String() + string(kind)
 }
 
-// PublishedPackage is the folder of a package's versions.
-func PublishedPackage(parts []string) string { return join(PublishedVersions, parts...) }
+// PublishedFolders are those with a package's records and withdrawals, or with no parts every package's.
+func PublishedFolders(parts []string) []string {
+	return []string{join(PublishedVersions, parts...), join(PublishedWithdrawals, parts...)}
+}
 
 // PublishedRecord is the key of the record whose presence makes a version published.
 func PublishedRecord(parts []string, version string) string {
-	return join(PublishedPackage(parts), version, "version.json")
+	return join(join(PublishedVersions, parts...), version, "version.json")
 }
 
 // Withdrawal is the key of the record whose presence makes a version withdrawn.
 func Withdrawal(parts []string, version string) string {
-	return join(PublishedPackage(parts), version, "withdrawn.json")
+	return join(PublishedWithdrawals, parts...) + "/" + escape(version) + ".json"
 }
 
 // ParsePublishedKey undoes [PublishedRecord] and [Withdrawal].
 func ParsePublishedKey(key string) (parts []string, version string, ok bool) {
 	names := namesBelow(PublishedVersions, path.Dir(key))
+	if strings.HasPrefix(key, PublishedWithdrawals) {
+		names = namesBelow(PublishedWithdrawals, strings.TrimSuffix(key, ".json"))
+	}
 	if len(names) < 2 {
 		return nil, "", false
 	}
