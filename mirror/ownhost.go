@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -9,11 +8,8 @@ import (
 
 	"github.com/go-chi/chi/v5"
 	svchost "github.com/hashicorp/terraform-svchost"
-	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/protocol"
-	"github.com/tfcache/tfcache/internal/published"
-	"github.com/tfcache/tfcache/mirror/internal/hosting"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -21,14 +17,9 @@ import (
 // caller's word, so it never counts for another registry's, and no reply that rests on it
 // is kept for other callers.
 
-// openPublished opens what the server publishes.
-func (s *server) openPublished(ctx context.Context) {
-	s.published = published.New(s.cache.Store)
-	s.hosting = &hosting.API{Store: s.published, Log: s.log, Now: s.now}
-	if inFolder := published.InFolder(s.cache.Store); s.published.InBucket() && inFolder.Exists(ctx) {
-		s.log.Warn(`what was published before --storage was given is not served; to move it, run "tfcache export --published" without --storage, and import the bundle with it`,
-			zap.String("folder", inFolder.Place()))
-	}
+// ownRegistry answers the clients' protocols from what the server publishes.
+func (s *server) ownRegistry(p *policy) *protocol.Published {
+	return &protocol.Published{Handlers: p.handlers, Store: s.hosting.Store, Rules: p.rules}
 }
 
 func isPublicRegistry(host svchost.Hostname) bool {

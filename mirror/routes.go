@@ -34,11 +34,14 @@ func (s *server) routes(p *policy) chi.Router {
 			add(group)
 		})
 	}
-	replies := &replyCache{now: s.now}
-	group(route.Mirror, "mirror", h.MirrorRoutes, replies.repeat)
-	group(route.Providers, "providers", h.ProviderRoutes, replies.repeat)
-	group(route.Modules, "modules", h.ModuleRoutes, replies.repeat)
-	group(route.Files, filesGroup, h.FileRoutes, batchWrites)
+	replies, own := &replyCache{now: s.now}, s.ownRegistry(p)
+	protocol.Get(router.With(notAsPublicRegistry), route.Discovery, p.discovery)
+	group(route.Published, "published", own.Routes(false), notAsPublicRegistry)
+	group(route.WithWithdrawn, "published", own.Routes(true), notAsPublicRegistry)
+	group(route.Mirror, "mirror", h.MirrorRoutes, s.ownHost(p, own.MirrorRoutes), replies.repeat)
+	group(route.Providers, "providers", h.ProviderRoutes, s.ownHost(p, own.ProviderRoutes), replies.repeat)
+	group(route.Modules, "modules", h.ModuleRoutes, s.ownHost(p, own.ModuleRoutes), replies.repeat)
+	group(route.Files, filesGroup, own.FileRoutes, batchWrites)
 	group(route.API, apiGroup, func(api chi.Router) {
 		below := func(path string) string { return strings.TrimPrefix(path, route.API) }
 		protocol.Get(api, below(route.Status), h.Handle(s.status))
@@ -47,6 +50,7 @@ func (s *server) routes(p *policy) chi.Router {
 		protocol.Get(api, below(route.Releases), h.Handle(p.tellReleases))
 		protocol.Get(api, below(route.Warm)+"/{id}", h.Handle(s.jobs.get))
 		api.Post(below(route.Warm), h.Handle(s.jobs.post))
+		s.hosting.Routes(api, h)
 	})
 	group(route.Metrics, metricsGroup, func(metrics chi.Router) { protocol.Get(metrics, "/", s.metrics.handler.ServeHTTP) })
 	group("/", pageGroup, pageRoutes)

@@ -23,8 +23,10 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/dates"
 	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/ready"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/mirror/internal/hosting"
 )
 
 // server is the long-running server's state.
@@ -41,6 +43,7 @@ type server struct {
 	metrics   *metrics
 	jobs      *jobs
 	keys      *keyring
+	hosting   *hosting.API
 
 	policy           atomic.Pointer[policy]
 	localCertificate atomic.Pointer[tls.Certificate]
@@ -97,6 +100,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 		}
 	}
 	s.dates = dates.NewBook(s.cache.Store, options.Offline)
+	s.hosting = &hosting.API{Store: published.New(s.cache.Store), Log: s.log, Now: s.now}
 	s.inventory = &inventory{cache: s.cache}
 	s.keys = newKeyring(s.cache, s.now)
 	s.metrics = newMetrics(s)
@@ -134,6 +138,7 @@ func (s *server) run(ctx context.Context, listener net.Listener) error {
 	}
 	background.Go(func() { s.keepReloading(ctx) })
 	background.Go(func() { s.keepCheckingBucket(ctx) })
+	background.Go(func() { s.hosting.KeepReconciling(ctx) })
 	if file := s.options.UntilFile; file != "" {
 		background.Go(func() {
 			if err := ready.File(ctx, file); err == nil {

@@ -21,6 +21,7 @@ func newExport(g *globals) *cobra.Command {
 		platforms platformFlag
 		format    string
 		all       bool
+		backup    bool
 	)
 	cmd := &cobra.Command{
 		Use:   "export FILE [folder | lock file | address[@constraint]]...",
@@ -31,9 +32,13 @@ cache lacks is fetched first. It prints the bundle's SHA-256, for
 "tfcache import --sha256".
 
 With --format mirror, FILE is a folder, which gets the providers in the layout
-of the client's "providers mirror".`,
+of the client's "providers mirror".
+
+With --published, write a backup of what is published in the cache folder, or in
+the bucket of --storage: all of it, or the given namespaces and addresses.`,
 		Example: `  tfcache export bundle.tar --platform linux_amd64,linux_arm64
   tfcache export bundle.tar --all
+  tfcache export backup.tar --published --storage s3://bucket/tfcache
   tfcache export --format mirror /srv/mirror 'hashicorp/aws@~> 6.0'`,
 		Args: cobra.MinimumNArgs(1),
 	}
@@ -43,8 +48,14 @@ of the client's "providers mirror".`,
 	_ = flags.MarkHidden("max-size") // accepted, as a job may set it for all its steps, but ignored
 	platforms.bind(flags)
 	flags.Var(settings.Choice(&format, "bundle", "mirror"), "format", "what to write")
-	flags.BoolVar(&all, "all", false, "take all that is cached, for every platform unless --platform is given, and fetch nothing")
+	flags.BoolVar(&all, "all", false, "take all that is cached or published, for every platform unless --platform is given, and fetch nothing")
+	flags.BoolVar(&backup, "published", false, "take what is published, and nothing that is only cached")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if backup && (format == "mirror" || typed(flags, "all") || typed(flags, "platform")) {
+			return remedy.Add(errors.New("--published writes whole versions to a bundle"), "leave out --all, --platform and --format")
+		} else if backup {
+			return exportPublished(cmd, g, args[0], args[1:])
+		}
 		g.MaxSize = 0 // what is fetched must stay until it is written
 		warm := orchestrator.WarmOptions{Targets: args[1:], ArchivesOnly: true}
 		if warm.Platforms, err = platforms.parse(); err != nil {
@@ -64,7 +75,9 @@ of the client's "providers mirror".`,
 		return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) (err error) {
 			var chosen bundle.Selection
 			if all {
-				chosen, err = bundle.SelectAll(ctx, c, warm.Platforms)
+				if chosen, err = bundle.SelectAll(ctx, c, warm.Platforms); err == nil {
+					chosen.Published, err = selectPublished(ctx, c, nil)
+				}
 			} else {
 				chosen, err = selectWarmed(ctx, c, warmed)
 			}
@@ -117,7 +130,11 @@ func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bund
 		cmd.PrintErrf("Skipped %s: a mirror's layout has no place for modules.\n", quantity.Count(len(chosen.Modules), "module"))
 		chosen.Modules = nil
 	}
-	if len(chosen.Packages)+len(chosen.Modules) == 0 {
+	if asMirror && len(chosen.Published) > 0 {
+		cmd.PrintErrf("Skipped %s: a mirror's layout needs a host name, and they have none.\n", countPublished(len(chosen.Published)))
+		chosen.Published = nil
+	}
+	if len(chosen.Packages)+len(chosen.Modules)+len(chosen.Published) == 0 {
 		return remedy.Add(errors.New("there is nothing to export"), "check --dir and --platform, or name a provider like hashicorp/aws")
 	}
 	if asMirror {
@@ -133,6 +150,6 @@ func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bund
 			return err
 		}
 	}
-	cmd.PrintErrf("Exported %s.\n", amountOf(len(chosen.Packages), len(chosen.Modules)))
+	cmd.PrintErrf("Exported %s.\n", amountWithPublished(len(chosen.Packages), len(chosen.Modules), len(chosen.Published)))
 	return nil
 }

@@ -21,6 +21,9 @@ func newImport(g *globals) *cobra.Command {
 damaged, nothing is added. A bundle carries its own signing keys, so that proves
 it whole, not genuine: give --sha256 the digest that export printed.
 
+Published versions in a bundle are published again, in the folder or the bucket.
+That restores any that are lost or damaged.
+
 A folder is read in the client's mirror layout, packed or unpacked, which is
 also a plugin cache's. Its packages have no signatures.`,
 		Example: "  tfcache import bundle.tar --sha256 DIGEST\n  tfcache import /usr/share/terraform/plugins",
@@ -63,6 +66,9 @@ func reportImport(cmd *cobra.Command, imported bundle.Imported, checked, asJSON 
 	for _, module := range imported.Modules {
 		names = append(names, nameOfModule(module))
 	}
+	for _, entry := range imported.Published {
+		names = append(names, nameOfPublished(entry))
+	}
 	for _, name := range names {
 		rows = append(rows, name.cells())
 	}
@@ -74,7 +80,7 @@ func reportImport(cmd *cobra.Command, imported bundle.Imported, checked, asJSON 
 	for _, path := range imported.Skipped {
 		cmd.PrintErrf("Skipped %s, which is not in the mirror layout.\n", usertext.Printable(path))
 	}
-	cmd.PrintErrf("Imported %s.\n", amountOf(len(imported.Packages), len(imported.Modules)))
+	cmd.PrintErrf("Imported %s.\n", amountWithPublished(len(imported.Packages), len(imported.Modules), len(imported.Published)))
 	if imported.Unsigned > 0 {
 		cmd.PrintErrf("%d came from a mirror, and so are not signed: only lock files vouch for them.\n", imported.Unsigned)
 	}

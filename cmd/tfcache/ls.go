@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
+	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
@@ -23,21 +24,25 @@ import (
 type listing struct {
 	packageName
 	Via          string          `json:"via,omitempty"`
-	Digest       registry.Digest `json:"sha256"`
+	Digest       registry.Digest `json:"sha256,omitzero"`
 	Size         int64           `json:"size"`
 	UnpackedSize int64           `json:"unpacked_size"`
 	LastUsed     time.Time       `json:"last_used"`
 	Units        []string        `json:"units"`
+	Withdrawn    bool            `json:"withdrawn,omitempty"`
 }
 
 func newLs(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ls [WORD...]",
-		Short: "List what is cached",
+		Short: "List what is cached or published",
 		Long: `List the cached packages and modules with their size, last use and the number
 of units on this machine that link them. With words, list those whose address,
 version or platform holds every one. A size is the archive's and the unpacked
 files' together; --json gives them apart, and names the units.
+
+Published versions are listed too, with the day of publishing as their last use.
+The words "published" and "withdrawn" find them.
 
 With --server on the command line, list what that server has instead.`,
 		Example: "  tfcache ls aws linux\n  tfcache ls --server https://tfcache.example.com",
@@ -52,14 +57,20 @@ With --server on the command line, list what that server has instead.`,
 			entries, err := upkeep.Archives(ctx, c)
 			var lines []listing
 			for _, e := range entries {
-				lines = append(lines, listing{nameOf(e.Package), e.Via, e.Digest, e.Size, e.TreeSize, e.LastUse.UTC(), upkeep.Units(c, e)})
+				lines = append(lines, listing{
+					packageName: nameOf(e.Package), Via: e.Via, Digest: e.Digest, Size: e.Size, UnpackedSize: e.TreeSize, LastUsed: e.LastUse.UTC(), Units: upkeep.Units(c, e),
+				})
 			}
 			modules, modulesErr := upkeep.Modules(ctx, c)
 			for _, m := range modules {
 				lines = append(lines, listing{packageName: nameOfModule(m.Module), Via: m.Via, Digest: m.Digest, Size: m.Size, LastUsed: m.LastUse.UTC()})
 			}
+			own, ownErr := published.New(c.Store).Catalog(ctx)
+			for _, list := range own {
+				lines = append(lines, listPublished(list)...)
+			}
 			// With a bucket that fails, what the disk has is still worth seeing.
-			return errors.Join(cmp.Or(err, modulesErr), printMatching(cmd, lines, words, *asJSON))
+			return errors.Join(cmp.Or(err, modulesErr, ownErr), printMatching(cmd, lines, words, *asJSON))
 		})
 	}
 	return cmd
@@ -67,7 +78,7 @@ With --server on the command line, list what that server has instead.`,
 
 func printMatching(cmd *cobra.Command, lines []listing, words []string, asJSON bool) error {
 	lines = slices.DeleteFunc(lines, func(l listing) bool {
-		return !holdsAll(strings.Join(append(l.cells(), l.Version), " "), words)
+		return !holdsAll(strings.Join(append(l.cells(), l.Version, l.publishedState()), " "), words)
 	})
 	if !asJSON {
 		return printListing(cmd, lines)
@@ -88,16 +99,20 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 		return nil
 	}
 	rows, total, trees := [][]string{{"PACKAGE", "VERSION", "PLATFORM", "SIZE", "LAST USE", "UNITS"}}, int64(0), map[registry.Digest]int64{}
-	modules, onServer := 0, typed(cmd.Flags(), "server")
+	modules, own, onServer := 0, 0, typed(cmd.Flags(), "server")
 	for _, l := range lines {
 		name, units := l.cells(), strconv.Itoa(len(l.Units))
-		if l.Module != "" {
+		if l.Via == viaPublished {
+			own, units = own+1, "-"
+		} else if l.Module != "" {
 			modules, units = modules+1, "-" // each unit has a copy of its own
 		}
 		if onServer {
 			units = "-"
 		}
 		switch {
+		case l.Via == viaPublished:
+			name[0] += " (" + l.publishedState() + ")"
 		case l.Via == layout.ViaImport:
 			name[0] += " (imported)"
 		case l.Via == layout.ViaRedirectedImport:
@@ -112,7 +127,7 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 		total, trees[l.Digest] = total+l.Size+l.UnpackedSize-trees[l.Digest], l.UnpackedSize
 	}
 	err := printTable(cmd.OutOrStdout(), rows)
-	cmd.PrintErrf("%s, %s\n", amountOf(len(lines)-modules, modules), quantity.Size(total))
+	cmd.PrintErrf("%s, %s\n", amountWithPublished(len(lines)-modules-own, modules, own), quantity.Size(total))
 	return err
 }
 

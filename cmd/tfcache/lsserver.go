@@ -30,6 +30,8 @@ func listServer(cmd *cobra.Command, g *globals, words []string, asJSON bool) err
 	for _, m := range list.Modules {
 		lines = append(lines, listing{packageName: packageName{Module: m.Module, Version: m.Version}, Digest: m.Digest, Size: m.Size, LastUsed: m.LastUse})
 	}
+	own, err := listPublishedOn(cmd.Context(), server)
+	lines = append(lines, own...)
 	if list.Warning != "" {
 		err = errors.New(usertext.Printable(list.Warning))
 	}

@@ -9,11 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tfcache/tfcache/internal/bundle"
 	"github.com/tfcache/tfcache/internal/cache"
-	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/serverapi"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
 // This file has the part that published versions play in ls, verify, export and import.
@@ -29,26 +31,84 @@ func nameOfPublished(entry published.Entry) packageName {
 	return packageName{Provider: entry.Name.Address, Version: string(entry.Version)}
 }
 
-// listPublished gives a line for each version that holds all the words. Its platform names them all.
-func listPublished(ctx context.Context, c *cache.Cache, words []string) (lines []listing, _ error) {
-	lists, err := published.New(c.Store).Catalog(ctx)
-	for _, list := range lists {
-		for _, summary := range slices.Backward(list.Versions) {
-			var platforms []string
-			for _, platform := range summary.Platforms {
-				platforms = append(platforms, platform.String())
+func countPublished(versions int) string { return quantity.Count(versions, "published version") }
+
+// amountWithPublished is [amountOf], and the published versions if there are any.
+func amountWithPublished(packages, modules, versions int) string {
+	switch {
+	case versions == 0:
+		return amountOf(packages, modules)
+	case packages+modules == 0:
+		return countPublished(versions)
+	}
+	return amountOf(packages, modules) + ", and " + countPublished(versions)
+}
+
+// publishedState is empty for what is only cached.
+func (l listing) publishedState() string {
+	switch {
+	case l.Withdrawn:
+		return "published, withdrawn"
+	case l.Via == viaPublished:
+		return viaPublished
+	}
+	return ""
+}
+
+// listPublished gives one line for each version, whose platform names all that it has.
+func listPublished(list *published.List) (lines []listing) {
+	for _, summary := range slices.Backward(list.Versions) {
+		var platforms []string
+		for _, platform := range summary.Platforms {
+			platforms = append(platforms, platform.String())
+		}
+		name := nameOfPublished(published.Entry{Name: list.Name, Version: summary.Version})
+		name.Platform = strings.Join(platforms, ",")
+		lines = append(lines, listing{packageName: name, Via: viaPublished, Size: summary.Size, LastUsed: summary.Published, Withdrawn: summary.Withdrawn})
+	}
+	return lines
+}
+
+// listPublishedOn lists what a server publishes. An earlier release publishes nothing.
+func listPublishedOn(ctx context.Context, server serverapi.Client) (lines []listing, _ error) {
+	catalog, err := serverapi.Read[map[string][]struct{ Address string }](ctx, server, route.PublishedAPI)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	for _, kind := range []published.Kind{published.Provider, published.Module} {
+		for _, listed := range catalog[kind.Plural()] {
+			name, err := published.ParseName(kind, listed.Address)
+			if err != nil {
+				return lines, err
 			}
-			line := listing{
-				packageName: nameOfPublished(published.Entry{Name: list.Name, Version: summary.Version}),
-				Via:         viaPublished, Size: summary.Size, LastUsed: summary.Published, Units: []string{}, Withdrawn: summary.Withdrawn,
+			list, err := serverapi.Read[published.List](ctx, server, route.PublishedAPI+"/"+name.Path())
+			if err != nil {
+				return lines, err
 			}
-			line.Platform = strings.Join(platforms, ",")
-			if holdsAll(strings.Join(append(line.cells(), viaPublished), " "), words) {
-				lines = append(lines, line)
-			}
+			list.Name = name
+			lines = append(lines, listPublished(&list)...)
 		}
 	}
-	return lines, err
+	return lines, nil
+}
+
+// exportPublished writes a backup of the named namespaces and packages, or with no names of all.
+func exportPublished(cmd *cobra.Command, g *globals, file string, names []string) error {
+	if err := refuseServer(cmd, g, "export --published"); err != nil {
+		return err
+	}
+	return withCache(cmd, g, func(ctx context.Context, c *cache.Cache) error {
+		entries, err := selectPublished(ctx, c, names)
+		if err != nil {
+			return err
+		}
+		if len(entries) == 0 {
+			return remedy.Add(fmt.Errorf("nothing is published in %s", published.New(c.Store).Place()), "give the server's --cache-dir or --storage")
+		}
+		return export(ctx, cmd, c, bundle.Selection{Published: entries}, file, false)
+	})
 }
 
 // selectPublished returns the versions of the named namespaces and packages, or with no names all.
@@ -71,11 +131,11 @@ func selectPublished(ctx context.Context, c *cache.Cache, names []string) ([]pub
 	}), nil
 }
 
-// verifyPublished returns the damage in the form of the cache's.
-func verifyPublished(ctx context.Context, cmd *cobra.Command, c *cache.Cache) (damage []upkeep.Damage, _ error) {
+// verifyPublished checks the folder's and the bucket's published versions.
+func verifyPublished(ctx context.Context, cmd *cobra.Command, c *cache.Cache) (damage []published.Damage, _ error) {
 	stores := []*published.Store{published.New(c.Store)}
 	if stores[0].InBucket() {
-		stores = append(stores, published.InFolder(c.Store))
+		stores = append(stores, stores[0].Folder())
 	}
 	for _, store := range stores {
 		audit, err := store.Verify(ctx)
@@ -83,14 +143,12 @@ func verifyPublished(ctx context.Context, cmd *cobra.Command, c *cache.Cache) (d
 			return nil, fmt.Errorf("what is published could not be checked: %w", err)
 		}
 		if audit.Versions > 0 {
-			cmd.PrintErrf("Checked %s (%s) in %s.\n", quantity.Count(audit.Versions, "published version"), quantity.Size(audit.Bytes), store.Place())
+			cmd.PrintErrf("Checked %s (%s) in %s.\n", countPublished(audit.Versions), quantity.Size(audit.Bytes), store.Place())
 		}
-		for _, d := range audit.Damage {
-			damage = append(damage, upkeep.Damage{Place: d.Place, Problem: fmt.Sprintf("published %s %s: %s", d.Name, d.Version, d.Problem)})
-		}
+		damage = append(damage, audit.Damage...)
 	}
 	return damage, nil
 }
 
 // errOnlyCopy is what a repair says of damage to what is published.
-var errOnlyCopy = remedy.Add(errors.New("this is the only copy, so it was left as it is"), published.RestoreAdvice)
+var errOnlyCopy = remedy.Add(errors.New("this is the only copy, so no repair touches it"), published.RestoreAdvice)

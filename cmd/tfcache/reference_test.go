@@ -49,8 +49,11 @@ func TestReferenceIsCurrent(t *testing.T) {
 }
 
 func reference(root *cobra.Command) string {
-	page := strings.ReplaceAll(referenceHead, "~", "`") + flagTable(root.PersistentFlags())
-	for _, command := range root.Commands() {
+	return strings.ReplaceAll(referenceHead, "~", "`") + flagTable(root.PersistentFlags()) + commandsBelow(root)
+}
+
+func commandsBelow(parent *cobra.Command) (page string) {
+	for _, command := range parent.Commands() {
 		if command.Hidden {
 			continue
 		}
@@ -61,10 +64,11 @@ func reference(root *cobra.Command) string {
 		if command.Example != "" {
 			text += "\n\n" + command.Example
 		}
-		page += fmt.Sprintf("\n## tfcache %s\n\n```text\n%s\n\n%s\n```\n", command.Name(), command.UseLine(), text)
+		page += fmt.Sprintf("\n## %s\n\n```text\n%s\n\n%s\n```\n", command.CommandPath(), command.UseLine(), text)
 		if command.HasAvailableLocalFlags() {
 			page += "\n" + flagTable(command.LocalFlags())
 		}
+		page += commandsBelow(command)
 	}
 	return page
 }

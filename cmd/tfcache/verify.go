@@ -11,6 +11,7 @@ import (
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
+	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/upstream"
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -26,7 +27,10 @@ cache folder and in the bucket of --storage. Exit 1 if anything is damaged.
 
 --repair takes a sound copy from the folder or the bucket, or else fetches one
 with your CLI config's mirrors and credentials. What no source has any more is
-removed. Exit 0 if all was repaired.`,
+removed. Exit 0 if all was repaired.
+
+What is published is checked too. It is the only copy, so --repair leaves it
+alone; import a backup, or publish the same files again.`,
 		Args: cobra.NoArgs,
 	}
 	g.bucket().bind(cmd.Flags())
@@ -42,20 +46,25 @@ removed. Exit 0 if all was repaired.`,
 			if err != nil {
 				return fmt.Errorf("the cache could not be checked: %w", err)
 			}
+			own, err := verifyPublished(ctx, cmd, c)
+			if err != nil {
+				return err
+			}
 			var failures []error
 			if *repair {
 				config := func() (*cliconfig.Config, error) { return g.cliConfig(ctx) }
 				options := upstream.Options{Client: registry.Options{UserAgent: g.UserAgent, Log: g.Log}, Server: g.Server}
 				failures = upkeep.Repair(ctx, c, audit.Damage, upstream.ForRepair(config, options))
 			}
-			return reportAudit(cmd, audit, failures, *asJSON)
+			return reportAudit(cmd, audit, failures, own, *asJSON)
 		})
 	}
 	return cmd
 }
 
-// reportAudit takes the result of each repair, or nil if none was tried.
-func reportAudit(cmd *cobra.Command, audit upkeep.Audit, failures []error, asJSON bool) (err error) {
+// reportAudit takes the result of each repair, or nil if none was tried. own is the
+// damage to what is published.
+func reportAudit(cmd *cobra.Command, audit upkeep.Audit, failures []error, own []published.Damage, asJSON bool) (err error) {
 	type line struct {
 		packageName
 		Place    string `json:"place"`
@@ -84,15 +93,21 @@ func reportAudit(cmd *cobra.Command, audit upkeep.Audit, failures []error, asJSO
 		}
 		lines = append(lines, l)
 	}
+	for _, damage := range own {
+		lines = append(lines, line{packageName: nameOfPublished(damage.Entry), Place: damage.Place, Problem: damage.Problem, Error: errOnlyCopy.Error()})
+		fmt.Fprintf(&text, "published %s %s: %s\n  at %s\n", damage.Name, damage.Version, usertext.Printable(damage.Problem), damage.Place)
+	}
 	if asJSON {
 		err = printJSON(cmd.OutOrStdout(), lines)
 	} else {
 		_, err = fmt.Fprint(cmd.OutOrStdout(), text.String())
 	}
 
-	left := len(slices.DeleteFunc(lines, func(l line) bool { return l.Repaired }))
+	left := len(slices.DeleteFunc(lines, func(l line) bool { return l.Repaired })) - len(own)
 	cmd.PrintErrf("Checked %s (%s): ", amountOf(audit.Packages, audit.Modules), quantity.Size(audit.Bytes))
 	switch {
+	case len(audit.Damage) == 0 && len(own) > 0:
+		cmd.PrintErrln("the cache is sound.")
 	case len(audit.Damage) == 0:
 		cmd.PrintErrln("nothing is damaged.")
 	case failures == nil:
@@ -100,5 +115,8 @@ func reportAudit(cmd *cobra.Command, audit upkeep.Audit, failures []error, asJSO
 	default:
 		cmd.PrintErrf("%d of %s repaired.\n", len(audit.Damage)-left, quantity.Count(len(audit.Damage), "fault"))
 	}
-	return exitWith(min(left, 1), err)
+	if len(own) > 0 {
+		cmd.PrintErrf("What is published has %s: %s.\n", quantity.Count(len(own), "fault"), errOnlyCopy)
+	}
+	return exitWith(min(left+len(own), 1), err)
 }

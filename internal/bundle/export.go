@@ -17,6 +17,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
+	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -54,6 +55,8 @@ type Build struct {
 type Selection struct {
 	Packages []upkeep.Archive
 	Modules  []modules.Module
+	// Published are versions of which the store has the only copy.
+	Published []published.Entry
 	// Skipped are cached only as unpacked files, from which no archive can be made.
 	Skipped []registry.Package
 }
@@ -120,6 +123,9 @@ func Export(ctx context.Context, c *cache.Cache, chosen Selection, file string) 
 			}
 		}
 		if err := packModules(ctx, c, p, chosen.Modules); err != nil {
+			return err
+		}
+		if err := packPublished(ctx, c, p, chosen.Published); err != nil {
 			return err
 		}
 		return p.close()

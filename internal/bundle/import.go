@@ -12,14 +12,16 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
 
 // Imported says what an import added.
 type Imported struct {
-	Packages []registry.Package
-	Modules  []modules.Module
+	Packages  []registry.Package
+	Modules   []modules.Module
+	Published []published.Entry
 	// Unsigned counts those that came from a mirror, and so have no signature.
 	Unsigned int
 	// Digest is a bundle's SHA-256, and zero for a folder.
@@ -31,6 +33,7 @@ type Imported struct {
 // importer is one import under way.
 type importer struct {
 	pending *cache.Import
+	restore *published.Restore
 	Imported
 }
 
@@ -38,7 +41,7 @@ type importer struct {
 // it to the cache. If any of it fails, it adds nothing. want, if not nil, is the
 // SHA-256 that a bundle must have.
 func Import(ctx context.Context, c *cache.Cache, path string, want *registry.Digest) (Imported, error) {
-	in := &importer{pending: c.StartImport()}
+	in := &importer{pending: c.StartImport(), restore: published.New(c.Store).NewRestore()}
 	defer in.pending.Discard()
 	var err error
 	switch {
@@ -52,7 +55,10 @@ func Import(ctx context.Context, c *cache.Cache, path string, want *registry.Dig
 	if err != nil {
 		return Imported{}, fmt.Errorf("nothing was imported from %s: %w", path, err)
 	}
-	if err := in.pending.Commit(ctx); err != nil {
+	if err = in.restore.Commit(ctx); err == nil {
+		err = in.pending.Commit(ctx)
+	}
+	if err != nil {
 		return Imported{}, remedy.Add(fmt.Errorf("%s is sound, but only part of it was imported: %w", path, err), "import it again")
 	}
 	return in.Imported, nil
@@ -83,7 +89,7 @@ func (in *importer) readBundle(ctx context.Context, path string, want *registry.
 			return err
 		}
 	}
-	return nil
+	return in.readPublished(ctx, bundle)
 }
 
 func (in *importer) readPackage(ctx context.Context, bundle *contents, e entry) error {

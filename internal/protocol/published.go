@@ -25,7 +25,7 @@ type Published struct {
 	*Handlers
 	Store *published.Store
 	// Rules bind what is published as they bind everything else.
-	Rules func() rules.Policy
+	Rules rules.Policy
 
 	lists listReplies
 }
@@ -72,8 +72,9 @@ func (p *Published) moduleRoutes(router chi.Router, prefix string, withWithdrawn
 	Get(router, prefix+publishedModule+"{version}/download", p.Handle(p.moduleLocation))
 }
 
-// FileRoutes adds its routes beside those of [Handlers.FileRoutes].
+// FileRoutes adds the routes of [Handlers.FileRoutes], and those of published files.
 func (p *Published) FileRoutes(router chi.Router) {
+	p.Handlers.FileRoutes(router)
 	Get(router, "/published/providers"+publishedProvider+"{version}/{file}", p.Handle(p.providerFile))
 	Get(router, "/published/modules"+publishedModule+"{version}/"+moduleArchiveName, p.Handle(p.moduleFile))
 }
@@ -116,7 +117,7 @@ func (p *Published) requested(r *http.Request, kind published.Kind, versionText 
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", registry.ErrNotFound, err)
 	}
-	if err := p.Rules().Check(ruledName(name, AskedHost(r)), string(version)); err != nil {
+	if err := p.Rules.Check(ruledName(name, AskedHost(r)), string(version)); err != nil {
 		return nil, err
 	}
 	return p.Store.Get(r.Context(), name, version)

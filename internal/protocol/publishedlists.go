@@ -57,7 +57,7 @@ func (p *Published) list(kind published.Kind, form listForm) http.HandlerFunc {
 			return nil, err
 		}
 		host := AskedHost(r)
-		own, err := p.Rules().For(ruledName(name, host))
+		own, err := p.Rules.For(ruledName(name, host))
 		if err != nil {
 			return nil, err
 		}

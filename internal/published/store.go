@@ -56,13 +56,15 @@ type Store struct {
 // New returns what is published in a cache's bucket, or in its folder if it has none.
 func New(cache *store.Store) *Store {
 	if cache.Bucket == nil {
-		return InFolder(cache)
+		return inFolder(cache)
 	}
 	return newStore(cache, bucketVault{cache.Bucket})
 }
 
-// InFolder returns what is published in a cache's folder, even if it has a bucket.
-func InFolder(cache *store.Store) *Store { return newStore(cache, folderVault{cache.Disk, cache}) }
+// Folder returns what is published in the cache's folder, even if it has a bucket.
+func (s *Store) Folder() *Store { return inFolder(s.cache) }
+
+func inFolder(cache *store.Store) *Store { return newStore(cache, folderVault{cache.Disk, cache}) }
 
 func newStore(cache *store.Store, vault vault) *Store {
 	s := &Store{cache: cache, vault: vault}

@@ -22,13 +22,13 @@ import (
 //	    index/providers/<namespace>/<type>.json, index/modules/<namespace>/<name>/<system>.json
 //	v1/local/copies/<sha256>.zip, .tar.gz, .used    a replica's copies of the bucket's archives
 const (
-	Published         = "published"
-	PublishedReadme   = Published + "/README.txt"
-	PublishedArchives = Published + "/archives"
-	PublishedVersions = Published + "/versions"
+	Published            = "published"
+	PublishedReadme      = Published + "/README.txt"
+	PublishedArchives    = Published + "/archives"
+	PublishedVersions    = Published + "/versions"
 	PublishedWithdrawals = Published + "/withdrawn"
-	PublishedIndexes  = Published + "/index"
-	PublishedCopies   = Local + "/copies"
+	PublishedIndexes     = Published + "/index"
+	PublishedCopies      = Local + "/copies"
 )
 
 // PublishedArchive is the key of a published archive.

@@ -84,7 +84,7 @@ func (a *API) upload(w *protocol.Response, r *http.Request, kind published.Kind)
 	}
 	if !a.Store.InBucket() {
 		detail.Notice = "This server has no bucket, so its --cache-dir is no longer only a cache: the folder \"published\" in it is the only copy. Keep it, and back it up."
-		a.SayOnlyCopy()
+		a.sayOnlyCopy()
 	}
 	protocol.SendJSON(w, status, detail)
 	return nil
