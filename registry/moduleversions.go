@@ -19,6 +19,7 @@ import (
 type ModuleList struct {
 	reply    []byte
 	versions []*goversion.Version
+	withdrawn withdrawals
 }
 
 // moduleReply is the reply's shape. Clients read only the first module.
@@ -36,6 +37,7 @@ func parseModuleList(raw []byte) (ModuleList, error) {
 			Versions []struct {
 				Version string `json:"version"`
 			} `json:"versions"`
+			Withdrawn json.RawMessage `json:"withdrawn"`
 		} `json:"modules"`
 	}
 	if err := json.Unmarshal(raw, &reply); err != nil {
@@ -44,7 +46,7 @@ func parseModuleList(raw []byte) (ModuleList, error) {
 	if len(reply.Modules) == 0 {
 		return ModuleList{}, errors.New("the module's version list names no module")
 	}
-	list := ModuleList{reply: raw}
+	list := ModuleList{reply: raw, withdrawn: parseWithdrawals(reply.Modules[0].Withdrawn)}
 	for _, entry := range reply.Modules[0].Versions {
 		if version, err := goversion.NewVersion(entry.Version); err == nil {
 			list.versions = append(list.versions, version)
@@ -56,11 +58,14 @@ func parseModuleList(raw []byte) (ModuleList, error) {
 // Versions returns the valid versions, in the registry's order.
 func (l ModuleList) Versions() []*goversion.Version { return slices.Clone(l.versions) }
 
-// With adds those of the versions that are not listed.
+// With adds those of the versions that are neither listed nor withdrawn.
 func (l ModuleList) With(versions []*goversion.Version) ModuleList {
 	listed := make(map[string]bool, len(l.versions))
 	for _, version := range l.versions {
 		listed[version.String()] = true
+	}
+	for _, entry := range l.withdrawn {
+		listed[entry.Version] = true
 	}
 	var added []json.RawMessage
 	all := l.Versions()
@@ -79,7 +84,7 @@ func (l ModuleList) With(versions []*goversion.Version) ModuleList {
 	_ = json.Unmarshal(l.Reply(), &reply)
 	_ = json.Unmarshal(reply.Modules[0], &first)
 	reply.Modules[0] = editObject(reply.Modules[0], object{"versions": encode(append(first.Versions, added...))})
-	return ModuleList{reply: editObject(l.Reply(), object{"modules": encode(reply.Modules)}), versions: all}
+	return ModuleList{reply: editObject(l.Reply(), object{"modules": encode(reply.Modules)}), versions: all, withdrawn: l.withdrawn}
 }
 
 // Reply is the body of the registry protocol's "versions" reply. The caller
@@ -136,5 +141,5 @@ func (l ModuleList) Only(keep func(*goversion.Version) bool) ModuleList {
 		return err == nil && !keep(version)
 	})
 	reply.Modules[0] = editObject(reply.Modules[0], object{"versions": encode(first.Versions)})
-	return ModuleList{reply: editObject(l.reply, object{"modules": encode(reply.Modules)}), versions: kept}
+	return ModuleList{reply: editObject(l.reply, object{"modules": encode(reply.Modules)}), versions: kept, withdrawn: l.withdrawn}
 }

@@ -18,6 +18,7 @@ type VersionList struct {
 	index    map[versions.Version]int // into entries
 	sorted   versions.List
 	warnings []string
+	withdrawn withdrawals
 }
 
 // versionEntry is one entry of the reply's "versions".
@@ -43,11 +44,12 @@ func parseVersionList(raw []byte) (VersionList, error) {
 	var reply struct {
 		Versions []json.RawMessage `json:"versions"`
 		Warnings []string          `json:"warnings"`
+		Withdrawn json.RawMessage `json:"withdrawn"`
 	}
 	if err := json.Unmarshal(raw, &reply); err != nil {
 		return VersionList{}, fmt.Errorf("the version list is not valid: %w", err)
 	}
-	list := VersionList{reply: raw, warnings: reply.Warnings, entries: make([]versionEntry, len(reply.Versions))}
+	list := VersionList{reply: raw, warnings: reply.Warnings, withdrawn: parseWithdrawals(reply.Withdrawn), entries: make([]versionEntry, len(reply.Versions))}
 	for i, item := range reply.Versions {
 		var fields struct {
 			Version   string          `json:"version"`
@@ -61,14 +63,19 @@ func parseVersionList(raw []byte) (VersionList, error) {
 		// Clients do not read "platforms", so a malformed one is no error.
 		var platforms []wirePlatform
 		_ = json.Unmarshal(fields.Platforms, &platforms)
-		for _, wire := range platforms {
-			if platform, err := ParsePlatform(Platform(wire).String()); err == nil {
-				list.entries[i].platforms = append(list.entries[i].platforms, platform)
-			}
-		}
+		list.entries[i].platforms = validPlatforms(platforms)
 	}
 	list.reindex()
 	return list, nil
+}
+
+func validPlatforms(listed []wirePlatform) (platforms []Platform) {
+	for _, wire := range listed {
+		if platform, err := ParsePlatform(Platform(wire).String()); err == nil {
+			platforms = append(platforms, platform)
+		}
+	}
+	return platforms
 }
 
 func (l *VersionList) reindex() {
@@ -85,9 +92,12 @@ func (l *VersionList) reindex() {
 // Versions returns the valid versions, oldest first.
 func (l VersionList) Versions() versions.List { return slices.Clone(l.sorted) }
 
-// Has reports whether the version is listed.
+// Has reports whether the version is listed, or is [VersionList.Withdrawn] and so can still be installed.
 func (l VersionList) Has(version versions.Version) bool {
 	_, ok := l.index[version]
+	if !ok {
+		_, ok = l.Withdrawn(version)
+	}
 	return ok
 }
 
@@ -97,7 +107,8 @@ func (l VersionList) Platforms(version versions.Version) []Platform {
 	if i, ok := l.index[version]; ok {
 		return slices.Clone(l.entries[i].platforms)
 	}
-	return nil
+	entry, _ := l.withdrawn.find(version.String())
+	return validPlatforms(entry.Platforms)
 }
 
 // Invalid returns the entries that are not versions. Terraform skips them;
@@ -139,7 +150,7 @@ func (l VersionList) Only(keep func(versions.Version, Platform) bool) VersionLis
 	return l.withEntries(entries)
 }
 
-// With adds those of the packages that are not listed.
+// With adds those of the packages that are neither listed nor withdrawn.
 func (l VersionList) With(packages []Package) VersionList {
 	entries, index := slices.Clone(l.entries), maps.Clone(l.index)
 	if index == nil {
@@ -147,6 +158,9 @@ func (l VersionList) With(packages []Package) VersionList {
 	}
 	changed := false
 	for _, pkg := range packages {
+		if _, withdrawn := l.Withdrawn(pkg.Version); withdrawn {
+			continue
+		}
 		i, ok := index[pkg.Version]
 		if !ok {
 			i, changed = len(entries), true

@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
@@ -72,7 +73,7 @@ func listPublished(list *published.List) (lines []listing) {
 // listPublishedOn lists what a server publishes. An earlier release publishes nothing.
 func listPublishedOn(ctx context.Context, server serverapi.Client) (lines []listing, _ error) {
 	catalog, err := serverapi.Read[map[string][]struct{ Address string }](ctx, server, route.PublishedAPI)
-	if errors.Is(err, errors.ErrUnsupported) {
+	if errors.Is(err, registry.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

@@ -52,6 +52,8 @@ type ModuleSource interface {
 	// Address returns a source address that gives the client the module as its
 	// origin would, or "" if the module's archive does.
 	Address(context.Context, tfaddr.ModulePackage, *goversion.Version) (string, error)
+	// Relisted lists again the withdrawn versions that the unit has locked.
+	Relisted(tfaddr.ModulePackage, registry.ModuleList) registry.ModuleList
 	// Archive opens the module's archive.
 	Archive(context.Context, tfaddr.ModulePackage, *goversion.Version) (*modules.Archive, error)
 }

@@ -66,6 +66,9 @@ func (h *Handlers) moduleVersions(_ *Response, r *http.Request) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
+	if h.moduleSource != nil {
+		versions.Listed = h.moduleSource.Relisted(module.address, versions.Listed)
+	}
 	return h.screenModules(r, module, versions.Listed.With(versions.Cached))
 }
 

@@ -24,6 +24,8 @@ type Provider struct {
 	Check func(versions.Version) error
 	// Rules names, for the log, the rules that Check applies.
 	Rules string
+	// Relist, if it is not nil, lists again the withdrawn versions that the caller has locked or pinned.
+	Relist func(registry.VersionList) registry.VersionList
 	// Screen, if it is not nil, finds the versions that a range may choose.
 	Screen func(context.Context, registry.VersionList) (screen.Result[versions.Version], error)
 }
@@ -79,9 +81,17 @@ func (h *Handlers) listVersions(w *Response, r *http.Request) (registry.VersionL
 	return provider.VersionsForRanges(r.Context(), freshness)
 }
 
+func (p Provider) unscreened(ctx context.Context, freshness cache.Freshness) (registry.VersionList, error) {
+	list, err := p.View.Versions(ctx, p.Address, freshness)
+	if p.Relist != nil {
+		list = p.Relist(list)
+	}
+	return list, err
+}
+
 // Versions lists those that are offered. If the rules leave none, the error names a rule.
 func (p Provider) Versions(ctx context.Context, freshness cache.Freshness) (registry.VersionList, error) {
-	all, err := p.View.Versions(ctx, p.Address, freshness)
+	all, err := p.unscreened(ctx, freshness)
 	if err != nil {
 		return all, err
 	}

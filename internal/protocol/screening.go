@@ -33,7 +33,7 @@ func (p Provider) VersionsForRanges(ctx context.Context, freshness cache.Freshne
 	if p.Screen == nil {
 		return p.Versions(ctx, freshness)
 	}
-	all, err := p.View.Versions(ctx, p.Address, freshness)
+	all, err := p.unscreened(ctx, freshness)
 	if err != nil {
 		return all, err
 	}

@@ -3,6 +3,8 @@ package serverapi
 import (
 	"context"
 	"net/url"
+
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
 // Services is what clients read in a host's discovery document.
@@ -17,5 +19,5 @@ type Services struct {
 // even where a proxy has put the server below a path.
 func (c Client) Discovery(ctx context.Context) (Services, error) {
 	c.Server = &url.URL{Scheme: c.Server.Scheme, Host: c.Server.Host, Path: "/"}
-	return Read[Services](ctx, c, "/.well-known/terraform.json")
+	return Read[Services](ctx, c, route.Discovery)
 }

@@ -118,6 +118,8 @@ func (f *Fetcher) checkLocked(ctx context.Context, provider tfaddr.Provider, r r
 	lists, err := f.list(ctx, sources[:1], provider, cache.Freshness{Need: version})
 	if err == nil && !lists[0].Has(version) {
 		err = f.explainMissing(ctx, provider, versions.List{version}, fmt.Errorf("the locked %s %s is not on offer", provider, version))
+	} else if err == nil {
+		f.warnIfWithdrawn(provider, lists[0].VersionList, version)
 	}
 	return err
 }
@@ -139,6 +141,7 @@ func (f *Fetcher) Choose(ctx context.Context, provider tfaddr.Provider, constrai
 	var offered versions.List
 	var heldBack error
 	for _, list := range lists {
+		list.VersionList = f.Relisted(provider, list.VersionList, func() lockfile.Constraints { return constraints }, false)
 		screened, err := f.Offered(ctx, list.source.View, list.source.Address(provider), list.VersionList, constraints)
 		if err != nil {
 			return versions.Unspecified, err

@@ -119,16 +119,20 @@ func (g *Gateway) serve(view *cache.View, tls bool) (protocol.Embedded, error) {
 func (g *Gateway) provider(view *cache.View, address tfaddr.Provider) protocol.Provider {
 	f := g.Fetcher
 	offered := protocol.Provider{Address: address, View: view, Check: func(version versions.Version) error { return f.CheckRules(address, version) }}
-	if g.KeepsLocked && g.Lock.Has(address) || len(f.Screen.Policy()) == 0 {
-		return offered
-	}
-	offered.Screen = func(ctx context.Context, list registry.VersionList) (screen.Result[versions.Version], error) {
+	constraints := sync.OnceValue(func() lockfile.Constraints {
 		constraints, required := g.Required()[address]
 		if aliased := address; !required && address.Hostname == f.Alias.To {
 			aliased.Hostname = f.Alias.From
 			constraints = g.Required()[aliased]
 		}
-		return f.Offered(ctx, view, address, list, constraints)
+		return constraints
+	})
+	offered.Relist = func(list registry.VersionList) registry.VersionList { return f.Relisted(address, list, constraints, g.KeepsLocked) }
+	if g.KeepsLocked && g.Lock.Has(address) || len(f.Screen.Policy()) == 0 {
+		return offered
+	}
+	offered.Screen = func(ctx context.Context, list registry.VersionList) (screen.Result[versions.Version], error) {
+		return f.Offered(ctx, view, address, list, constraints())
 	}
 	return offered
 }

@@ -96,9 +96,9 @@ func mustFail(err error) bool {
 
 func (in *Installer) fromRegistry(ctx context.Context, unit Unit, user *gitclone.User, module tfaddr.ModulePackage, versions constraint) (*modules.Archive, error) {
 	view := unit.Registries
-	known, err := view.Modules.Versions(ctx, module, unit.Upgrade)
+	known, err := in.versionsFor(ctx, unit, module, versions, unit.Upgrade)
 	if err == nil && !unit.Upgrade && versions.newest(known.Listed.Versions()) == nil {
-		known, err = view.Modules.Versions(ctx, module, true)
+		known, err = in.versionsFor(ctx, unit, module, versions, true)
 	}
 	if err == nil {
 		known, err = in.offered(ctx, unit, module, known, versions)
