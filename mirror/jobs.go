@@ -63,6 +63,7 @@ func (j *jobs) post(w *protocol.Response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	j.server.settlePublished(r, items)
 	job := serverapi.Job{ID: rand.Text(), State: serverapi.Running, Updated: j.server.now(), Items: items}
 	saved := make(chan struct{})
 	if started := j.start(job, saved); !started {

@@ -17,8 +17,8 @@ import (
 // that the registry sent. It never changes, so goroutines may share it. Its
 // JSON form is the registry protocol's reply. The zero value is empty.
 type ModuleList struct {
-	reply    []byte
-	versions []*goversion.Version
+	reply     []byte
+	versions  []*goversion.Version
 	withdrawn withdrawals
 }
 

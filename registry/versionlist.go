@@ -13,11 +13,11 @@ import (
 // field that the registry sent. It never changes, so goroutines may share it.
 // Its JSON form is the registry protocol's reply. The zero value is empty.
 type VersionList struct {
-	reply    []byte
-	entries  []versionEntry
-	index    map[versions.Version]int // into entries
-	sorted   versions.List
-	warnings []string
+	reply     []byte
+	entries   []versionEntry
+	index     map[versions.Version]int // into entries
+	sorted    versions.List
+	warnings  []string
 	withdrawn withdrawals
 }
 
@@ -42,9 +42,9 @@ func NewVersionList(packages []Package) VersionList { return VersionList{}.With(
 
 func parseVersionList(raw []byte) (VersionList, error) {
 	var reply struct {
-		Versions []json.RawMessage `json:"versions"`
-		Warnings []string          `json:"warnings"`
-		Withdrawn json.RawMessage `json:"withdrawn"`
+		Versions  []json.RawMessage `json:"versions"`
+		Warnings  []string          `json:"warnings"`
+		Withdrawn json.RawMessage   `json:"withdrawn"`
 	}
 	if err := json.Unmarshal(raw, &reply); err != nil {
 		return VersionList{}, fmt.Errorf("the version list is not valid: %w", err)

@@ -14,9 +14,9 @@ import (
 	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
+	"github.com/tfcache/tfcache/registry"
 )
 
 // This file has the part that published versions play in ls, verify, export and import.

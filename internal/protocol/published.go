@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 	svchost "github.com/hashicorp/terraform-svchost"
@@ -26,6 +27,7 @@ type Published struct {
 	Store *published.Store
 	// Rules bind what is published as they bind everything else.
 	Rules rules.Policy
+	Now   func() time.Time
 
 	lists listReplies
 }

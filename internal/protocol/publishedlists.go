@@ -20,6 +20,8 @@ type listKey struct {
 	list *published.List
 	host svchost.Hostname
 	form listForm
+	// waits is set if versions that are too new are left out.
+	waits bool
 }
 
 // listReplies saves encoding a long list for each request. It drops all that it holds
@@ -57,7 +59,8 @@ func (p *Published) list(kind published.Kind, form listForm) http.HandlerFunc {
 			return nil, err
 		}
 		host := AskedHost(r)
-		own, err := p.Rules.For(ruledName(name, host))
+		ruled := ruledName(name, host)
+		own, err := p.Rules.For(ruled)
 		if err != nil {
 			return nil, err
 		}
@@ -66,10 +69,16 @@ func (p *Published) list(kind published.Kind, form listForm) http.HandlerFunc {
 		if err != nil {
 			return nil, err
 		}
-		return p.lists.get(listKey{list, host, form}, func() ([]byte, error) {
+		waits := p.Rules.Waits(ruled) && !CallerWaits(r)
+		return p.lists.get(listKey{list, host, form, waits}, func() ([]byte, error) {
 			var refusal error
 			offered := slices.DeleteFunc(slices.Clone(list.Versions), func(summary published.Summary) bool {
 				err := own.Check(string(summary.Version))
+				if err == nil && waits {
+					if wait := p.Rules.Wait(ruled, string(summary.Version), summary.Published, p.Now()); wait != nil {
+						err = wait
+					}
+				}
 				if err != nil {
 					refusal = err
 				}

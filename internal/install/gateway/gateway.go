@@ -127,7 +127,9 @@ func (g *Gateway) provider(view *cache.View, address tfaddr.Provider) protocol.P
 		}
 		return constraints
 	})
-	offered.Relist = func(list registry.VersionList) registry.VersionList { return f.Relisted(address, list, constraints, g.KeepsLocked) }
+	offered.Relist = func(list registry.VersionList) registry.VersionList {
+		return f.Relisted(address, list, constraints, g.KeepsLocked)
+	}
 	if g.KeepsLocked && g.Lock.Has(address) || len(f.Screen.Policy()) == 0 {
 		return offered
 	}
