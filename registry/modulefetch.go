@@ -122,6 +122,8 @@ func (l Location) get(ctx context.Context, options FetchOptions, pages int) (fet
 	switch {
 	case l.getter == "git":
 		return l.getGit(ctx, options, work)
+	case l.helperKind() != "":
+		return l.getByHelper(ctx, options, work)
 	case l.archiveFormat() != "":
 		return l.getArchive(ctx, options, work)
 	}

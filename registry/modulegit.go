@@ -48,7 +48,7 @@ func (l Location) getGit(ctx context.Context, options FetchOptions, work string)
 	repo := l.repository()
 	source := modulearchive.Source{Dir: filepath.Join(work, "source"), Repository: &repo}
 	request := gitclone.Request{Repository: repo, WorkDir: work, Snapshot: source.Snapshot(), Known: options.Known, Timeout: l.client.options.StallTimeout}
-	request.URL = l.GitRemote()
+	request.URL, request.AnyCommit = l.GitRemote(), l.anyCommit
 	found, err := git.Fetch(ctx, request)
 	if err != nil {
 		return fetchedModule{}, l.gitFailure(ctx, proxy, err)

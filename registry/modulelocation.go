@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"path"
 	"regexp"
@@ -40,6 +41,8 @@ type Location struct {
 	netrcFile string
 	// fromServer is set when a tfcache server made the archive.
 	fromServer bool
+	// anyCommit is set by [Location.AtCommit], for git.
+	anyCommit bool
 	// fallback may give a second location after this one has failed.
 	fallback func(context.Context, error) (Location, error)
 }
@@ -70,9 +73,9 @@ func (l Location) withAddress(source string) (Location, error) {
 		return Location{}, errors.New("the module's sub-folder is outside its package")
 	}
 	// The detectors would take a slash in "?ref=a/b" for a part of the path.
-	// Only these two need no network.
+	// Only these need no network.
 	bare, query, hasQuery := strings.Cut(address, "?")
-	if full, err := getter.Detect(bare, "", []getter.Detector{new(getter.GitHubDetector), new(getter.GitDetector)}); err == nil {
+	if full, err := getter.Detect(bare, "", []getter.Detector{new(getter.GitHubDetector), new(getter.GitDetector), new(getter.GCSDetector), new(getter.S3Detector)}); err == nil {
 		address, subdir = getter.SourceDirSubdir(full)
 		l.Subdir = path.Join(subdir, l.Subdir)
 		if hasQuery {
@@ -92,8 +95,8 @@ func (l Location) withAddress(source string) (Location, error) {
 	return l, nil
 }
 
-// Fetchable reports whether [Location.Fetch] takes this kind of address. Others
-// (S3, GCS, Mercurial, OCI, local files) are left to the client.
+// Fetchable reports whether [Location.Fetch] takes this kind of address. Others are left to
+// the client. Only the tfcache program itself takes S3, GCS, Mercurial and OCI.
 func (l Location) Fetchable() bool {
 	if l.url == nil {
 		return false
@@ -110,7 +113,7 @@ func (l Location) Fetchable() bool {
 		}
 		return slices.Contains([]string{"https", "http", "ssh", "git"}, l.url.Scheme) || l.url.Scheme == "file" && !l.fromOrigin
 	}
-	return false
+	return l.helperFetches()
 }
 
 func (l Location) guarded() bool { return l.fromOrigin && l.client.options.Guard != nil }
@@ -132,9 +135,9 @@ func (l Location) String() string {
 	if l.url == nil {
 		return "an address that is no URL"
 	}
-	shown := url.URL{Scheme: l.url.Scheme, Host: l.url.Host, Path: l.url.Path}
-	if ref := l.url.Query().Get("ref"); ref != "" && l.getter == "git" {
-		shown.RawQuery = url.Values{"ref": {ref}}.Encode()
+	shown := url.URL{Scheme: l.url.Scheme, Host: l.url.Host, Path: l.url.Path, RawQuery: l.revisionQuery().Encode()}
+	if l.getter == "gcs" {
+		shown.Fragment = l.url.Fragment // an object's generation
 	}
 	if l.getter != l.url.Scheme {
 		return l.getter + "::" + shown.String()
@@ -152,7 +155,14 @@ func (l Location) ID() Digest {
 	if plain.Scheme != "ssh" { // there, a path may be in that user's home
 		plain.User = nil
 	}
-	plain.RawQuery = plain.Query().Encode()
+	query := plain.Query()
+	if l.getter == "s3" {
+		maps.DeleteFunc(query, func(name string, _ []string) bool { return strings.HasPrefix(name, "aws_access_") })
+	}
+	if l.anyCommit { // a client would not find such a commit, so it must not find it in the cache either
+		query.Set("tfcache-any-commit", "1")
+	}
+	plain.RawQuery = query.Encode()
 	return sha256.Sum256([]byte(l.getter + "::" + plain.String()))
 }
 

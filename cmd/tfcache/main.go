@@ -10,15 +10,24 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/tfcache/tfcache/internal/modulegetter/helper"
 	"github.com/tfcache/tfcache/internal/redact"
 )
 
 func main() {
+	if isHelper, err := helper.Run(context.Background()); isHelper {
+		end(err)
+	}
 	g := &globals{usersPath: os.Getenv("PATH")}
 	isShim, err := runAsShim(context.Background())
 	if !isShim {
 		err = newRoot(g).ExecuteContext(context.Background())
 	}
+	end(err)
+}
+
+// end ends the program with a command's result.
+func end(err error) {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		os.Exit(int(code))
 	}
@@ -26,6 +35,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "tfcache:", redact.Text(err.Error()))
 		os.Exit(1)
 	}
+	os.Exit(0)
 }
 
 // exitCode ends the program with no further message.

@@ -30,6 +30,8 @@ type Request struct {
 	// remote gets Timeout to say whether the ref has moved.
 	Known   string
 	Timeout time.Duration
+	// AnyCommit says that the ref is a whole commit ID, which is to be asked for if the clone lacks it.
+	AnyCommit bool
 }
 
 // Fetched describes a snapshot.
@@ -79,6 +81,12 @@ func (g Git) download(ctx context.Context, talk *conversation, r Request) (Fetch
 		return Fetched{}, RemoteError{talk.explain(err)}
 	}
 	commit, err := clone.resolve(ctx, r.Ref)
+	if errors.Is(err, ErrNoRef) && r.AnyCommit && commitName.MatchString(r.Ref) {
+		// After a forced push no ref leads to it, but most hosts keep it for a long while.
+		if _, failure := talk.ask(ctx, clone, 0, "fetch", "--quiet", "origin", r.Ref); failure == nil {
+			commit, err = clone.resolve(ctx, r.Ref)
+		}
+	}
 	if err != nil {
 		return Fetched{}, err
 	}

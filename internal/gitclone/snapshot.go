@@ -116,6 +116,11 @@ func Open(dir string) (*Snapshot, error) {
 	return &Snapshot{Dir: dir, templates: flight.Group[templateKey, string]{Keep: flight.KeepSuccesses}}, err
 }
 
+// Commit returns the commit that a ref names in the snapshot, by [ResolveRef].
+func (s *Snapshot) Commit(ctx context.Context, ref string) (string, error) {
+	return Neutral(s.Dir).WithEnv("GIT_DIR="+s.Dir).resolve(ctx, ref)
+}
+
 var sha256Name = regexp.MustCompile(`(?m)^[0-9a-f]{64}\b`)
 
 func completeRepository(dir string) error {

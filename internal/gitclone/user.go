@@ -111,9 +111,10 @@ func (u *User) Rewrite(ctx context.Context, remote string) (string, error) {
 // Fingerprint is the same for two users only if a fetch for one goes just as it
 // would for the other. It is for memory alone, as it is a digest of secrets.
 func (u *User) Fingerprint() [sha256.Size]byte {
-	// Git has no use for what tfcache tells each unit's client.
+	// A fetch has no use for what tfcache tells each unit's client. The CLI config may hold a login for an OCI registry.
 	env := slices.DeleteFunc(slices.Clone(u.Git.Env), func(entry string) bool {
-		return strings.HasPrefix(entry, "TF_") || strings.HasPrefix(entry, "TFCACHE_") || strings.HasPrefix(entry, "PWD=")
+		return strings.HasPrefix(entry, "TF_") && !strings.HasPrefix(entry, "TF_CLI_CONFIG_FILE=") ||
+			strings.HasPrefix(entry, "TFCACHE_") || strings.HasPrefix(entry, "PWD=")
 	})
 	return sha256.Sum256(fmt.Appendf(nil, "%q %q", env, u.settings))
 }

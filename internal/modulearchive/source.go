@@ -29,6 +29,12 @@ type Source struct {
 	Repository *Repository `json:"repository,omitempty"`
 	// Subdir is set if a web page named one folder of the source for the module.
 	Subdir string `json:"subdir,omitempty"`
+	// Mercurial is set if the archive is a bundle of a Mercurial repository.
+	Mercurial bool `json:"mercurial,omitempty"`
+	// Commit is the changeset to check out of that bundle, or the digest of an OCI manifest.
+	Commit string `json:"commit,omitempty"`
+	// FilesOnly is set if the origin has nothing but the packed files, as a folder in a bucket does.
+	FilesOnly bool `json:"files_only,omitempty"`
 }
 
 // SourceQuery is the query parameter that asks a server for a module's source as

@@ -22,6 +22,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/store"
 	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/internal/gitclone"
+	"github.com/tfcache/tfcache/internal/modulegetter"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -41,15 +42,22 @@ type request struct {
 	part bool
 	// hasServer is set if the user asks a tfcache server, whose git has no rules of theirs.
 	hasServer bool
-	locate    func(context.Context) (registry.Location, error)
+	// redirection is the [modulegetter.Redirection] of the address, and takes the place of git's rewrite.
+	redirection string
+	// asksItself is set if another user's look at the source does not count, as it proves only their credentials.
+	asksItself bool
+	locate     func(context.Context) (registry.Location, error)
 }
 
 // OpenAt opens the package at a source address, fetching it if need be. An address
 // that can move, such as a branch, is looked up again unless that was done after
 // since. If its source gives no answer, the last known content stands in, with a warning.
 func (c *Cache) OpenAt(ctx context.Context, location registry.Location, user *gitclone.User, since time.Time) (*Archive, error) {
+	user = cmp.Or(user, &gitclone.User{})
 	return c.open(ctx, request{
-		key: layout.ModuleSource(location.ID()), name: Module{Address: location.String()}, since: since, user: user, remote: location.GitRemote(),
+		redirection: modulegetter.Redirection(location.Address(), user.Git.Dir, user.Git.Env),
+		asksItself:  modulegetter.KindOf(location.Address()) != "" && !since.IsZero(),
+		key:         layout.ModuleSource(location.ID()), name: Module{Address: location.String()}, since: since, user: user, remote: location.GitRemote(),
 		locate: func(context.Context) (registry.Location, error) { return location, nil },
 	})
 }
@@ -68,7 +76,7 @@ func (c *Cache) open(ctx context.Context, r request) (*Archive, error) {
 	// A prune can take the archive between its fetch and its opening.
 	for range 3 {
 		downloaded := false
-		call, _ := source.Start(c.sources, &c.fetching, fmt.Sprint(r.key, r.user.Fingerprint()), func(ctx context.Context) (m Module, err error) {
+		call, _ := source.Start(c.sources, &c.fetching, fmt.Sprint(r.key, r.redirection, r.user.Fingerprint(), r.since.IsZero()), func(ctx context.Context) (m Module, err error) {
 			m, downloaded, err = c.fetch(ctx, r)
 			c.sources.NoteOutcome(ctx, source.Download{Module: r.name.Address, Version: r.name.Version}, err)
 			return m, err
@@ -88,6 +96,9 @@ func (c *Cache) open(ctx context.Context, r request) (*Archive, error) {
 // "insteadOf" rules can send an address to another repository. Which repository a
 // registry names is known from any record of that version.
 func (c *Cache) keyFor(ctx context.Context, from store.Reader, r request) (string, error) {
+	if r.redirection != "" {
+		return layout.Rewritten(r.key, r.redirection), nil
+	}
 	remote := r.remote
 	if remote == "" && r.user.MayRewrite() {
 		records, err := loadAll(ctx, from, path.Dir(r.key), anyModule)
@@ -108,7 +119,7 @@ func (c *Cache) keyFor(ctx context.Context, from store.Reader, r request) (strin
 // upToDate returns the test for a record that needs no word from its source.
 func (c *Cache) upToDate(r request) func(Module) bool {
 	return func(m Module) bool {
-		return !c.worthRefetching(m) && (m.Pinned || !m.Checked.Before(r.since) && !m.Checked.After(c.store.Now()))
+		return !c.worthRefetching(m) && (m.Pinned || !r.asksItself && !m.Checked.Before(r.since) && !m.Checked.After(c.store.Now()))
 	}
 }
 
@@ -261,6 +272,7 @@ func (c *Cache) download(ctx context.Context, r request, known Module) (m Module
 	}
 	if !m.FromServer {
 		m.Rewrite, err = r.user.Rewrite(ctx, cmp.Or(r.remote, m.Remote))
+		m.Rewrite = cmp.Or(r.redirection, m.Rewrite)
 	}
 	if err != nil {
 		return Module{}, false, err
@@ -289,11 +301,17 @@ func (c *Cache) publish(ctx context.Context, m Module, file staging.File) (Modul
 // repairs. route is asked only about a registry's module.
 func (c *Cache) FetchAgain(ctx context.Context, old Module, route func(tfaddr.ModulePackage) (source.Route, error)) (m Module, err error) {
 	r := request{key: old.Key(), name: Module{Address: old.Address, Version: old.Version, Via: old.Via}}
+	if modulegetter.KindOf(old.Address) != "" {
+		r.redirection = old.Rewrite
+	}
 	r.locate = func(ctx context.Context) (registry.Location, error) {
 		if old.Version == "" {
 			location, err := registry.NewClient(registry.Options{Log: c.store.Log.Logger}).Location(old.Address)
 			if err != nil || location.ID() != old.ID {
 				return location, fmt.Errorf("%w: a part of its address may be secret, and is not stored", errors.ErrUnsupported)
+			}
+			if modulegetter.Redirection(old.Address, "", os.Environ()) != r.redirection {
+				return location, fmt.Errorf("%w: it came from another endpoint than this environment names", errors.ErrUnsupported)
 			}
 			return location, nil
 		}

@@ -1,5 +1,5 @@
 // Package modules caches the packages of modules: those that a registry lists, and
-// those at a git or HTTP address. Each is stored as one .tar.gz, with a record for
+// those at an address of their own. Each is stored as one .tar.gz, with a record for
 // every name that has led to it.
 package modules
 
@@ -198,7 +198,7 @@ type Module struct {
 	Subdir string `json:"subdir,omitempty"`
 	// Remote is the git repository that a registry or a web page named.
 	Remote string `json:"remote,omitempty"`
-	// Rewrite is the [gitclone.User.Rewrite] of the user who fetched it.
+	// Rewrite is the [gitclone.User.Rewrite], or the [modulegetter.Redirection], of the user who fetched it.
 	Rewrite string `json:"rewrite,omitempty"`
 	// HasSource is set if the archive holds a [modulearchive.Source]. Without one,
 	// its files may bear the marks of the git settings of whoever fetched it.

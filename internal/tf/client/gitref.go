@@ -17,3 +17,8 @@ func (c *Client) GitRefRule() gitclone.RefRule {
 	}
 	return gitclone.ResolveRef
 }
+
+// TakesOCIModules reports whether the client installs a module from an "oci://" source.
+func (c *Client) TakesOCIModules() bool {
+	return c.OpenTofu && (c.Version.Major > 1 || c.Version.Minor >= 10)
+}
