@@ -38,6 +38,12 @@ var ErrTooLarge = errors.New("the module is too large: the limits are 100,000 fi
 
 const linkRecord = "TFCACHE.link"
 
+// LinkTarget returns where an entry leads, if it stands for a link.
+func LinkTarget(header *tar.Header) (target string, isLink bool) {
+	target, isLink = header.PAXRecords[linkRecord]
+	return target, isLink
+}
+
 // entryTime is every entry's time. It is late enough for a zip file, since modules
 // often zip their own files.
 var entryTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
