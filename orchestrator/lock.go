@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -22,9 +23,13 @@ import (
 type LockOptions struct {
 	// Platforms are those that each file is to cover. Default: the client's own.
 	Platforms []registry.Platform
-	// Upgrade moves each provider to the newest version that its constraints allow.
+	// Modules gives each unit that calls a remote module a tfcache.lock.hcl. Without it, only
+	// those that have one keep it up to date.
+	Modules bool
+	// Upgrade moves each provider and locked module to the newest version that its constraints allow.
 	Upgrade bool
-	// UpgradeOnly limits an upgrade to the providers named, each as [[host/]namespace/]type. It implies Upgrade.
+	// UpgradeOnly limits an upgrade to the providers named, each as [[host/]namespace/]type, and
+	// to the modules, each as module.NAME. It implies Upgrade.
 	UpgradeOnly []string
 	// Check writes nothing, and fails if a file would change.
 	Check bool
@@ -34,10 +39,11 @@ type LockOptions struct {
 
 // lockResult is one unit's part of the output.
 type lockResult struct {
-	Unit      string          `json:"unit"`
-	Changed   bool            `json:"changed"`
-	Providers []relock.Change `json:"providers,omitempty"`
-	Error     string          `json:"error,omitempty"`
+	Unit      string              `json:"unit"`
+	Changed   bool                `json:"changed"`
+	Providers []relock.Change     `json:"providers,omitempty"`
+	Modules   []modulelock.Change `json:"modules,omitempty"`
+	Error     string              `json:"error,omitempty"`
 }
 
 // Lock gives every chosen unit the lock file that the client's "providers lock"
@@ -56,8 +62,10 @@ func Lock(ctx context.Context, options Options, lock LockOptions) (exit int, err
 func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, err error) {
 	platforms := distinct(options.Platforms)
 	locker := &relock.Locker{Platforms: platforms, Log: w.Log}
-	if options.Upgrade || len(options.UpgradeOnly) > 0 {
-		if locker.Upgrade, err = relock.NewUpgrade(options.UpgradeOnly); err != nil {
+	upgradesAll := options.Upgrade && len(options.UpgradeOnly) == 0
+	moduleUpgrade, providers := relock.SplitUpgrade(upgradesAll, options.UpgradeOnly)
+	if upgradesAll || len(providers) > 0 {
+		if locker.Upgrade, err = relock.NewUpgrade(providers); err != nil {
 			return 1, err
 		}
 	}
@@ -81,7 +89,7 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 	if err != nil {
 		return 1, err
 	}
-	surveyor.ForLock = true
+	surveyor.ForLock, surveyor.LockModules, surveyor.UpgradeModules = true, options.Modules, moduleUpgrade.Moves
 	results := make([]lockResult, len(units))
 	stop := w.console.Animate(w.downloading)
 	failures := surveyor.Each(ctx, units, func(i int, unit *survey.Survey) error {
@@ -89,8 +97,12 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 		if err == nil && plan.Changed && !options.Check {
 			err = atomicfile.Write(filepath.Join(unit.Dir, lockfile.Name), plan.Bytes, 0o644)
 		}
+		modules := relock.PlanModules(unit)
+		if err == nil && len(modules.Changes) > 0 && !options.Check {
+			err = modules.File.Write(unit.ModuleLockDir())
+		}
 		if err == nil {
-			results[i] = lockResult{Changed: plan.Changed, Providers: plan.Changes}
+			results[i] = lockResult{Changed: plan.Changed || len(modules.Changes) > 0, Providers: plan.Changes, Modules: modules.Changes}
 		}
 		return err
 	})
@@ -107,7 +119,7 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 	exit, err = w.printLocks(results, options)
 	// A unit that failed may be the one that has the provider.
 	if err == nil && len(units) > 0 && errors.Join(failures...) == nil {
-		err = locker.Upgrade.Unused()
+		err = errors.Join(locker.Upgrade.Unused(), moduleUpgrade.Unused())
 	}
 	return exit, err
 }
@@ -130,6 +142,9 @@ func (w *workbench) printLocks(results []lockResult, options LockOptions) (exit 
 		lines := []string{name + ": " + state}
 		for _, change := range result.Providers {
 			lines = append(lines, change.Lines()...)
+		}
+		for _, change := range result.Modules {
+			lines = append(lines, change.String())
 		}
 		if !options.JSON && (result.Changed || len(lines) > 1) {
 			w.console.Out.Print(strings.Join(lines, "\n  "))

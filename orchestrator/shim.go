@@ -100,6 +100,7 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 	installs := entry.Init || slices.Contains([]string{"get", "providers lock", "providers mirror"}, parsed.Name())
 	plans := !options.PlainPlan && fastplan.MayPay(call)
 	ruled := options.mayRefuse() && install.MayStartProviders(parsed)
+	locked := install.UsesLockedModules(parsed, root)
 	links, dangling := shim.Links(dataDir)
 	switch {
 	case installs && shim.UnderTerragruntCache(env):
@@ -111,7 +112,7 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 		}
 		_ = me.Journal.Add(shim.Entry{DataDir: dataDir, LeftToTerragrunt: true}) // only exec's last warning needs it
 		return become()
-	case !installs && len(links) == 0 && !plans && !ruled:
+	case !installs && len(links) == 0 && !plans && !ruled && !locked:
 		return become()
 	case !dangling && (parsed.Command == "output" || parsed.Command == "workspace"):
 		return become() // prompts and scripts call these often, and they start no provider
@@ -127,12 +128,12 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 
 	ran := installs
 	w, ctx, err := open(ctx, options)
-	if ruled && err == nil {
-		if err = w.checkRulesAsShim(ctx, call); err != nil {
+	if (ruled || locked) && err == nil {
+		if err = w.checkAsShim(ctx, call, ruled, locked); err != nil {
 			err = errors.Join(err, w.Close())
 		}
 	}
-	if ruled && err != nil {
+	if (ruled || locked) && err != nil {
 		return 1, err
 	}
 	if err == nil {
@@ -170,4 +171,19 @@ func (w *workbench) serveShim(ctx context.Context, call client.Call, isInit, ins
 		return w.session.Run(ctx, call)
 	}
 	return 1, w.session.Repair(ctx, call)
+}
+
+// checkAsShim returns an error if the call would use what a rule refuses, or a module that is not as locked.
+func (w *workbench) checkAsShim(ctx context.Context, call client.Call, ruled, locked bool) (err error) {
+	if ruled {
+		err = w.checkRulesAsShim(ctx, call)
+	}
+	if !locked || err != nil {
+		return err
+	}
+	if call.Client, err = w.clientFor(ctx, call); err != nil {
+		return err
+	}
+	call.Env = w.Env
+	return w.session.CheckModules(ctx, call)
 }

@@ -21,6 +21,10 @@ func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units 
 	if err != nil {
 		return nil, err
 	}
+	chosen := map[*estate.Unit][]*estate.Target{}
+	for _, target := range targets {
+		chosen[target.Unit] = append(chosen[target.Unit], target)
+	}
 	targets = estate.FirstOfEachUnit(targets)
 	targets = slices.DeleteFunc(targets, func(t *estate.Target) bool { return slices.Contains(e.Terragrunt, t.Unit.Name) })
 	clients, err := w.pickClients(ctx, targets, []string{"providers"}, "")
@@ -28,20 +32,31 @@ func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units 
 		return nil, err
 	}
 	for _, target := range targets {
-		unit := survey.Unit{Name: target.Unit.Name, Dir: target.Unit.Dir, Env: slices.Concat(w.Env, target.Env), Vars: target.VarArgs()}
+		first := w.environmentOf(target)
+		unit := survey.Unit{Name: target.Unit.Name, Dir: target.Unit.Dir, Env: first.Env, Vars: first.Vars, VarFiles: first.VarFiles}
 		unit.Client, unit.NoClient = clients.of(target)
-		for _, file := range target.VarFiles {
-			// A file of secrets is often absent, and only a computed source needs any.
-			if file.Check() == nil {
-				unit.VarFiles = append(unit.VarFiles, file.Value)
-			}
+		for _, other := range chosen[target.Unit][1:] {
+			unit.OtherEnvironments = append(unit.OtherEnvironments, w.environmentOf(other))
 		}
+		unit.OmitsEnvironments = len(chosen[target.Unit]) < len(target.Unit.Targets)
 		for _, setting := range target.BackendConfig {
 			unit.BackendConfig = append(unit.BackendConfig, setting.Value)
 		}
 		units = append(units, unit)
 	}
 	return units, nil
+}
+
+// environmentOf returns the values that a target's client is given.
+func (w *workbench) environmentOf(target *estate.Target) survey.Environment {
+	environment := survey.Environment{Name: target.Name, Env: slices.Concat(w.Env, target.Env), Vars: target.VarArgs()}
+	for _, file := range target.VarFiles {
+		// A file of secrets is often absent, and only a computed source needs any.
+		if file.Check() == nil {
+			environment.VarFiles = append(environment.VarFiles, file.Value)
+		}
+	}
+	return environment
 }
 
 // distinct returns the given platforms, once each.

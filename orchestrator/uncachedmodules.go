@@ -31,7 +31,10 @@ func (w *workbench) warnOfUncached(unit *survey.Survey) {
 		module, registered := unit.Client.Dialect().RegistryModule(record.Source)
 		module.Package.Host, _ = unit.Resolver.Alias.Resolve(module.Package.Host) // an alias in doubt is not cached
 		location, _ := locations.Location(record.Source)
-		if registered && !cached[[2]string{module.Package.String(), record.Version}] || !registered && (call.Computed || !sources[location.ID()]) {
+		if commit, locked := location.AtCommit(unit.LockedCommit(call.Key, location)); locked && sources[commit.ID()] {
+			continue // its tag may be gone
+		}
+		if registered && !cached[[2]string{module.Package.String(), record.Version}] || !registered && !sources[location.ID()] {
 			w.Log.Warn("a module cannot be cached, so the client fetches it in every init",
 				zap.String("unit", usertext.Printable(unit.Name)), zap.String("module", call.Key))
 		}

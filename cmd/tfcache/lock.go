@@ -21,19 +21,25 @@ func newLock(g *globals) *cobra.Command {
 		Use:   "lock [flags]",
 		Short: "Make every unit's lock file cover the given platforms",
 		Long: `Give every unit the lock file that the client's "providers lock" would write,
-downloading each package once for the whole estate. It needs no init.`,
+downloading each package once for the whole estate. It needs no init.
+
+With --modules, also write tfcache.lock.hcl, which holds each remote module to one
+version, commit and content. A unit that has that file keeps it up to date without
+the flag.`,
 		Example: `  tfcache lock --platform linux_amd64 --platform darwin_arm64
   tfcache lock --platform linux_amd64,darwin_arm64 --upgrade
   tfcache lock --platform linux_amd64,darwin_arm64 --upgrade hashicorp/aws
-  tfcache lock --platform linux_amd64,darwin_arm64 --check`,
+  tfcache lock --platform linux_amd64,darwin_arm64 --check
+  tfcache lock --modules
+  tfcache lock --upgrade module.network`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			// "--upgrade a/b" names a provider. No provider's name has the "_" of a platform's.
+			// "--upgrade a/b" names a provider, and "module.a" a module. No provider's name has the "_" of a platform's.
 			args = slices.DeleteFunc(args, func(word string) bool {
-				isProvider := lock.Upgrade && (strings.Contains(word, "/") || !strings.Contains(word, "_"))
-				if isProvider {
+				isName := lock.Upgrade && (strings.Contains(word, "/") || strings.HasPrefix(word, "module.") || !strings.Contains(word, "_"))
+				if isName {
 					upgradeFlag{&lock}.add(word)
 				}
-				return isProvider
+				return isName
 			})
 			if len(args) > 0 && len(platforms) == 0 {
 				return remedy.Add(fmt.Errorf("lock takes no argument like %q", args[0]), "choose units with --dir or --filter, and platforms with --platform")
@@ -51,7 +57,8 @@ downloading each package once for the whole estate. It needs no init.`,
 	g.bindRules(flags)
 	g.bindSigners(flags)
 	platforms.bind(flags)
-	flags.VarPF(upgradeFlag{&lock}, "upgrade", "", "move each provider, or only those named after this flag, to the newest version that its constraints allow").NoOptDefVal = "true"
+	flags.VarPF(upgradeFlag{&lock}, "upgrade", "", "move each provider and locked module, or only those named after this flag, to the newest version that its constraints allow").NoOptDefVal = "true"
+	flags.BoolVar(&lock.Modules, "modules", false, "also lock every remote module, in tfcache.lock.hcl")
 	flags.BoolVar(&lock.Check, "check", false, "write nothing, and fail if a lock file would change")
 	flags.BoolVar(&lock.JSON, "json", false, "print the result as JSON")
 	return cmd

@@ -1,26 +1,39 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
 
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/install/modules"
+	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/evaluate"
 )
+
+// moduleFlags returns the flag that has the client fetch anew the modules that
+// are installed, and the one that stops it.
+func (u *unit) moduleFlags() (replace, keep string) {
+	if u.args.Command == "get" {
+		return "update", "-update=false"
+	}
+	return "upgrade", "-get=false"
+}
 
 // installModules places the unit's modules from the cache, ahead of an init or
 // a get. The unit has been read, and is again if that changes anything.
 func (u *unit) installModules(ctx context.Context) error {
-	// replace is the flag that has the client fetch anew what is installed, and
-	// keep is the one that stops it.
-	replace, keep := "upgrade", "-get=false"
-	if u.args.Command == "get" {
-		replace, keep = "update", "-update=false"
-	}
+	replace, keep := u.moduleFlags()
 	upgrade := u.args.Bool(replace)
+	if err := u.openModuleLock(upgrade); err != nil {
+		return err
+	}
 	fetches := u.args.Command == "get" || u.args.Command == "init" && !u.args.Off("get") && !u.args.Has("from-module")
-	if !fetches || u.args.Help || u.args.Conflict() || len(u.needs.RemoteCalls) == 0 || !upgrade && !u.needs.LacksRemoteModule() {
+	if !fetches || u.args.Help || u.args.Conflict() {
+		return nil
+	}
+	if u.moduleLock == nil && (len(u.needs.RemoteCalls) == 0 || !upgrade && !u.needs.LacksRemoteModule()) {
 		return nil
 	}
 	if u.args.Command == "init" {
@@ -28,7 +41,11 @@ func (u *unit) installModules(ctx context.Context) error {
 	}
 	unit := u.forModules(ctx)
 	unit.Upgrade = upgrade
-	result, err := u.modules.Install(ctx, unit)
+	install := u.modules.Install
+	if u.moduleLock != nil {
+		install = u.installLockedModules
+	}
+	result, err := install(ctx, unit)
 	if err != nil || result.Placed == 0 {
 		return err
 	}
@@ -41,12 +58,22 @@ func (u *unit) installModules(ctx context.Context) error {
 
 // forModules describes the unit to the installer of modules.
 func (u *unit) forModules(ctx context.Context) modules.Unit {
-	return modules.Unit{
+	unit := modules.Unit{
 		Dir: u.root, DataDir: u.env.Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
 		Dialect: u.client.Dialect(), RefRule: u.client.GitRefRule(), Client: u.fetcher.Profile.HTTP, Registries: u.fetcher.Profile.Direct, Alias: u.fetcher.Alias,
-		Screen: u.moduleScreen(),
+		Screen:   u.moduleScreen(),
+		TakesOCI: u.client.TakesOCIModules(), Lock: u.moduleLock,
 		Git: sync.OnceValues(func() (*gitclone.User, error) {
 			return gitclone.ReadUser(ctx, gitclone.ForUser(u.call.Env, u.root), u.gitDir)
 		}),
 	}
+	if u.client.Quirks.InitTakesVariables {
+		unit.Variables = func() evaluate.Inputs {
+			return evaluate.Inputs{
+				Workspace: cmp.Or(u.env.Get("TF_WORKSPACE"), u.data.SelectedWorkspace()), Env: u.env,
+				Flags: func() []client.Flag { return u.args.Flags },
+			}
+		}
+	}
+	return unit
 }

@@ -224,6 +224,9 @@ func (u *unit) needsInit(use usage, setup *unit) string {
 		}
 		u.needs = installed
 	}
+	if err := u.checkLockedModules(u.needs.RemoteCalls); err != nil {
+		return err.Error() // the init mends that, or reports it
+	}
 	if use.providers {
 		if reason := u.lacksProvider(); reason != "" {
 			return reason

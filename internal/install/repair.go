@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -33,6 +34,7 @@ func (u *unit) sweep() []datadir.ProviderDir {
 	dirs := u.data.ProviderDirs(u.client.Platform)
 	u.data.Sweep(dirs)
 	atomicfile.Sweep(filepath.Join(u.root, lockfile.Name))
+	atomicfile.Sweep(filepath.Join(u.root, modulelock.Name))
 	return dirs
 }
 

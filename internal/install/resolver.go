@@ -7,13 +7,16 @@ import (
 	"github.com/tfcache/tfcache/internal/install/fetch"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 )
 
 // Resolver finds versions and packages where one unit's client would, for any
 // platform, and installs nothing.
 type Resolver struct {
 	*fetch.Fetcher
-	unit *unit
+	// ModuleLock, if set, holds and gathers the modules that [Resolver.Run] gets.
+	ModuleLock *modulelock.Draft
+	unit       *unit
 }
 
 // Resolver returns the resolver for a client in this call's folder and environment.
@@ -25,7 +28,7 @@ func (s *Session) Resolver(ctx context.Context, call client.Call) (Resolver, err
 	if _, redirected := u.fetcher.Config.Hosts()[u.fetcher.Alias.From]; redirected {
 		u.fetcher.Alias = hostalias.Alias{} // only the token is then in doubt
 	}
-	return Resolver{u.fetcher, u}, nil
+	return Resolver{Fetcher: u.fetcher, unit: u}, nil
 }
 
 // OutsideUnits returns the resolver for addresses and lock files that come with no backend.
@@ -49,6 +52,10 @@ func (r Resolver) Run(ctx context.Context, call client.Call) (exit int, err erro
 		return 1, err
 	}
 	u.fetcher.Alias, u.fetcher.Profile, u.fetcher.Lock = r.Alias, r.Profile, r.Lock
+	u.inScratch = true
+	if u.args.Command == "get" {
+		u.moduleLock = r.ModuleLock
+	}
 	u.gitDir = string(r.unit.data)
 	if _, err := os.Stat(u.gitDir); err != nil { // the data folder is not made just to read git's settings
 		u.gitDir = r.unit.root

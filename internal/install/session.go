@@ -184,6 +184,9 @@ func (u *unit) runDownloading(ctx context.Context) (exit int, err error) {
 		if err := u.checkModules(); err != nil {
 			return 1, err
 		}
+		if err := u.closeModuleLock(); err != nil {
+			return 1, err
+		}
 	}
 	return exit, err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/internal/userfile"
@@ -40,6 +41,10 @@ type unit struct {
 	log     *zap.Logger
 	// gitDir is the folder in which git's settings are read, as they can depend on it.
 	gitDir string
+	// inScratch is set if the call works on a scratch data folder, and must write nothing in the unit.
+	inScratch bool
+	// moduleLock is nil unless the call installs modules, and they are locked.
+	moduleLock *modulelock.Draft
 
 	// What read found.
 	lock      lockfile.File
@@ -195,6 +200,9 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 		predicted.saveHint(u)
 		u.stampInit(resetsBackend)
 		u.noteLockedProviders()
+		if err := u.closeModuleLock(); err != nil {
+			return 1, err
+		}
 	}
 	return exit, nil
 }

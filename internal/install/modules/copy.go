@@ -15,6 +15,8 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/internal/modulegetter"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -64,10 +66,17 @@ func (in *Installer) unpackSource(archive *modules.Archive) (*source, error) {
 	return &source{Source: unpacked, snapshot: snapshot}, err
 }
 
+// packageID is the same for the calls that share a package.
+type packageID struct {
+	location registry.Digest
+	// locked tells apart two calls that are held to different contents of one address.
+	locked modulelock.Hash
+}
+
 // place gives a call its own copy of a package, in a folder that does not exist.
-func (w *unitWalk) place(archive *modules.Archive, remote, folder string) error {
+func (w *unitWalk) place(id packageID, archive *modules.Archive, remote, folder string) error {
 	// The client fetches a package once for a unit, and copies that for further calls.
-	if first, ok := w.placedIn[archive.ID]; ok {
+	if first, ok := w.placedIn[id]; ok {
 		return copyFolder(first, folder, func(entry fs.DirEntry) (bool, error) { return !strings.HasPrefix(entry.Name(), "."), nil })
 	}
 	from, err := w.source(archive)
@@ -75,13 +84,17 @@ func (w *unitWalk) place(archive *modules.Archive, remote, folder string) error 
 	case err != nil:
 	case from == nil:
 		err = modulearchive.Unpack(archive.Reader(), folder)
+	case from.FilesOnly:
+		err = restoreObjects(archive, folder)
+	case from.Mercurial:
+		err = w.restoreMercurial(archive, from, remote, folder)
 	case from.Subdir == "":
 		err = w.restore(from, remote, folder)
 	default:
 		err = w.restoreSubdir(from, folder)
 	}
 	if err == nil {
-		w.placedIn[archive.ID] = folder
+		w.placedIn[id] = folder
 	}
 	return err
 }
@@ -99,6 +112,33 @@ func (w *unitWalk) restore(from *source, remote, folder string) error {
 	repo := *from.Repository
 	repo.URL = cmp.Or(remote, repo.URL)
 	return user.Checkout(w.ctx, from.snapshot, repo, w.unit.RefRule, folder)
+}
+
+// restoreObjects places a bucket's folder. The client gives its files one mode, whatever the umask.
+func restoreObjects(archive *modules.Archive, folder string) error {
+	if err := modulearchive.Unpack(archive.Reader(), folder); err != nil {
+		return err
+	}
+	return filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		return os.Chmod(path, 0o666)
+	})
+}
+
+// restoreMercurial has the user's Mercurial clone a cached bundle.
+func (w *unitWalk) restoreMercurial(archive *modules.Archive, from *source, remote, folder string) error {
+	user, err := w.unit.Git()
+	if err != nil {
+		return err
+	}
+	hg := modulegetter.Hg{Env: user.Git.Env, Dir: w.unit.Dir}
+	if !hg.Installed() {
+		w.Log.Warn("hg is not installed, so a module gets only its plain files", zap.Stringer("module", archive))
+		return modulearchive.Unpack(archive.Reader(), folder)
+	}
+	return hg.Clone(w.ctx, from.Source, remote, folder)
 }
 
 // restoreSubdir places the one folder of a source that a web page named. The

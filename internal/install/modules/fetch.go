@@ -13,6 +13,8 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/gitclone"
+	"github.com/tfcache/tfcache/internal/modulegetter"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -26,12 +28,13 @@ type pendingCall struct {
 	subdir string // the call's own, below any that a registry names
 	// fromRegistry is set for a registry's module, whose sub-folder is no pattern.
 	fromRegistry bool
-	// remote is the git repository that the call names, with any login.
+	// remote is the git or Mercurial repository that the call names, as a clone records it.
 	remote string
 }
 
-// startFetch starts the fetch for a remote call. The error says why it is left to the client.
-func (in *Installer) startFetch(unit Unit, call tfconfig.Call) (pendingCall, error) {
+// startFetch starts the fetch for a remote call, or for the entry that it is locked to.
+// The error says why it is left to the client.
+func (in *Installer) startFetch(unit Unit, call tfconfig.Call, locked *modulelock.Entry) (pendingCall, error) {
 	if err := checkRules(unit, call); err != nil {
 		return pendingCall{}, err
 	}
@@ -41,11 +44,14 @@ func (in *Installer) startFetch(unit Unit, call tfconfig.Call) (pendingCall, err
 	}
 	if module, ok := unit.Dialect.RegistryModule(call.Source); ok {
 		versions, err := parseConstraint(call.Version)
-		if err == nil {
+		if err == nil && locked == nil {
 			err = versions.checkUnambiguous()
 		}
 		if err == nil {
 			module.Package.Host, err = unit.Alias.Resolve(module.Package.Host)
+		}
+		if err == nil && locked != nil {
+			err = checkLockedVersion(unit, call, module.Package, *locked)
 		}
 		if err != nil {
 			return pendingCall{}, err
@@ -55,7 +61,10 @@ func (in *Installer) startFetch(unit Unit, call tfconfig.Call) (pendingCall, err
 		if unit.Screen != nil {
 			key += fmt.Sprint(unit.lockedVersions(module.Package))
 		}
-		f := in.start(key, user, func(ctx context.Context) (*modules.Archive, error) {
+		f := in.start(key, user, locked, func(ctx context.Context) (*modules.Archive, error) {
+			if locked != nil {
+				return in.lockedFromRegistry(ctx, unit, user, module.Package, *locked)
+			}
 			return in.fromRegistry(ctx, unit, user, module.Package, versions)
 		})
 		return pendingCall{download: f, subdir: module.Subdir, fromRegistry: true}, nil
@@ -67,17 +76,30 @@ func (in *Installer) startFetch(unit Unit, call tfconfig.Call) (pendingCall, err
 	if err != nil {
 		return pendingCall{}, err
 	}
-	if !location.Fetchable() {
+	if !location.Fetchable() || modulegetter.KindOf(location.Address()) == modulegetter.OCI && !unit.TakesOCI {
 		return pendingCall{}, errors.New("its source is of a kind that is not cached")
 	}
-	f := in.start(fmt.Sprint(location.ID(), location.GitRemote()), user, func(ctx context.Context) (*modules.Archive, error) {
+	whole := location
+	whole.Subdir = ""
+	key := fmt.Sprint(location.ID(), location.GitRemote())
+	if modulegetter.KindOf(whole.Address()) != "" {
+		// This has any credentials, as each must be shown to work.
+		key = whole.Address() + modulegetter.Redirection(whole.Address(), user.Git.Dir, user.Git.Env)
+	}
+	f := in.start(key, user, locked, func(ctx context.Context) (*modules.Archive, error) {
+		if locked != nil {
+			return in.lockedAt(ctx, location, user, *locked)
+		}
 		return in.Cache.Modules.OpenAt(ctx, location, user, in.Started)
 	})
-	return pendingCall{download: f, subdir: location.Subdir, remote: location.GitRemote()}, nil
+	return pendingCall{download: f, subdir: location.Subdir, remote: cmp.Or(location.GitRemote(), modulegetter.MercurialRemote(whole.Address()))}, nil
 }
 
 // start shares a download between the units whose git has the same settings.
-func (in *Installer) start(key string, user *gitclone.User, get func(context.Context) (*modules.Archive, error)) *download {
+func (in *Installer) start(key string, user *gitclone.User, locked *modulelock.Entry, get func(context.Context) (*modules.Archive, error)) *download {
+	if locked != nil {
+		key = fmt.Sprint(key, *locked)
+	}
 	call, _ := in.fetches.Start(in.tasks, fmt.Sprint(key, user.Fingerprint()), func(ctx context.Context) (*modules.Archive, error) {
 		archive, err := get(ctx)
 		if err != nil && ctx.Err() == nil && !mustFail(err) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, registry.ErrNotFound) {
@@ -91,7 +113,7 @@ func (in *Installer) start(key string, user *gitclone.User, get func(context.Con
 // mustFail reports a failure that ends the init. Any other leaves the module to the client.
 func mustFail(err error) bool {
 	_, heldBack := errors.AsType[heldBackError](err)
-	return heldBack || errors.Is(err, cache.ErrNotCached) || errors.Is(err, registry.ErrTooLarge) || errors.Is(err, gitclone.ErrLoginSpent)
+	return heldBack || errors.Is(err, cache.ErrNotCached) || errors.Is(err, registry.ErrTooLarge) || errors.Is(err, gitclone.ErrLoginSpent) || errors.Is(err, errNotAsLocked)
 }
 
 func (in *Installer) fromRegistry(ctx context.Context, unit Unit, user *gitclone.User, module tfaddr.ModulePackage, versions constraint) (*modules.Archive, error) {

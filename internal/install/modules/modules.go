@@ -18,7 +18,9 @@ import (
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/rules/screen"
+	"github.com/tfcache/tfcache/internal/tf/evaluate"
 	"github.com/tfcache/tfcache/internal/tf/hostalias"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -41,6 +43,8 @@ type Installer struct {
 	// fetches keeps failures too: fifty units should not each wait for a host that is down.
 	fetches flight.Group[string, *modules.Archive]
 	sources flight.Group[sourceKey, *source]
+	// contents has the packed files of each locked module's archive, and neutralContents those of its git source.
+	contents, neutralContents flight.Group[registry.Digest, modulelock.Contents]
 }
 
 // New makes an installer, whose fetches end with ctx or at Close.
@@ -48,6 +52,7 @@ func New(ctx context.Context, options Options) *Installer {
 	options.Log = cmp.Or(options.Log, zap.NewNop())
 	in := &Installer{Options: options, tasks: flight.NewTasks(ctx)}
 	in.fetches.Keep, in.sources.Keep = flight.KeepAll, flight.KeepAll
+	in.contents.Keep, in.neutralContents.Keep = flight.KeepSuccesses, flight.KeepSuccesses
 	return in
 }
 
@@ -90,6 +95,15 @@ type Unit struct {
 	Calls []tfconfig.RemoteCall
 	// Upgrade replaces what is installed, as -upgrade and -update do.
 	Upgrade bool
+	// TakesOCI is set if the unit's client knows "oci://" sources.
+	TakesOCI bool
+	// Variables returns the values that the client is given. It is nil if the client takes none in a source.
+	Variables func() evaluate.Inputs
+
+	// Lock is nil unless the unit has a module lock file. It takes the place of Upgrade.
+	Lock *modulelock.Draft
+	// ClientInstalled has the keys of an earlier [Result.Left], which the client has since installed.
+	ClientInstalled []string
 }
 
 // Result says what is left for the client.
@@ -98,11 +112,13 @@ type Result struct {
 	Placed int
 	// Complete is set if every call in the tree is installed and recorded.
 	Complete bool
+	// Left has the keys of the calls that only the client can install, if the unit is locked.
+	Left []string
 }
 
 // Install brings a unit's modules up to date. What cannot be fetched is left to
 // the client, which fails in its own words, unless the cache is offline, a limit
-// was passed or a login was refused.
+// was passed, a login was refused or a module is not as locked.
 func (in *Installer) Install(ctx context.Context, unit Unit) (Result, error) {
 	w, err := in.newWalk(ctx, unit)
 	if err != nil {
@@ -117,6 +133,10 @@ func (in *Installer) Install(ctx context.Context, unit Unit) (Result, error) {
 	// What was placed before an error is whole, and the next run keeps it.
 	if w.Placed > 0 {
 		err = cmp.Or(err, w.manifest.save())
+	}
+	if unit.Lock != nil {
+		unit.Lock.Partial = !w.Complete
+		w.hashes.save()
 	}
 	return w.Result, err
 }

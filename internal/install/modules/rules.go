@@ -15,6 +15,7 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/rules/screen"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -121,4 +122,24 @@ func (s ClientSource) ScreenModule(ctx context.Context, _ *cache.View, module tf
 }
 
 // lockedVersions lists those that the unit's module lock file has of a module.
-func (unit Unit) lockedVersions(_ tfaddr.ModulePackage) []string { return nil }
+func (unit Unit) lockedVersions(module tfaddr.ModulePackage) (versions []string) {
+	if unit.Lock == nil {
+		return nil
+	}
+	source := lockedSource(module.String())
+	for _, entry := range unit.Lock.Old {
+		if entry.Source == source {
+			versions = append(versions, entry.Version)
+		}
+	}
+	return versions
+}
+
+// checkLockedVersion returns a [rules.Refusal], with the way on, if a call is locked to a version that may not be installed.
+func checkLockedVersion(unit Unit, call tfconfig.Call, module tfaddr.ModulePackage, entry modulelock.Entry) error {
+	if err := unit.Screen.Policy().Check(rules.RegistryModule(module), entry.Version); err != nil {
+		return remedy.Add(fmt.Errorf("%s: %w", call.Position, err), fmt.Sprintf(
+			`change any constraint that pins it, and run "tfcache lock --upgrade module.%s"; to destroy the unit as it is, give tfcache --force-destroy`, entry.Key))
+	}
+	return nil
+}

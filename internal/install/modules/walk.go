@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-getter"
@@ -15,12 +16,12 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/flight"
+	"github.com/tfcache/tfcache/internal/gitclone"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userpath"
-	"github.com/tfcache/tfcache/registry"
 )
 
 // unitWalk goes through one unit's calls in the client's order, and keeps or
@@ -33,8 +34,10 @@ type unitWalk struct {
 	unit     Unit
 	manifest *manifest
 	calls    int
-	// placedIn has the folder of each package's first copy, by its location's ID.
-	placedIn map[registry.Digest]string
+	// placedIn has the folder of each package's first copy.
+	placedIn map[packageID]string
+	// hashes is nil unless the unit is locked.
+	hashes *installedHashes
 	// started has the fetches that were started ahead of their calls.
 	started []*download
 }
@@ -44,7 +47,11 @@ func (in *Installer) newWalk(ctx context.Context, unit Unit) (w *unitWalk, err e
 		return nil, err
 	}
 	unit.DataDir = cmp.Or(unit.DataDir, datadir.DefaultName)
-	w = &unitWalk{Installer: in, Result: Result{Complete: true}, ctx: ctx, unit: unit, placedIn: map[registry.Digest]string{}}
+	w = &unitWalk{Installer: in, Result: Result{Complete: true}, ctx: ctx, unit: unit, placedIn: map[packageID]string{}}
+	if unit.Lock != nil {
+		w.hashes = readInstalledHashes(datadir.Dir(w.path(unit.DataDir)))
+		w.unit.RefRule = gitclone.ResolveRef // the others may take a branch for a tag of the same name
+	}
 	w.manifest, err = readManifest(w.path(unit.DataDir))
 	return w, err
 }
@@ -60,17 +67,20 @@ func (w *unitWalk) leaveToClient(key string, reason error) error {
 }
 
 func (w *unitWalk) root() error {
-	if err := w.descend("", ".", 0); err != nil {
+	if err := w.descend("", ".", 0, w.unit.rootScope); err != nil {
 		return err
 	}
 	search := tfconfig.Search{Dialect: w.unit.Dialect, TestDirectory: w.unit.TestDirectory, Memo: w.Memo}
 	runs, sure := tfconfig.TestCalls(w.unit.Dir, search)
 	w.Complete = w.Complete && sure
-	return w.installAll(runs, ".", 1)
+	if w.unit.Lock != nil && (w.unit.TestDirectory != "" || w.unit.Dialect.IgnoresTestFiles) {
+		w.unit.Lock.NoteVarying("test") // another init sees other tests
+	}
+	return w.installAll(runs, ".", 1, nil)
 }
 
 // descend installs the calls of the module in dir.
-func (w *unitWalk) descend(key, dir string, depth int) error {
+func (w *unitWalk) descend(key, dir string, depth int, scopeOf scopeOf) error {
 	module, err := w.Memo.Load(w.path(dir), w.unit.Dialect)
 	if err != nil {
 		return w.leaveToClient(key, err)
@@ -78,18 +88,21 @@ func (w *unitWalk) descend(key, dir string, depth int) error {
 	if len(module.Doubts) > 0 {
 		w.Complete = false
 	}
-	calls := make([]tfconfig.KeyedCall, len(module.Calls))
+	calls, values := make([]tfconfig.KeyedCall, len(module.Calls)), scopeOf(module)
 	for i, call := range module.Calls {
-		calls[i] = tfconfig.KeyedCall{Call: call, Key: strings.TrimPrefix(key+"."+call.Name, ".")}
+		calls[i] = tfconfig.KeyedCall{Call: values.resolve(call), Key: strings.TrimPrefix(key+"."+call.Name, ".")}
+		if call.Computed && w.unit.Lock != nil {
+			w.unit.Lock.NoteVarying(calls[i].Key)
+		}
 	}
-	return w.installAll(calls, dir, depth+1)
+	return w.installAll(calls, dir, depth+1, values)
 }
 
-func (w *unitWalk) installAll(calls []tfconfig.KeyedCall, from string, depth int) error {
+func (w *unitWalk) installAll(calls []tfconfig.KeyedCall, from string, depth int, values scope) error {
 	// All of these are downloaded at once, and then placed in order.
 	for _, call := range calls {
-		if _, installed := w.installedDir(call); !installed && checkLiteral(call) == nil && !call.Local() {
-			if pending, err := w.startFetch(w.unit, call.Call); err == nil {
+		if _, installed := w.installedDir(call); !installed && checkUnderstood(call) == nil && !call.Local() {
+			if pending, err := w.startFetchOf(call); err == nil {
 				w.started = append(w.started, pending.download)
 			}
 		}
@@ -104,7 +117,7 @@ func (w *unitWalk) installAll(calls []tfconfig.KeyedCall, from string, depth int
 		}
 		dir, err := w.install(call, from)
 		if err == nil && dir != "" {
-			err = w.descend(call.Key, dir, depth)
+			err = w.descend(call.Key, dir, depth, values.inside(call.Name))
 		}
 		if err != nil {
 			return err
@@ -113,10 +126,10 @@ func (w *unitWalk) installAll(calls []tfconfig.KeyedCall, from string, depth int
 	return nil
 }
 
-func checkLiteral(call tfconfig.KeyedCall) error {
+func checkUnderstood(call tfconfig.KeyedCall) error {
 	switch {
 	case call.Computed || call.Source == "":
-		return errors.New("its source or version is not literal")
+		return errors.New("its source or version cannot be worked out")
 	case !hclsyntax.ValidIdentifier(call.Name):
 		return errors.New("its name is not valid")
 	case call.Local() && call.Version != "":
@@ -145,7 +158,7 @@ func (w *unitWalk) installedDir(call tfconfig.KeyedCall) (dir string, ok bool) {
 		return "", false
 	}
 	dir = filepath.FromSlash(w.manifest.records[call.Key].Dir)
-	return dir, isFolder(w.path(dir))
+	return dir, isFolder(w.path(dir)) && (!w.isLockable(call) || w.isInstalledAsLocked(w.entryOf(call)))
 }
 
 func isFolder(path string) bool {
@@ -155,10 +168,24 @@ func isFolder(path string) bool {
 
 // install returns the folder of a call made in from, or "" if it is left.
 func (w *unitWalk) install(call tfconfig.KeyedCall, from string) (string, error) {
-	if err := checkLiteral(call); err != nil {
+	if slices.Contains(w.unit.ClientInstalled, call.Key) {
+		return w.takeFromClient(call)
+	}
+	dir, err := w.keepOrReplace(call, from)
+	if dir == "" && err == nil && w.unit.Lock != nil {
+		err = w.awaitClient(call)
+	}
+	return dir, err
+}
+
+func (w *unitWalk) keepOrReplace(call tfconfig.KeyedCall, from string) (string, error) {
+	if err := checkUnderstood(call); err != nil {
 		return "", w.leaveToClient(call.Key, err)
 	}
 	if dir, ok := w.installedDir(call); ok {
+		if entry := w.entryOf(call); entry != nil {
+			w.use(*entry)
+		}
 		return dir, nil
 	}
 	record := datadir.ModuleRecord{Key: call.Key, Source: w.unit.Dialect.NormalSource(call.Source)}
@@ -187,7 +214,10 @@ func (w *unitWalk) installLocal(call tfconfig.KeyedCall, dir string) (string, er
 // clear removes what was installed under a call's key.
 func (w *unitWalk) clear(call tfconfig.KeyedCall) error {
 	// A module whose folder alone is missing keeps the records below it.
-	w.manifest.drop(call.Key, !w.recordFits(call))
+	w.manifest.drop(call.Key, !w.recordFits(call) || w.isLockable(call))
+	if w.hashes != nil {
+		w.hashes.forget(call.Key)
+	}
 	folder := filepath.Join(w.manifest.data.Modules(), call.Key)
 	if _, err := os.Lstat(folder); err != nil && call.Local() {
 		return nil
@@ -198,8 +228,23 @@ func (w *unitWalk) clear(call tfconfig.KeyedCall) error {
 	return os.RemoveAll(folder)
 }
 
+// startFetchOf starts the fetch of what the lock file holds a call to, or else of what the client would take.
+func (w *unitWalk) startFetchOf(call tfconfig.KeyedCall) (pendingCall, error) {
+	unit := w.unit
+	if unit.Lock != nil {
+		unit.Upgrade = unit.Lock.Upgrading(call.Key)
+	}
+	return w.startFetch(unit, call.Call, w.entryOf(call))
+}
+
 func (w *unitWalk) installRemote(call tfconfig.KeyedCall) (dir, version string, err error) {
-	pending, err := w.startFetch(w.unit, call.Call)
+	entry := w.entryOf(call)
+	if entry == nil && w.isLockable(call) {
+		if err := w.checkMayAdd(call); err != nil {
+			return "", "", err
+		}
+	}
+	pending, err := w.startFetchOf(call)
 	if rules.IsRefusal(err) {
 		return "", "", err
 	} else if err != nil {
@@ -220,9 +265,9 @@ func (w *unitWalk) installRemote(call tfconfig.KeyedCall) (dir, version string, 
 		return "", "", fmt.Errorf("%s: installing module %q: %w", call.Position, call.Name, err)
 	}
 	w.Placed++
-	if err := w.place(archive, pending.remote, w.path(top)); err != nil {
+	if err := w.placeCall(call, entry, archive, pending.remote, w.path(top)); err != nil {
 		_ = os.RemoveAll(w.path(top)) // no record names it, so the next init replaces what stays
-		if w.Cache.Offline() || w.ctx.Err() != nil {
+		if w.Cache.Offline() || w.ctx.Err() != nil || mustFail(err) {
 			return "", "", fmt.Errorf("%s: installing module %q: %w", call.Position, call.Name, err)
 		}
 		return "", "", w.leaveToClient(call.Key, err)

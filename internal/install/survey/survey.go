@@ -38,6 +38,10 @@ type Surveyor struct {
 	// Fresh ignores the modules that a unit has installed, as a new checkout
 	// would have none, and so brings them all into the cache.
 	Fresh bool
+	// LockModules gathers a module lock file even for a unit that has none.
+	LockModules bool
+	// UpgradeModules chooses the calls that such a file no longer holds. It may be nil.
+	UpgradeModules func(key string) bool
 }
 
 // Unit is a root module, and what its client would be given.
@@ -52,6 +56,11 @@ type Unit struct {
 	Vars []string
 	// BackendConfig holds the values that its init gets as -backend-config.
 	BackendConfig []string
+	// OtherEnvironments are those chosen beside the one above. OmitsEnvironments is set if it has still more.
+	OtherEnvironments []Environment
+	OmitsEnvironments bool
+	// LockDir is the folder of its module lock file, if that is not Dir.
+	LockDir string
 }
 
 // Survey is what was found.
@@ -120,9 +129,13 @@ func (v *Survey) read(ctx context.Context) (err error) {
 	if err := v.readNeeds(false); err != nil {
 		return err
 	}
-	if s.Fresh && len(v.RemoteCalls) > 0 {
-		v.dataDir = s.Scratch // which has no manifest
-	} else if len(v.Doubts) == 0 || len(v.Uninstalled) == 0 {
+	if err := v.readModuleLock(); err != nil {
+		return err
+	}
+	if s.Fresh && len(v.RemoteCalls) > 0 || v.locksModules() {
+		return v.getModulesAfresh(ctx)
+	}
+	if len(v.Doubts) == 0 || len(v.Uninstalled) == 0 {
 		return nil
 	}
 	return v.getModules(ctx)

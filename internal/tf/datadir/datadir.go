@@ -4,6 +4,7 @@
 //	environment           the selected workspace
 //	environments/<name>   tfcache's own: a data folder like this one for each environment
 //	terraform.tfstate     the backend's settings, and no state
+//	tfcache-module-hashes tfcache's own: the hash of each installed module, if they are locked
 //	modules/modules.json  a record of each installed module, beside their folders
 //	providers/<host>/<namespace>/<type>/<version>/<os_arch>
 package datadir
@@ -66,6 +67,12 @@ func (d Dir) Backend() Backend {
 func (d Dir) WriteLocalBackend(settings map[string]string) error {
 	config, _ := json.Marshal(settings) // it cannot fail on strings
 	return write(d.BackendFile(), fmt.Appendf(nil, `{"version":3,"backend":{"type":"local","config":%s}}`, config))
+}
+
+// SelectedWorkspace is "" if none has been selected.
+func (d Dir) SelectedWorkspace() string {
+	name, _ := userfile.Read(d.WorkspaceFile(), userfile.Settings)
+	return strings.TrimSpace(string(name))
 }
 
 // SelectWorkspace does what "workspace select" does, without asking whether the workspace exists.
@@ -140,7 +147,7 @@ func (d Dir) WriteManifest(records map[string]ModuleRecord) error {
 // Sweep removes the temporary files that a killed tfcache left. The unit may be
 // in working order all the same, and then nothing would ever replace them.
 func (d Dir) Sweep(providers []ProviderDir) {
-	for _, file := range []string{d.BackendFile(), d.WorkspaceFile(), d.ManifestFile()} {
+	for _, file := range []string{d.BackendFile(), d.WorkspaceFile(), d.ManifestFile(), d.moduleHashesFile()} {
 		atomicfile.Sweep(file)
 	}
 	for _, p := range providers {

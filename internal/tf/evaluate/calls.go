@@ -97,6 +97,13 @@ func (c *Call) Instances() []Scope {
 	return c.instances
 }
 
+// Enter returns the scope inside a called module, which may be a downloaded one, as the client
+// sees it when it installs modules. No instance exists then, so count and each are unknown.
+func (s Scope) Enter(name string, module *tfconfig.Module) Scope {
+	call := &Call{Block: s.module.Declarations().Calls[name], caller: s.instance}
+	return Scope{instance: &instance{root: s.root, module: module, call: call, caller: Scope{instance: s.instance}, depth: s.depth + 1}}
+}
+
 // outputsOf returns what "module.<name>" stands for, with at least the outputs that traversals use.
 func (i *instance) outputsOf(name string, traversals []hcl.Traversal) (result Result) {
 	call := i.callNamed(name)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
@@ -83,7 +84,7 @@ func findInputFiles(e *estate.Estate, units []*estate.Unit) (inputFiles, error) 
 		switch {
 		case entry.IsDir() && ignored && found.unitsAt[name] == 0:
 			return fs.SkipDir
-		case entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || entry.Name() == estate.FileName:
+		case entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || entry.Name() == estate.FileName || entry.Name() == modulelock.Name:
 		case slices.Contains(settingsExtensions, path.Ext(strings.TrimSuffix(name, ".json"))):
 			if !ignored && !isModule[path.Dir(name)] {
 				found.add(name, file, isUnit, folderNames)

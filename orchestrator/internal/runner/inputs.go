@@ -9,6 +9,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -16,9 +17,9 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 )
 
-// isConfiguration reports whether either client loads a file as part of a module.
+// isConfiguration reports whether either client loads a file as part of a module, or the file decides which modules it loads.
 func isConfiguration(file string) bool {
-	return tfconfig.Dialect{OpenTofu: true}.IsConfigFile(filepath.Base(file))
+	return tfconfig.Dialect{OpenTofu: true}.IsConfigFile(filepath.Base(file)) || filepath.Base(file) == modulelock.Name
 }
 
 // configFiles lists those that the client loads from a target's folders unasked.

@@ -3,12 +3,14 @@ package runner
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/tf/transcript"
 	"github.com/tfcache/tfcache/internal/usertext"
@@ -107,7 +109,7 @@ func (w *worker) initIfNeeded(ctx context.Context, j *job, env client.Env) (err 
 		err = w.step(ctx, j, "init", call, func(ctx context.Context, call client.Call) (int, error) {
 			return w.Installer.Prepare(ctx, call, flags)
 		})
-		mustWrite = err != nil && strings.Contains(said.String(), lockFileIsReadOnly)
+		mustWrite = err != nil && strings.Contains(said.String(), lockFileIsReadOnly) || errors.Is(err, modulelock.ErrReadOnly)
 		j.out.endUnaskedInit(err != nil && !mustWrite)
 		return mustWrite
 	}
