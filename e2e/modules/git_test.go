@@ -251,8 +251,8 @@ func TestWhatInsteadOfLeadsToIsOnlyForThoseWithThatRule(t *testing.T) {
 	wantText(t, w.OK("tfcache", "verify").Stderr, "4 modules", "nothing is damaged")
 }
 
-// computedCall is a call of acme/net/null 2.0.0 that only the client can work out.
-const computedCall = "locals { at = \"2.0.0\" }\nmodule \"m\" {\n  source = \"acme/net/null\"\n  version = local.at\n}\n"
+// computedCall is a call of acme/net/null 2.0.0 that only the client can work out, as tfcache lacks the function.
+const computedCall = "locals { at = urldecode(\"2.0.0\") }\nmodule \"m\" {\n  source = \"acme/net/null\"\n  version = local.at\n}\n"
 
 func TestWorksOfflineWithWhatWasFetchedUnderAnInsteadOf(t *testing.T) {
 	t.Parallel()

@@ -90,7 +90,7 @@ func TestARefusedSSHKeyIsTriedNoMoreOftenThanByTheClient(t *testing.T) {
 	w.Shell = w.With("GIT_SSH_COMMAND="+ssh, "GIT_SSH_VARIANT=ssh")
 	const source = "git::ssh://git@" + githost.Name + "/net.git?ref="
 	w.Registry.PublishModuleAt("acme/net/null", "2.0.0", source+"v2")
-	computed := "locals { at = \"v1\" }\nmodule \"m\" { source = \"" + source + "${local.at}\" }\n"
+	computed := "locals { at = urldecode(\"v1\") }\nmodule \"m\" { source = \"" + source + "${local.at}\" }\n"
 	const locked = "provider \"registry.opentofu.org/acme/widget\" { version = \"1.0.0\" }\n"
 	for _, c := range []struct{ calls, lock string }{
 		{calls: call("direct", source+"v1") + call("registered", "acme/net/null")},

@@ -115,7 +115,7 @@ func TestInvisibleWhereOnlyTheClientKnows(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tofu(t))
 	w.twins("main.tf", testbed.LocalBackend+`
-locals { at = "1.1.0" }
+locals { at = urldecode("1.1.0") }
 module "computed" {
   source  = "acme/files/null"
   version = local.at

@@ -48,8 +48,9 @@ func TestWorksOfflineFromABundle(t *testing.T) {
 func TestWarmNamesAModuleThatItCannotCache(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tofu(t))
-	unit := w.unit("u", "locals { at = \"v1\" }\nmodule \"computed\" { source = \""+netRepo+"?ref=${local.at}\" }\n"+call("plain", "acme/files/null"))
-	if warned := unit.OK("tfcache", "warm").Stderr; strings.Count(warned, "cannot be cached") != 1 || !strings.Contains(warned, "computed") {
+	w.Registry.PublishModuleAt("acme/own/null", "1.0.0", "git::file://"+w.git.Dir("net"))
+	unit := w.unit("u", call("on_disk", "acme/own/null")+call("plain", "acme/files/null"))
+	if warned := unit.OK("tfcache", "warm").Stderr; strings.Count(warned, "cannot be cached") != 1 || !strings.Contains(warned, "on_disk") {
 		t.Errorf("got %s", warned)
 	}
 }

@@ -97,6 +97,9 @@ func (w *world) installed(dir string) map[string]string {
 		case entry.Name() == ".git" && entry.IsDir():
 			found[name] = w.In(filepath.Dir(path)).OK("sh", "-c", askGit).Output()
 			return filepath.SkipDir
+		case entry.Name() == ".hg":
+			found[name] = w.In(filepath.Dir(path)).OK("hg", "identify", "--template={id} {branch} {tags} {peerurls}").Output()
+			return filepath.SkipDir
 		case entry.IsDir():
 			found[name] = info.Mode().String()
 		case entry.Type() == fs.ModeSymlink:
