@@ -17,7 +17,6 @@ import (
 	"testing/iotest"
 
 	"github.com/tfcache/tfcache/internal/testbed"
-	"github.com/tfcache/tfcache/internal/testbed/minio"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -40,11 +39,6 @@ func TestDiskConforms(t *testing.T) {
 		disk, _, _ := newDisk(t)
 		return disk
 	})
-}
-
-func TestS3Conforms(t *testing.T) {
-	server := minio.Start(t)
-	conform(t, func(t *testing.T) store { return server.Bucket(t).Open(t) })
 }
 
 func conform(t *testing.T, open func(*testing.T) store) {

@@ -18,18 +18,6 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 )
 
-var (
-	// ErrUnavailable is in the chain of an error when S3 gave no usable answer,
-	// so that the same request may work later.
-	ErrUnavailable = errors.New("S3 is unavailable")
-	// ErrConflict is in the chain of an error when [S3.Swap] finds another
-	// version than it was told to expect.
-	ErrConflict = errors.New("another writer came first")
-)
-
-// stalledAfter is how long a blob's bytes may stop arriving.
-const stalledAfter = 30 * time.Second
-
 // S3 keeps each blob as an object, at its key below one prefix of a bucket.
 type S3 struct {
 	client     minio.Core
@@ -52,31 +40,7 @@ func (s *S3) Get(ctx context.Context, key string) (io.ReadCloser, Info, error) {
 		cancel()
 		return nil, Info{}, s.failure("reading", key, err)
 	}
-	return &objectReader{store: s, key: key, body: body, cancel: cancel}, describe(key, object), nil
-}
-
-type objectReader struct {
-	store  *S3
-	key    string
-	body   io.ReadCloser
-	cancel context.CancelFunc
-}
-
-func (r *objectReader) Read(p []byte) (int, error) {
-	watchdog := time.AfterFunc(stalledAfter, r.cancel)
-	n, err := r.body.Read(p)
-	if !watchdog.Stop() {
-		err = fmt.Errorf("no bytes arrived for %s", stalledAfter)
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = r.store.failure("reading", r.key, err)
-	}
-	return n, err
-}
-
-func (r *objectReader) Close() error {
-	defer r.cancel()
-	return r.body.Close()
+	return &objectReader{failure: s.failure, key: key, body: body, cancel: cancel}, describe(key, object), nil
 }
 
 // Stat describes a blob.
@@ -135,6 +99,18 @@ func (s *S3) List(ctx context.Context, folder string) iter.Seq2[Info, error] {
 	}
 }
 
+// SignURL makes S3 a [Signer]. A URL ends early if the temporary keys that signed it do.
+func (s *S3) SignURL(ctx context.Context, key string, life time.Duration) (string, error) {
+	if err := checkKey(key); err != nil {
+		return "", err
+	}
+	signed, err := s.client.PresignedGetObject(ctx, s.bucket, s.prefix+key, life, nil)
+	if err != nil {
+		return "", s.failure("signing a URL for", key, err)
+	}
+	return signed.String(), nil
+}
+
 // failure sorts the library's error into a miss, an outage or a refusal.
 func (s *S3) failure(doing, key string, err error) error {
 	var untrusted *tls.CertificateVerificationError
@@ -152,8 +128,7 @@ func (s *S3) failure(doing, key string, err error) error {
 	case errors.Is(err, http.ErrSchemeMismatch):
 		err = remedy.Add(fmt.Errorf("%s speaks plain HTTP", s.client.EndpointURL().Host), "begin the endpoint with http://")
 	case errors.Is(err, context.Canceled):
-	case reply.StatusCode == 0, reply.StatusCode == http.StatusTooManyRequests, reply.StatusCode == http.StatusRequestTimeout,
-		reply.StatusCode >= 500 && reply.StatusCode != http.StatusNotImplemented:
+	case isOutage(reply.StatusCode):
 		err = fmt.Errorf("%w: %w", ErrUnavailable, trimmed{err})
 	default:
 		err = fmt.Errorf("%s: %w", reply.Code, trimmed{err})

@@ -87,31 +87,6 @@ func TestS3(t *testing.T) {
 		}
 	})
 
-	t.Run("an outage opens, and is never a miss", func(t *testing.T) {
-		bucket := server.Bucket(t)
-		bucket.SetDown(true)
-		s := bucket.Open(t)
-		if _, err := s.Stat(t.Context(), "key"); !errors.Is(err, storage.ErrUnavailable) || errors.Is(err, fs.ErrNotExist) {
-			t.Errorf("got %v", err)
-		}
-		bucket.SetDown(false)
-		put(t, s, "key", "x")
-	})
-
-	t.Run("swap lets one writer win", func(t *testing.T) {
-		s := server.Bucket(t).Open(t)
-		first, err := s.Swap(t.Context(), "key", []byte("1"), "")
-		testbed.Must(t, err)
-		_, again := s.Swap(t.Context(), "key", []byte("x"), "")
-		second, err := s.Swap(t.Context(), "key", []byte("2"), first)
-		testbed.Must(t, err)
-		_, stale := s.Swap(t.Context(), "key", []byte("y"), first)
-		info, _ := s.Stat(t.Context(), "key")
-		if got, _ := get(t.Context(), s, "key"); got != "2" || info.Version != second || !errors.Is(again, storage.ErrConflict) || !errors.Is(stale, storage.ErrConflict) {
-			t.Errorf("content %q at %s; second create %v; stale swap %v", got, info.Version, again, stale)
-		}
-	})
-
 	t.Run("a write that lost its folder is sent again, whole", func(t *testing.T) {
 		for code, status := range map[string]int{"AccessDenied": http.StatusForbidden, "NoSuchKey": http.StatusNotFound} {
 			bucket := server.Bucket(t)

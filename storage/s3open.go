@@ -10,45 +10,16 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/encrypt"
-	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/tfcache/tfcache/internal/outbound"
-	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 // S3Options is the name that [Options] had when every bucket was on S3.
 type S3Options = Options
-
-// Options says where a bucket is and how to reach it.
-type Options struct {
-	// URL is "s3://bucket" or "s3://bucket/prefix".
-	URL string
-	// Endpoint is the server's URL. The default is AWS_ENDPOINT_URL_S3, then
-	// AWS_ENDPOINT_URL, then the profile's, then AWS's own for the region.
-	Endpoint string
-	// Region is the bucket's. At AWS the default is that of the environment or the
-	// profile, from which a bucket elsewhere is found. Any other server is asked.
-	Region string
-	// CAFile holds PEM certificates to trust beside the system's. The default is
-	// AWS_CA_BUNDLE.
-	CAFile string
-	// Encryption is the server-side encryption to ask for: "AES256" or "aws:kms".
-	// Empty leaves it to the bucket.
-	Encryption string
-	// KMSKey is the key for "aws:kms", which it implies. Empty is the account's own.
-	KMSKey string
-	// AccessKey and SecretKey, if set, take the place of AWS's usual sources: the
-	// environment, a profile, and a web identity, container or instance role.
-	AccessKey, SecretKey string
-	// SkipProbe makes [OpenS3] send no request to the server, for a caller that makes
-	// its own check and cannot spare five seconds for a server that hangs.
-	SkipProbe bool
-}
 
 // OpenS3 connects to a bucket, and fails if the server refuses to list it. A
 // server that is only unavailable is no error, since it may come back.
@@ -57,7 +28,7 @@ func OpenS3(ctx context.Context, options S3Options) (*S3, error) {
 	if err != nil || options.SkipProbe {
 		return s, err
 	}
-	probe, cancel := context.WithTimeout(ctx, 5*time.Second)
+	probe, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	for object := range s.client.ListObjectsIter(probe, s.bucket, minio.ListObjectsOptions{Prefix: s.prefix, MaxKeys: 1}) {
 		if object.Err != nil {
@@ -71,11 +42,14 @@ func OpenS3(ctx context.Context, options S3Options) (*S3, error) {
 }
 
 func newS3(ctx context.Context, options S3Options) (*S3, error) {
-	bucket, prefix, err := parseBucketURL(options.URL)
+	named, err := parseAddress(options.URL)
 	if err != nil {
 		return nil, err
 	}
-	at, err := readAWSSettings(ctx).locate(options, bucket)
+	if named.scheme != schemeS3 {
+		return nil, fmt.Errorf("%s is not on S3: write it like s3://bucket/prefix", named)
+	}
+	at, err := readAWSSettings(ctx).locate(options, named.bucket)
 	if err != nil {
 		return nil, err
 	}
@@ -95,29 +69,7 @@ func newS3(ctx context.Context, options S3Options) (*S3, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &S3{client: *client, bucket: bucket, prefix: prefix, encryption: encryption}, nil
-}
-
-func parseBucketURL(text string) (bucket, prefix string, err error) {
-	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), "://")
-	bucket, prefix, _ = strings.Cut(rest, "/")
-	if strings.Contains(bucket, "@") || strings.Contains(bucket, ":") && strings.Contains(prefix, "@") {
-		return "", "", errors.New("the storage address may not hold credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-	}
-	if !strings.EqualFold(scheme, "s3") || strings.ContainsAny(rest, "?#") {
-		return "", "", fmt.Errorf("%q is not a storage address: write it like s3://bucket/prefix", redact.Address(text))
-	}
-	if err := s3utils.CheckValidBucketName(bucket); err != nil {
-		return "", "", fmt.Errorf("%q does not name a bucket (%w): write it like s3://bucket/prefix", text, err)
-	}
-	prefix = strings.Trim(prefix, "/")
-	if prefix == "" {
-		return bucket, "", nil
-	}
-	if checkKey(prefix) != nil {
-		return "", "", fmt.Errorf(`the prefix of %q may not hold "\", ":", or an empty, "." or ".." part`, text)
-	}
-	return bucket, prefix + "/", nil
+	return &S3{client: *client, bucket: named.bucket, prefix: named.prefix, encryption: encryption}, nil
 }
 
 // parseEndpoint takes a bare host for HTTPS. Its error does not quote the text,

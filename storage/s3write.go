@@ -72,7 +72,7 @@ func (s *S3) Swap(ctx context.Context, key string, content []byte, version strin
 }
 
 func (s *S3) putOptions() minio.PutObjectOptions {
-	return minio.PutObjectOptions{ServerSideEncryption: s.encryption, ContentType: "application/octet-stream"}
+	return minio.PutObjectOptions{ServerSideEncryption: s.encryption, ContentType: contentType}
 }
 
 // write believes a refusal only when it is repeated. MinIO keeps objects in real

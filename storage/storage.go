@@ -1,8 +1,10 @@
-// Package storage keeps blobs by key, in a folder or in an S3 bucket.
+// Package storage keeps blobs by key, in a folder or in a bucket of S3, Google
+// Cloud Storage or Azure Blob Storage.
 package storage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -10,6 +12,18 @@ import (
 	"strings"
 	"time"
 )
+
+var (
+	// ErrUnavailable is in the chain of an error when a bucket gave no usable answer,
+	// so that the same request may work later.
+	ErrUnavailable = errors.New("the bucket is unavailable")
+	// ErrConflict is in the chain of an error when [S3.Swap] finds another
+	// version than it was told to expect.
+	ErrConflict = errors.New("another writer came first")
+)
+
+// contentType is that of every object in a bucket.
+const contentType = "application/octet-stream"
 
 // Blobs is what [Disk] and every [Bucket] have in common, under one contract:
 //
@@ -29,7 +43,7 @@ type Blobs interface {
 	List(ctx context.Context, folder string) iter.Seq2[Info, error]
 }
 
-// Bucket is what replicas share. [S3] is one. An outage matches [ErrUnavailable].
+// Bucket is what replicas share. [Open] gives one. An outage matches [ErrUnavailable].
 type Bucket interface {
 	Blobs
 	// Swap is a conditional write, as [S3.Swap] describes.
@@ -38,12 +52,19 @@ type Bucket interface {
 	String() string
 }
 
+// Signer is a [Bucket] that can let others read a blob.
+type Signer interface {
+	// SignURL returns a URL from which anyone can GET the blob, and do nothing
+	// else, for the given time. It does not check that the blob is there.
+	SignURL(ctx context.Context, key string, life time.Duration) (string, error)
+}
+
 // Info describes a stored blob.
 type Info struct {
 	Key      string
 	Size     int64
 	Modified time.Time
-	// Version changes when the blob's bytes do. Only S3 sets it.
+	// Version changes when the blob's bytes do. Only a bucket sets it.
 	Version string
 }
 

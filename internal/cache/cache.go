@@ -89,9 +89,6 @@ func Open(ctx context.Context, options Options) (*Cache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding the cache folder %s: %w", options.Dir, err)
 	}
-	if s3, ok := options.Bucket.(*storage.S3); ok && s3 == nil {
-		options.Bucket = nil // as the flags give it without --storage
-	}
 	if options.Now == nil {
 		options.Now = time.Now
 	}
