@@ -121,7 +121,7 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 		options.Rules.NoServerRules = options.Rules.NoServerRules || !ruled
 	}
 	if options.Storage.URL != "" && !me.Installed {
-		if err := shim.UseBucketEnv(bucketEnv); err != nil {
+		if err := shim.UseBucketEnv(options.Storage, bucketEnv); err != nil {
 			return 1, err
 		}
 	}

@@ -67,7 +67,7 @@ func (s *azureService) put(ctx context.Context, name string, content io.Reader, 
 	} else if only.version != "" {
 		expected.IfMatch = new(azcore.ETag(`"` + only.version + `"`))
 	}
-	conditions, headers := &blob.AccessConditions{ModifiedAccessConditions: expected}, &blob.HTTPHeaders{BlobContentType: new(contentType)}
+	conditions, headers := &blob.AccessConditions{ModifiedAccessConditions: expected}, &blob.HTTPHeaders{BlobContentType: new(contentTypeOf(name))}
 	target := s.container.NewBlockBlobClient(name)
 	if at, ok := content.(io.ReaderAt); ok && size <= blockblob.MaxStageBlockBytes {
 		reply, err := target.Upload(ctx, streaming.NopCloser(io.NewSectionReader(at, 0, size)), &blockblob.UploadOptions{AccessConditions: conditions, HTTPHeaders: headers})

@@ -87,7 +87,7 @@ func uploadToGCS(ctx context.Context, object *gcs.ObjectHandle, content io.Reade
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	w := object.NewWriter(ctx)
-	w.ChunkSize, w.ContentType = 0, contentType // one request, and no buffer
+	w.ChunkSize, w.ContentType = 0, contentTypeOf(object.ObjectName()) // one request, and no buffer
 	if _, err = io.Copy(w, content); err == nil {
 		err = w.Close()
 	}

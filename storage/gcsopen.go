@@ -18,6 +18,7 @@ import (
 	"google.golang.org/api/option"
 
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/userfile"
 )
 
 const googleLoginAdvice = `set GOOGLE_APPLICATION_CREDENTIALS to a valid key file, or run "gcloud auth application-default login"`
@@ -29,20 +30,20 @@ func connectGCS(ctx context.Context, bucket string) (service, error) {
 	if err != nil {
 		return nil, err
 	}
-	web := &http.Client{Transport: transport}
+	web := &http.Client{Transport: wholeUploads{transport}}
 	emulator := os.Getenv("STORAGE_EMULATOR_HOST")
 	s := &gcsService{}
 	options := []option.ClientOption{gcs.WithJSONReads()}
 	var identity *auth.Credentials
-	if emulator == "" || os.Getenv("GOOGLE_APPLICATION_CREDENTIALS") != "" {
-		identity, err = credentials.DetectDefault(&credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}, Client: web})
+	if keyFile := os.Getenv("GOOGLE_APPLICATION_CREDENTIALS"); emulator == "" || keyFile != "" {
+		identity, err = googleIdentity(keyFile, web)
 		if err != nil {
 			return nil, remedy.Add(fmt.Errorf("no Google credentials (%w)", oneLine(err.Error())), googleLoginAdvice)
 		}
 		s.signing = signingOptions(identity, emulator)
 	}
 	if emulator == "" {
-		web, err = httptransport.NewClient(&httptransport.Options{Credentials: identity, BaseRoundTripper: transport, DisableTelemetry: true})
+		web, err = httptransport.NewClient(&httptransport.Options{Credentials: identity, BaseRoundTripper: web.Transport, DisableTelemetry: true})
 		if err != nil {
 			return nil, err
 		}
@@ -66,6 +67,31 @@ func connectGCS(ctx context.Context, bucket string) (service, error) {
 		}
 	}
 	return s, nil
+}
+
+// googleIdentity reads a key file itself, since the library takes none that has a byte
+// order mark or is in UTF-16, as PowerShell saves them.
+func googleIdentity(keyFile string, web *http.Client) (*auth.Credentials, error) {
+	options := &credentials.DetectOptions{Scopes: []string{"https://www.googleapis.com/auth/cloud-platform"}, Client: web}
+	if keyFile == "" {
+		return credentials.DetectDefault(options)
+	}
+	if strings.HasPrefix(strings.TrimSpace(keyFile), "{") { // an error about that path would print the key
+		return nil, errors.New("GOOGLE_APPLICATION_CREDENTIALS names a file, and may not hold the key itself")
+	}
+	text, err := userfile.ReadText(keyFile, userfile.Settings)
+	if err != nil {
+		return nil, err
+	}
+	var key struct{ Type credentials.CredType }
+	if err := userfile.DecodeJSON(text, &key); err != nil {
+		return nil, fmt.Errorf("%s is not a key file in JSON: %w", keyFile, err)
+	}
+	identity, err := credentials.NewCredentialsFromJSON(key.Type, text, options)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", keyFile, err)
+	}
+	return identity, nil
 }
 
 // signingOptions returns nil if the URLs of this emulator cannot be signed. With no

@@ -24,7 +24,7 @@ func (s *S3) Put(ctx context.Context, key string, content io.Reader, size int64)
 	if err := checkKey(key); err != nil {
 		return err
 	}
-	options := s.putOptions()
+	options := s.putOptions(key)
 	// The parts of an upload that was killed stay in the bucket, unseen and paid
 	// for, so there are parts only where one request is not allowed.
 	options.DisableMultipart = size <= 5<<30
@@ -53,7 +53,7 @@ func (s *S3) Swap(ctx context.Context, key string, content []byte, version strin
 	if err := checkKey(key); err != nil {
 		return "", err
 	}
-	options := s.putOptions()
+	options := s.putOptions(key)
 	options.DisableMultipart = true
 	if version == "" {
 		options.SetMatchETagExcept("*")
@@ -71,8 +71,8 @@ func (s *S3) Swap(ctx context.Context, key string, content []byte, version strin
 	return "", s.failure("writing", key, err)
 }
 
-func (s *S3) putOptions() minio.PutObjectOptions {
-	return minio.PutObjectOptions{ServerSideEncryption: s.encryption, ContentType: contentType}
+func (s *S3) putOptions(key string) minio.PutObjectOptions {
+	return minio.PutObjectOptions{ServerSideEncryption: s.encryption, ContentType: contentTypeOf(key)}
 }
 
 // write believes a refusal only when it is repeated. MinIO keeps objects in real

@@ -22,8 +22,14 @@ var (
 	ErrConflict = errors.New("another writer came first")
 )
 
-// contentType is that of every object in a bucket.
-const contentType = "application/octet-stream"
+// contentTypeOf is what a bucket tells the reader of a signed URL. HashiCorp's
+// installer takes a zip file only under its own type.
+func contentTypeOf(key string) string {
+	if strings.HasSuffix(key, ".zip") {
+		return "application/zip"
+	}
+	return "application/octet-stream"
+}
 
 // Blobs is what [Disk] and every [Bucket] have in common, under one contract:
 //

@@ -14,7 +14,7 @@ import (
 type bucketFlags storage.Options
 
 func (b *bucketFlags) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&b.URL, "storage", "", "a bucket to keep the cache in, as a `URL` like s3://bucket/prefix; the cache folder is then a copy of its used part")
+	flags.StringVar(&b.URL, "storage", "", "a bucket to keep the cache in, as a `URL` like s3://bucket/prefix, gs://bucket/prefix or azblob://container/prefix; the cache folder is then a copy of its used part")
 	flags.StringVar(&b.Endpoint, "s3-endpoint", "", "the `URL` of an S3 server other than AWS's")
 	flags.StringVar(&b.Region, "s3-region", "", "the bucket's `region` (default: at AWS, start from AWS_REGION or the profile's; elsewhere, ask the server)")
 	flags.StringVar(&b.CAFile, "s3-ca-file", "", "a PEM `file` of more certificates to trust for the S3 server")

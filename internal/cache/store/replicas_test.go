@@ -18,7 +18,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/cachebed"
-	"github.com/tfcache/tfcache/internal/testbed/minio"
+	"github.com/tfcache/tfcache/internal/testbed/clouds"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
@@ -27,18 +27,18 @@ import (
 // fleet is a bed with a bucket.
 type fleet struct {
 	*cachebed.Bed
-	bucket *minio.Bucket
-	s3     *storage.S3
+	bucket *clouds.Bucket
+	remote storage.Bucket
 }
 
 // replica shares the bucket and nothing else, unless it is given a folder.
 func (f fleet) replica(changes ...func(*cache.Options)) *cachebed.View {
-	return f.Open(append([]func(*cache.Options){cachebed.InFolder(f.TempDir()), func(o *cache.Options) { o.Bucket = f.s3 }}, changes...)...)
+	return f.Open(append([]func(*cache.Options){cachebed.InFolder(f.TempDir()), func(o *cache.Options) { o.Bucket = f.remote }}, changes...)...)
 }
 
 // objects lists the bucket's keys that hold part.
 func (f fleet) objects(part string) (keys []string) {
-	testbed.Must(f, store.ListAll(f.Context(), f.s3, func(info storage.Info) {
+	testbed.Must(f, store.ListAll(f.Context(), f.remote, func(info storage.Info) {
 		if strings.Contains(info.Key, part) {
 			keys = append(keys, info.Key)
 		}
@@ -47,7 +47,7 @@ func (f fleet) objects(part string) (keys []string) {
 }
 
 func (f fleet) putObject(key, content string) {
-	testbed.Must(f, f.s3.Put(f.Context(), key, strings.NewReader(content), int64(len(content))))
+	testbed.Must(f, f.remote.Put(f.Context(), key, strings.NewReader(content), int64(len(content))))
 }
 
 // fill leaves the bed's package in the bucket.
@@ -62,16 +62,23 @@ func (f fleet) settled(v *cachebed.View) {
 	testbed.Until(f, "the uploads", func() bool { return v.Cache.Stats().PendingUploads == 0 })
 }
 
-// onBucket runs each test with its own bucket on one MinIO.
+// onBucket runs each test on each cloud, with a bucket of its own.
 func onBucket(t *testing.T, tests map[string]func(fleet)) {
-	server := minio.Start(t)
-	for name, test := range tests {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			bucket := server.Bucket(t)
-			test(fleet{cachebed.New(t), bucket, bucket.Open(t)})
-		})
-	}
+	clouds.Each(t, func(t *testing.T, cloud clouds.Cloud) {
+		for name, test := range tests {
+			bucket := cloud.Bucket(t)
+			remote := bucket.Open(t) // a parallel test may not set the variables that this needs
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(fleet{cachebed.New(t), bucket, remote})
+			})
+		}
+	})
+}
+
+// writesLease knows each cloud's way. Google's is a POST with the name in its query.
+func writesLease(r *http.Request) bool {
+	return (r.Method == http.MethodPut || r.Method == http.MethodPost) && strings.Contains(r.URL.Path+r.URL.Query().Get("name"), layout.Leases)
 }
 
 func TestOnceAcrossReplicas(t *testing.T) {
@@ -112,7 +119,7 @@ func (f fleet) leaseWrites() *atomic.Int32 {
 	writes := new(atomic.Int32)
 	f.bucket.Use(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		next.ServeHTTP(w, r)
-		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, layout.Leases) {
+		if writesLease(r) {
 			writes.Add(1)
 		}
 	})
@@ -136,7 +143,7 @@ func slowHolder(f fleet) {
 	done.Go(func() { f.Serves(waiter, f.Pkg) })
 	versions := map[string]bool{}
 	testbed.Until(f, "the lease to keep changing", func() bool {
-		if info, err := f.s3.Stat(f.Context(), f.objects(layout.Leases)[0]); err == nil {
+		if info, err := f.remote.Stat(f.Context(), f.objects(layout.Leases)[0]); err == nil {
 			versions[info.Version] = true
 		}
 		return len(versions) > 3 && writes.Load() > 10
@@ -168,7 +175,7 @@ func failedHolder(f fleet) {
 func leaseSentTwice(f fleet) {
 	var lost atomic.Bool
 	f.bucket.Use(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, layout.Leases) && !lost.Swap(true) {
+		if writesLease(r) && !lost.Swap(true) {
 			next.ServeHTTP(httptest.NewRecorder(), r)
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
@@ -182,7 +189,7 @@ func leaseSentTwice(f fleet) {
 
 func noConditions(f fleet) {
 	f.bucket.Use(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Header.Get("If-None-Match") != "" {
+		if r.Header.Get("If-None-Match") != "" || r.URL.Query().Has("ifGenerationMatch") {
 			w.WriteHeader(http.StatusNotImplemented)
 			return
 		}
@@ -209,7 +216,7 @@ func digestlessReplicas(f fleet) {
 func TestWorksOfflineWithABucket(t *testing.T) {
 	onBucket(t, map[string]func(fleet){
 		"a new replica with the origin down":       newReplica,
-		"S3 down, and uploads retried":             bucketDown,
+		"the bucket down, and uploads retried":     bucketDown,
 		"uploads outlive their process":            uploadsResume,
 		"a folder filled before it had a bucket":   backfill,
 		"damage in the bucket is mended":           damagedObjects,
@@ -330,7 +337,7 @@ func boundedFront(f fleet) {
 
 func newerBucket(f fleet) {
 	f.putObject(layout.Format, "2\n")
-	_, err := cache.Open(f.Context(), cache.Options{Dir: f.Dir, Bucket: f.s3})
+	_, err := cache.Open(f.Context(), cache.Options{Dir: f.Dir, Bucket: f.remote})
 	f.FailsWith(err, f.bucket.URL, "format v2", "--storage")
 }
 

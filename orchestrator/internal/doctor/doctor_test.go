@@ -17,7 +17,6 @@ import (
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/testbed"
-	"github.com/tfcache/tfcache/internal/testbed/minio"
 )
 
 // concludes checks the worst finding, and that every finding but "ok" has a remedy.
@@ -108,14 +107,4 @@ func TestCacheFindings(t *testing.T) {
 		e.judgeSpace(free)
 		concludes(t, e, level, free.String())
 	}
-}
-
-func TestBucketFindings(t *testing.T) {
-	t.Parallel()
-	e := &examination{Options: Options{Storage: minio.Start(t).Bucket(t).Options()}}
-	e.checkBucket(t.Context())
-	concludes(t, e, OK, "answers")
-	e.Storage.URL = "s3://no-such-bucket"
-	e.checkBucket(t.Context())
-	concludes(t, e, Problem, "no-such-bucket")
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"runtime"
@@ -18,31 +17,12 @@ import (
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
-	"github.com/tfcache/tfcache/storage"
 )
 
 const (
 	serverPatience = 10 * time.Second
 	renewWithin    = 14 * 24 * time.Hour
 )
-
-func (e *examination) checkBucket(ctx context.Context) {
-	if e.Storage.URL == "" {
-		return
-	}
-	bucket, err := storage.Open(ctx, e.Storage)
-	if err == nil {
-		// Opening passes over an outage.
-		ctx, cancel := context.WithTimeout(ctx, serverPatience)
-		defer cancel()
-		_, err = bucket.Stat(ctx, "format")
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		e.explain(Problem, err, "check --storage, --s3-endpoint and the credentials")
-		return
-	}
-	e.ok("%s answers", bucket)
-}
 
 func (e *examination) checkServer(ctx context.Context) {
 	server := cmp.Or(e.Server, e.configuredServer())
