@@ -30,6 +30,8 @@ type Options struct {
 	Storage storage.Bucket
 	// Bucket is an older way to give Storage, which takes only S3.
 	Bucket *storage.S3
+	// Redirect sends callers to Storage for archives, with signed URLs, wherever they can follow.
+	Redirect bool
 	// MaxSize bounds the cache folder, in bytes. Zero is no bound. With one, the
 	// server also evicts when the disk is full.
 	MaxSize int64

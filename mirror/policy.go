@@ -215,6 +215,7 @@ func (s *server) adopt(ctx context.Context, p *policy) {
 		s.keys.update(ctx)
 		p.handlers.Sign = s.keys.sign
 	}
+	p.handlers.Redirect = s.redirect
 	p.router = s.routes(p)
 	old := cmp.Or(s.policy.Swap(p), &policy{})
 	if lines := p.gate.Tokens.DoubtfulLines(); len(lines) > 0 && !slices.Equal(lines, old.gate.Tokens.DoubtfulLines()) {

@@ -27,6 +27,7 @@ import (
 	"github.com/tfcache/tfcache/internal/ready"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/mirror/internal/hosting"
+	"github.com/tfcache/tfcache/mirror/internal/redirect"
 )
 
 // server is the long-running server's state.
@@ -44,6 +45,8 @@ type server struct {
 	jobs      *jobs
 	keys      *keyring
 	hosting   *hosting.API
+
+	redirector *redirect.Redirector // nil without Options.Redirect
 
 	policy           atomic.Pointer[policy]
 	localCertificate atomic.Pointer[tls.Certificate]
@@ -101,6 +104,11 @@ func Serve(ctx context.Context, options Options) (err error) {
 	}
 	s.dates = dates.NewBook(s.cache.Store, options.Offline)
 	s.hosting = &hosting.API{Store: published.New(s.cache.Store), Log: s.log, Now: s.now}
+	stopRedirects, err := s.startRedirects()
+	if err != nil {
+		return err
+	}
+	defer stopRedirects()
 	s.inventory = &inventory{cache: s.cache}
 	s.keys = newKeyring(s.cache, s.now)
 	s.metrics = newMetrics(s)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	svchost "github.com/hashicorp/terraform-svchost"
@@ -54,6 +55,8 @@ type Client struct {
 	// those for addresses that an origin supplied.
 	open, guarded http.RoundTripper
 	log           *zap.Logger
+	// failedRedirects has, by a server's site, the time when its bucket could not be reached.
+	failedRedirects sync.Map
 }
 
 // NewClient makes a client. It makes no request.

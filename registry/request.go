@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/idna"
 
 	"github.com/tfcache/tfcache/internal/hostname"
+	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
 const maxRedirects = 10
@@ -73,7 +74,11 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		if err != nil {
 			return nil, &OutageError{Host: target.Host, Cause: permanent{fmt.Errorf("it redirects to a URL that %w", err)}}
 		}
-		target = next
+		if reply.Header.Get(route.BucketHeader) == "" {
+			target = next
+		} else if reply := c.followToBucket(ctx, r, target, next); reply != nil {
+			return reply, nil
+		}
 	}
 	return nil, &OutageError{Host: r.url.Host, Cause: permanent{fmt.Errorf("it redirects more than %d times", maxRedirects)}}
 }
@@ -82,6 +87,9 @@ func (c *Client) sendTo(ctx context.Context, r request, target *url.URL) (*http.
 	req := &http.Request{Method: http.MethodGet, URL: target, Host: target.Host, Header: http.Header{}}
 	maps.Copy(req.Header, r.header)
 	req.Header.Set("User-Agent", c.options.UserAgent)
+	if c.wantsNoRedirect(target) {
+		req.Header.Set("User-Agent", c.options.UserAgent+" "+route.NoRedirect)
+	}
 	r.authorize(req)
 	return c.roundTrip(ctx, req, r.userSites, cmp.Or(r.startTimeout, c.options.StallTimeout), c.options.StallTimeout)
 }

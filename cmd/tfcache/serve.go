@@ -84,6 +84,7 @@ func (s *serveFlags) bind(flags *pflag.FlagSet) {
 	flags.Var((*quantity.Duration)(&s.DrainDelay), "drain-delay", "how long a stopping server fails /readyz and still takes requests")
 	flags.Var((*quantity.Duration)(&s.DrainTimeout), "drain-timeout", "how long a stopping server then waits for transfers; 0 waits for ever")
 	flags.BoolVar(&s.NoAccessLog, "no-access-log", false, "log only the requests that fail")
+	flags.BoolVar(&s.Redirect, "redirect", false, "send callers to the bucket for archives, with signed URLs, wherever they can follow")
 	maxSizeFlag(flags, &s.MaxSize)
 	s.bucket.bind(flags)
 }

@@ -23,21 +23,25 @@ import (
 // Archive opens a package's verified archive, fetching it if need be. The caller
 // closes the file. If ctx ends, the fetch goes on for whoever asks next.
 func (v *View) Archive(ctx context.Context, evidence registry.Evidence) (*os.File, error) {
-	archive, err := v.openArchive(ctx, evidence)
-	if err == nil {
-		v.providers.sources.CountOpening(source.Opening{Digest: archive.Digest, Size: archive.size, Downloaded: archive.downloaded})
-	}
-	return archive.file, err
+	file, _, err := v.ArchiveWithKey(ctx, evidence, false)
+	return file, err
 }
 
 // ArchivePart is [View.Archive] for a caller that wants only its size, or a later
 // part of a transfer that has been counted. It is never a hit.
 func (v *View) ArchivePart(ctx context.Context, evidence registry.Evidence) (*os.File, error) {
+	file, _, err := v.ArchiveWithKey(ctx, evidence, true)
+	return file, err
+}
+
+// ArchiveWithKey is [View.Archive], or with part set [View.ArchivePart]. It also says where the archive is stored.
+func (v *View) ArchiveWithKey(ctx context.Context, evidence registry.Evidence, part bool) (_ *os.File, key string, _ error) {
 	archive, err := v.openArchive(ctx, evidence)
-	if err == nil {
-		v.providers.sources.CountOpening(source.Opening{Digest: archive.Digest, Size: archive.size, Downloaded: archive.downloaded, Part: true})
+	if err != nil {
+		return nil, "", err
 	}
-	return archive.file, err
+	v.providers.sources.CountOpening(source.Opening{Digest: archive.Digest, Size: archive.size, Downloaded: archive.downloaded, Part: part})
+	return archive.file, archive.Key(layout.Zip), nil
 }
 
 type openedArchive struct {

@@ -70,17 +70,20 @@ func (h *Handlers) providerFile(w *Response, r *http.Request) error {
 		serveFile(w, r, "application/octet-stream", sha256.Sum256(content), bytes.NewReader(content))
 		return nil
 	}
-	open := provider.View.ArchivePart
-	if startsTransfer(r) {
-		open = provider.View.Archive
-	}
-	archive, err := open(r.Context(), evidence)
+	archive, key, err := provider.View.ArchiveWithKey(r.Context(), evidence, !startsTransfer(r))
 	if err != nil {
 		return err
 	}
 	defer archive.Close()
-	serveFile(w, r, "application/zip", evidence.Digest, archive)
+	if !h.Redirected(w, r, key) {
+		serveFile(w, r, "application/zip", evidence.Digest, archive)
+	}
 	return nil
+}
+
+// Redirected reports whether [Handlers.Redirect] has answered the request.
+func (h *Handlers) Redirected(w *Response, r *http.Request, key string) bool {
+	return h.Redirect != nil && h.Redirect(w, r, key)
 }
 
 // startsTransfer reports whether a request is for the start of the file. Only that

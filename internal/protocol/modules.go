@@ -28,6 +28,9 @@ const moduleArchiveName = "module.tar.gz"
 // modulePageName is a page that names a module's source once it has been fetched.
 const modulePageName = "source"
 
+// smallSource is a size of a module's source that is not worth sparing a client.
+const smallSource = 1 << 20
+
 // moduleRequest is the module that a request names, and where it is.
 type moduleRequest struct {
 	address tfaddr.ModulePackage
@@ -152,6 +155,10 @@ func (h *Handlers) moduleFile(w *Response, r *http.Request) error {
 	if !r.URL.Query().Has(modulearchive.SourceQuery) {
 		content, _ = modulearchive.Split(content)
 	}
-	serveFile(w, r, "application/gzip", archive.Digest, content)
+	// The bucket's copy has the module's source after its files. A client ignores that part,
+	// but would have to download it.
+	if archive.Size > 3*content.Size()+smallSource || !h.Redirected(w, r, archive.ArchiveKey()) {
+		serveFile(w, r, "application/gzip", archive.Digest, content)
+	}
 	return nil
 }

@@ -33,6 +33,9 @@ type Handlers struct {
 	Status func(error) int
 	// Sign returns the query that lets a caller read a file with no token. It may be nil.
 	Sign func(path, caller string) string
+	// Redirect may answer a request for the archive at a key of the bucket, and reports
+	// whether it has. It is called after every check. It may be nil.
+	Redirect func(w http.ResponseWriter, r *http.Request, key string) bool
 
 	// Only the embedded server knows its client. See [EmbedOptions].
 	platform     registry.Platform
