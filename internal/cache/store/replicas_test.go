@@ -329,6 +329,7 @@ func boundedFront(f fleet) {
 	f.bucket.SetDown(false)
 	f.settled(v)
 	testbed.Until(f, "the disk to shrink", func() bool { return len(f.Files(".zip")) == 1 })
+	testbed.Until(f, "the outage to be over", func() bool { return v.Cache.Store.BucketTrouble() == nil })
 	f.Origin.SetFault(standin.Down)
 	for _, pkg := range packages {
 		f.Serves(v, pkg)
