@@ -5,6 +5,7 @@ before:
   hooks:
     - mkdir -p bin/completions
     - sh -c 'for shell in bash zsh fish powershell; do go run -tags disable_grpc_modules ./cmd/tfcache completion $shell > bin/completions/tfcache.$shell || exit; done'
+    - sh -c 'go run ./internal/notices > bin/THIRD-PARTY-NOTICES.txt'
 
 builds:
   - main: ./cmd/tfcache
@@ -13,7 +14,7 @@ builds:
     goarch: [amd64, arm64]
     flags: [-trimpath]
     tags: [disable_grpc_modules]
-    ldflags: ["-s -w -X main.release={{ .Version }}"]
+    ldflags: ["-s -w -X main.release={{ .Version }} -X main.commit={{ .FullCommit }}{{ if .IsGitDirty }}-dirty{{ end }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:
@@ -24,6 +25,8 @@ archives:
     files:
       - README.md
       - docs
+      - src: bin/THIRD-PARTY-NOTICES.txt
+        strip_parent: true
       - src: bin/completions/*
         dst: completions
         strip_parent: true
@@ -39,6 +42,7 @@ nfpms:
       - {src: bin/completions/tfcache.zsh, dst: /usr/share/zsh/vendor-completions/_tfcache}
       - {src: bin/completions/tfcache.fish, dst: /usr/share/fish/vendor_completions.d/tfcache.fish}
       - {src: README.md, dst: /usr/share/doc/tfcache/README.md}
+      - {src: bin/THIRD-PARTY-NOTICES.txt, dst: /usr/share/doc/tfcache/THIRD-PARTY-NOTICES.txt}
       - {src: docs, dst: /usr/share/doc/tfcache/docs, type: tree}
 
 checksum:

@@ -2,12 +2,14 @@
 FETCH := go run ./internal/testbed/tools/fetch
 # The tag leaves out a gRPC client for Cloud Storage, which tfcache never uses.
 TAGS := -tags disable_grpc_modules
+# Go records the commit by itself in a plain checkout, but not in a linked worktree.
+COMMIT = $(if $(wildcard .git),$(shell git describe --always --dirty --abbrev=40 --exclude '*'))
 export CGO_ENABLED := 0
 
 .PHONY: api build check demo test test-as-user compare-series compare-aws sweep lint vet cross bench reference release
 
 build:
-	go build $(TAGS) -o bin/tfcache ./cmd/tfcache
+	go build $(TAGS) -ldflags "-X main.commit=$(COMMIT)" -o bin/tfcache ./cmd/tfcache
 
 demo: build
 	@$(FETCH) tofu

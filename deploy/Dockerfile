@@ -7,8 +7,12 @@ COPY . .
 ARG TARGETOS
 ARG TARGETARCH
 ARG VERSION=dev
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -tags disable_grpc_modules -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /tfcache ./cmd/tfcache
+# Only a linked worktree needs this: the context has a checkout's refs, and a source archive has its commit in it.
+ARG COMMIT
+RUN COMMIT=${COMMIT:-$(mkdir .git/objects && git rev-parse HEAD)}; \
+    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+    go build -tags disable_grpc_modules -trimpath -buildvcs=false -ldflags "-s -w -X main.release=$VERSION -X main.commit=$COMMIT" -o /tfcache ./cmd/tfcache
+RUN go run ./internal/notices > /THIRD-PARTY-NOTICES.txt
 
 FROM alpine:3.22
 # git fetches modules and a --config that lives in a repository; tini reaps what git leaves.
@@ -16,6 +20,7 @@ RUN apk add --no-cache ca-certificates git tini \
     && adduser -D -u 65532 tfcache \
     && install -d -o 65532 -g 65532 -m 0700 /var/cache/tfcache
 COPY --from=build /tfcache /usr/local/bin/tfcache
+COPY --from=build /THIRD-PARTY-NOTICES.txt /usr/share/doc/tfcache/
 ENV TFCACHE_CACHE_DIR=/var/cache/tfcache
 USER 65532:65532
 EXPOSE 8443

@@ -23,7 +23,7 @@ links it into every root module ("unit") that needs it.
 Every flag is also the environment variable TFCACHE_<FLAG>, and a key in the HCL
 file that --config names, or else in tfcache/config.hcl in your config folder.
 A flag beats the environment, which beats the file.`,
-		Version:       version(),
+		Version:       versionText(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {

@@ -5,6 +5,7 @@
 package release
 
 import (
+	"debug/buildinfo"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,6 +27,10 @@ func artefact(t *testing.T, pattern string) string {
 
 func doesTheMainJob(t *testing.T, bed *testbed.Bed, program string) {
 	t.Helper()
+	commit := bed.OK("git", "-C", testbed.Checkout(t), "rev-parse", "HEAD").Stdout[:12]
+	if got := bed.OK(program, "version").Stdout; !strings.Contains(got, "commit "+commit) {
+		t.Errorf("built from %s, it says %s", commit, got)
+	}
 	for _, unit := range []string{"a", "b"} {
 		bed.Write("estate/"+unit+"/main.tf", testbed.LocalBackend+testbed.Requires("acme/widget 1.2.0")+`resource "widget_thing" "x" { name = "x" }`)
 	}
@@ -35,6 +40,18 @@ func doesTheMainJob(t *testing.T, bed *testbed.Bed, program string) {
 	}
 	if got := bed.Registry.Downloads("acme/widget", "1.2.0"); got != 1 {
 		t.Errorf("%v downloads", got)
+	}
+}
+
+// hasNotices checks a notices file against the modules that Go has recorded in the program.
+func hasNotices(t *testing.T, notices, program string) {
+	t.Helper()
+	info, err := buildinfo.ReadFile(program)
+	testbed.Must(t, err)
+	for _, module := range info.Deps {
+		if !strings.Contains(notices, "\n"+module.Path+" "+module.Version+": ") {
+			t.Errorf("there is no notice for %s", module.Path)
+		}
 	}
 }
 
@@ -53,6 +70,7 @@ func TestArchive(t *testing.T) {
 	bed := testbed.New(t)
 	bed.OK("tar", "-xf", artefact(t, "*_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz"))
 	bed.OK("bash", "-n", "completions/tfcache.bash")
+	hasNotices(t, bed.Read("THIRD-PARTY-NOTICES.txt"), bed.Path("tfcache"))
 	doesTheMainJob(t, bed, bed.Path("tfcache"))
 }
 
@@ -64,6 +82,7 @@ func TestDebianPackage(t *testing.T) {
 	bed.Write("root/var/lib/dpkg/status", "")
 	bed.OK("dpkg", "--root", bed.Path("root"), "--log", bed.Path("dpkg.log"), "--force-not-root", "--force-bad-path", "--install", artefact(t, "*_"+runtime.GOARCH+".deb"))
 	bed.OK("bash", "-n", "root/usr/share/bash-completion/completions/tfcache")
+	hasNotices(t, bed.Read("root/usr/share/doc/tfcache/THIRD-PARTY-NOTICES.txt"), bed.Path("root/usr/bin/tfcache"))
 	doesTheMainJob(t, bed, bed.Path("root/usr/bin/tfcache"))
 }
 
