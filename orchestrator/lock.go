@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -73,16 +74,9 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 	if err != nil {
 		return 1, err
 	}
-	if len(e.Terragrunt) > 0 {
-		line := "tfcache exec -- terragrunt run --all -- providers lock"
-		for _, platform := range platforms {
-			line += " -platform=" + platform.String()
-		}
-		return 1, fmt.Errorf("this is a Terragrunt estate (%s), whose configuration only Terragrunt knows. Lock it through the cache like this:\n  %s",
-			filepath.Join(e.Terragrunt[0], "terragrunt.hcl"), line)
-	}
 	units, err := w.unitsToSurvey(ctx, e)
-	if err != nil {
+	// Without Terragrunt its sources pass for units, and must get no lock file.
+	if err = cmp.Or(err, outOfReach(units)); err != nil {
 		return 1, err
 	}
 	surveyor, err := w.surveyor()
@@ -93,9 +87,12 @@ func (w *workbench) lock(ctx context.Context, options LockOptions) (exit int, er
 	results := make([]lockResult, len(units))
 	stop := w.console.Animate(w.downloading)
 	failures := surveyor.Each(ctx, units, func(i int, unit *survey.Survey) error {
+		for _, unseen := range unit.Unseen {
+			w.Log.Warn(usertext.Printable(unit.Name + ": its lock file may lack " + unseen))
+		}
 		plan, err := locker.Plan(ctx, unit)
 		if err == nil && plan.Changed && !options.Check {
-			err = atomicfile.Write(filepath.Join(unit.Dir, lockfile.Name), plan.Bytes, 0o644)
+			err = atomicfile.Write(filepath.Join(cmp.Or(unit.LockDir, unit.Dir), lockfile.Name), plan.Bytes, 0o644)
 		}
 		modules := relock.PlanModules(unit)
 		if err == nil && len(modules.Changes) > 0 && !options.Check {

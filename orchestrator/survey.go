@@ -15,9 +15,9 @@ func (w *workbench) surveyor() (*survey.Surveyor, error) {
 }
 
 // unitsToSurvey returns each chosen unit once, as its first chosen environment has it: all share one lock file.
-// It leaves out Terragrunt's, whose configuration only Terragrunt knows.
-func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units []survey.Unit, _ error) {
-	targets, err := w.choose(ctx, e)
+// Terragrunt's come first, as the root modules that it would start a client in.
+func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) ([]survey.Unit, error) {
+	targets, units, err := w.chooseWithTerragrunt(ctx, e)
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +26,6 @@ func (w *workbench) unitsToSurvey(ctx context.Context, e *estate.Estate) (units 
 		chosen[target.Unit] = append(chosen[target.Unit], target)
 	}
 	targets = estate.FirstOfEachUnit(targets)
-	targets = slices.DeleteFunc(targets, func(t *estate.Target) bool { return slices.Contains(e.Terragrunt, t.Unit.Name) })
 	clients, err := w.pickClients(ctx, targets, []string{"providers"}, "")
 	if err != nil {
 		return nil, err

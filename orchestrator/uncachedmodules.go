@@ -3,17 +3,14 @@ package orchestrator
 import (
 	"path/filepath"
 
-	"go.uber.org/zap"
-
 	"github.com/tfcache/tfcache/internal/install/survey"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
-	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
 
-// warnOfUncached names the modules that the client fetched by itself. They are not
+// uncachedModules names the modules that the client fetched by itself. They are not
 // in the cache, and a user should learn that before going offline.
-func (w *workbench) warnOfUncached(unit *survey.Survey) {
+func (w *workbench) uncachedModules(unit *survey.Survey) (calls []string) {
 	cached, sources := map[[2]string]bool{}, map[registry.Digest]bool{}
 	for _, m := range w.cache.Modules.Used() {
 		if m.Version == "" {
@@ -35,8 +32,8 @@ func (w *workbench) warnOfUncached(unit *survey.Survey) {
 			continue // its tag may be gone
 		}
 		if registered && !cached[[2]string{module.Package.String(), record.Version}] || !registered && !sources[location.ID()] {
-			w.Log.Warn("a module cannot be cached, so the client fetches it in every init",
-				zap.String("unit", usertext.Printable(unit.Name)), zap.String("module", call.Key))
+			calls = append(calls, "the module "+call.Key)
 		}
 	}
+	return calls
 }

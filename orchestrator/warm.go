@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"path/filepath"
 
@@ -15,8 +14,6 @@ import (
 	"github.com/tfcache/tfcache/internal/install/warm"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/internal/tf/lockfile"
-	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -43,6 +40,8 @@ type Warmed struct {
 	Modules []WarmedModule
 	// Job is where a server reports on work that was not waited for.
 	Job *url.URL
+	// Lacks says what the targets need and the cache cannot hold, such as a module that only the client can fetch.
+	Lacks []string
 }
 
 // WarmedPackage is one archive.
@@ -138,6 +137,7 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 	for _, module := range w.cache.Modules.Used() {
 		warmed.Modules = append(warmed.Modules, WarmedModule{module.Address, module.Version, module.Digest, module.Size})
 	}
+	warmed.Lacks = list.Lacks()
 	return warmed, errors.Join(unread, err)
 }
 
@@ -152,32 +152,13 @@ func (w *workbench) resolverIn(ctx context.Context, dir string) (install.Resolve
 	return w.session.OutsideUnits(ctx, client.Call{Client: cmp.Or(choice.Client, client.NewestOpenTofu()), Dir: w.Dir, Env: env})
 }
 
-// listEstate adds what the chosen units in a folder need. Of a Terragrunt unit
-// only the lock file can be read.
+// listEstate adds what the chosen units in a folder need.
 func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List) error {
 	here := w.Options
 	here.Dir = dir
 	e, err := here.loadEstate(ctx, w.picker, w.configs, "")
 	if err != nil {
 		return err
-	}
-	for _, name := range e.Terragrunt {
-		lock, _, err := lockfile.Read(filepath.Join(e.Root, name))
-		if err != nil {
-			return err
-		}
-		if len(lock) == 0 {
-			w.Log.Warn(usertext.Printable(name) + ` is Terragrunt's and has no lock file, so nothing is fetched for it; "tfcache exec -- terragrunt run --all -- init" fetches everything`)
-			continue
-		}
-		resolver, err := w.resolverIn(ctx, filepath.Join(e.Root, name))
-		if err != nil {
-			return err
-		}
-		list.AddLock(lock, resolver)
-	}
-	if len(e.Terragrunt) > 0 && len(e.Targets()) == 0 {
-		return nil
 	}
 	units, err := w.unitsToSurvey(ctx, e)
 	if err != nil {
@@ -189,12 +170,12 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 	}
 	surveyor.Fresh = true
 	add := func(_ int, unit *survey.Survey) error {
-		w.warnOfUncached(unit)
+		w.noteLacks(unit, list)
 		return list.AddUnit(unit)
 	}
 	for i, failure := range surveyor.Each(ctx, units, add) {
 		if failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", usertext.Printable(units[i].Name), failure))
+			err = errors.Join(err, w.listFailed(ctx, units[i], failure, list))
 		}
 	}
 	return err

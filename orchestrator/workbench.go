@@ -21,6 +21,7 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
 	"github.com/tfcache/tfcache/orchestrator/internal/report"
+	"github.com/tfcache/tfcache/orchestrator/internal/terragrunt"
 	"github.com/tfcache/tfcache/storage"
 )
 
@@ -36,6 +37,7 @@ type workbench struct {
 	console   *console.Console
 	configs   *tfconfig.Memo
 	screen    *screen.Screen // nil where no rule can apply
+	assembled []terragrunt.Assembled
 
 	stopListening, stopAskingRules func()
 }
@@ -118,6 +120,9 @@ func (o Options) moveOldLogs(c *cache.Cache) {
 
 // Close may wait for uploads to a bucket, which a signal can cut short.
 func (w *workbench) Close() (err error) {
+	for _, root := range w.assembled {
+		root.Remove()
+	}
 	if w.session != nil {
 		err = w.session.Close()
 	}

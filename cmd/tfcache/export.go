@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,10 +19,11 @@ import (
 
 func newExport(g *globals) *cobra.Command {
 	var (
-		platforms platformFlag
-		format    string
-		all       bool
-		backup    bool
+		platforms       platformFlag
+		format          string
+		all             bool
+		backup          bool
+		allowIncomplete bool
 	)
 	cmd := &cobra.Command{
 		Use:   "export FILE [folder | lock file | address[@constraint]]...",
@@ -30,6 +32,8 @@ func newExport(g *globals) *cobra.Command {
 in --dir need, or that the given folders, lock files and addresses name. What the
 cache lacks is fetched first. It prints the bundle's SHA-256, for
 "tfcache import --sha256".
+
+If they need something that a bundle cannot hold, it says what, and fails.
 
 With --format mirror, FILE is a folder, which gets the providers in the layout
 of the client's "providers mirror".
@@ -50,6 +54,7 @@ the bucket of --storage: all of it, or the given namespaces and addresses.`,
 	flags.Var(settings.Choice(&format, "bundle", "mirror"), "format", "what to write")
 	flags.BoolVar(&all, "all", false, "take all that is cached or published, for every platform unless --platform is given, and fetch nothing")
 	flags.BoolVar(&backup, "published", false, "take what is published, and nothing that is only cached")
+	flags.BoolVar(&allowIncomplete, "allow-incomplete", false, "write the rest, even if something that is needed cannot go in")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if backup && (format == "mirror" || typed(flags, "all") || typed(flags, "platform")) {
 			return remedy.Add(errors.New("--published writes whole versions to a bundle"), "leave out --all, --platform and --format")
@@ -84,6 +89,14 @@ the bucket of --storage: all of it, or the given namespaces and addresses.`,
 			if err != nil {
 				return err
 			}
+			lacks := warmed.Lacks
+			for _, pkg := range chosen.Skipped {
+				lacks = append(lacks, fmt.Sprintf(`%s, of which only the unpacked files are cached; "tfcache warm" fetches its archive`, pkg))
+			}
+			if len(lacks) > 0 && !allowIncomplete {
+				return fmt.Errorf("nothing was exported, as it would lack:\n  %s\nIf the other side can get that by itself, add --allow-incomplete", strings.Join(lacks, "\n  "))
+			}
+			g.warnOfLacks(lacks)
 			if all && format == "mirror" {
 				chosen.Packages = withoutRedirected(cmd, chosen.Packages)
 			}
@@ -123,9 +136,6 @@ func selectWarmed(ctx context.Context, c *cache.Cache, warmed orchestrator.Warme
 }
 
 func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bundle.Selection, target string, asMirror bool) error {
-	for _, pkg := range chosen.Skipped {
-		cmd.PrintErrf("Skipped %s: only its unpacked files are cached. \"tfcache warm\" fetches its archive.\n", pkg)
-	}
 	if asMirror && len(chosen.Modules) > 0 {
 		cmd.PrintErrf("Skipped %s: a mirror's layout has no place for modules.\n", quantity.Count(len(chosen.Modules), "module"))
 		chosen.Modules = nil

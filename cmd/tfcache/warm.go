@@ -34,6 +34,7 @@ With --server, that server fetches the providers into its own cache.`,
 			}
 			warm.Targets, warm.OnServer = args, g.Server != nil
 			warmed, err := orchestrator.Warm(cmd.Context(), g.Options, warm)
+			g.warnOfLacks(warmed.Lacks)
 			return errors.Join(err, printWarmed(cmd.OutOrStdout(), warmed, asJSON))
 		},
 	}
@@ -45,6 +46,12 @@ With --server, that server fetches the providers into its own cache.`,
 	flags.BoolVar(&warm.NoWait, "no-wait", false, "with --server, print the job's URL and return at once")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return cmd
+}
+
+func (g *globals) warnOfLacks(lacks []string) {
+	for _, lack := range lacks {
+		g.Log.Warn("not fetched: " + lack)
+	}
 }
 
 func printWarmed(out io.Writer, warmed orchestrator.Warmed, asJSON bool) error {

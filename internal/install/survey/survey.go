@@ -47,7 +47,13 @@ type Surveyor struct {
 // Unit is a root module, and what its client would be given.
 type Unit struct {
 	Name, Dir string
-	Client    *client.Client
+	// LockDir is the folder that keeps its lock files, if Dir is only a copy that its runner has put together.
+	LockDir string
+	// RunnerSource is the address from which that runner downloads the root module, if it does.
+	RunnerSource string
+	// Unseen describes each part of its configuration that the runner could not work out.
+	Unseen []string
+	Client *client.Client
 	// NoClient says why Client is nil, if it is. The survey then fails with it.
 	NoClient error
 	Env      client.Env
@@ -59,8 +65,6 @@ type Unit struct {
 	// OtherEnvironments are those chosen beside the one above. OmitsEnvironments is set if it has still more.
 	OtherEnvironments []Environment
 	OmitsEnvironments bool
-	// LockDir is the folder of its module lock file, if that is not Dir.
-	LockDir string
 }
 
 // Survey is what was found.

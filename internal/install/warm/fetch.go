@@ -36,8 +36,8 @@ type outcomes struct {
 }
 
 type problem struct {
-	err   error
-	fatal bool
+	err    error
+	needed bool
 }
 
 func (t *outcomes) note(fetched Fetched, err error, optional bool) {
@@ -47,8 +47,7 @@ func (t *outcomes) note(fetched Fetched, err error, optional bool) {
 		t.fetched[fetched] = true
 		return
 	}
-	fatal := !optional && !errors.Is(err, fetch.ErrLeftToClient)
-	t.problems[err.Error()] = problem{err, fatal || t.problems[err.Error()].fatal}
+	t.problems[err.Error()] = problem{err, !optional || t.problems[err.Error()].needed}
 }
 
 func newOutcomes() *outcomes {
@@ -57,10 +56,13 @@ func newOutcomes() *outcomes {
 
 func (l *List) summarise(t *outcomes) (_ []Fetched, err error) {
 	for _, text := range slices.Sorted(maps.Keys(t.problems)) {
-		if p := t.problems[text]; p.fatal {
-			err = errors.Join(err, p.err)
-		} else {
+		switch p := t.problems[text]; {
+		case !p.needed:
 			l.Log.Warn("not fetched: " + text)
+		case errors.Is(p.err, fetch.ErrLeftToClient):
+			l.Lack(text)
+		default:
+			err = errors.Join(err, p.err)
 		}
 	}
 	return slices.SortedFunc(maps.Keys(t.fetched), func(a, b Fetched) int {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -60,7 +61,18 @@ type List struct {
 
 	mu    sync.Mutex
 	wants []want
+	lacks []string
 }
+
+// Lack records something that is needed, and that the cache cannot hold.
+func (l *List) Lack(what string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lacks = append(l.lacks, what)
+}
+
+// Lacks returns all that [List.Lack] and the fetching have recorded, sorted.
+func (l *List) Lacks() []string { return slices.Compact(slices.Sorted(slices.Values(l.lacks))) }
 
 // want is one version of a provider: a locked one, or the newest that fits.
 type want struct {

@@ -7,16 +7,11 @@ import (
 
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
 const installRemedy = "install OpenTofu or Terraform, or give its path with --tf-path"
-
-func (e *examination) loadEstate(ctx context.Context) (*estate.Estate, error) {
-	return estate.Load(e.Dir, estate.Options{Env: e.Env, Dialect: func(dir string) tfconfig.Dialect { return e.picker.Dialect(ctx, dir) }})
-}
 
 // checkClients looks at each client that a unit would get. Where there is no
 // unit, it looks at that of the folder itself.
@@ -25,17 +20,27 @@ func (e *examination) checkClients(ctx context.Context) {
 		e.explain(Problem, err, installRemedy)
 		return
 	}
-	targets := []*estate.Target{{Unit: &estate.Unit{Name: ".", Dir: e.Dir}}}
-	// The check of links reports an estate that cannot be read.
-	if found, err := e.loadEstate(ctx); err == nil && len(found.Targets()) > 0 {
-		targets = estate.FirstOfEachUnit(found.Targets())
+	type unit struct {
+		name, dir, command string
+		env                []string
+	}
+	var all []unit
+	found, _ := e.units() // the check of links reports an estate that cannot be read
+	for _, target := range estate.FirstOfEachUnit(found.plain) {
+		all = append(all, unit{name: target.Unit.Name, dir: target.Unit.Dir, env: target.Env})
+	}
+	for _, theirs := range found.terragrunt {
+		all = append(all, unit{name: theirs.Name, dir: theirs.Dir, command: theirs.Client()})
+	}
+	if len(all) == 0 {
+		all = []unit{{name: ".", dir: e.Dir}}
 	}
 	var clients []*client.Client
 	var units [][]string // of each of those
 	said := map[string]bool{}
-	for _, target := range targets {
-		name := usertext.Printable(target.Unit.Name)
-		choice, err := e.picker.For(ctx, client.Call{Dir: target.Unit.Dir, Args: []string{"plan"}, Env: slices.Concat(e.Env, target.Env)})
+	for _, u := range all {
+		name := usertext.Printable(u.name)
+		choice, err := e.picker.ForCommand(ctx, client.Call{Dir: u.dir, Args: []string{"plan"}, Env: slices.Concat(e.Env, u.env)}, u.command)
 		if err != nil {
 			if !said[err.Error()] {
 				said[err.Error()] = true

@@ -15,10 +15,9 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/install/link"
 	"github.com/tfcache/tfcache/internal/quantity"
-	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/usertext"
-	"github.com/tfcache/tfcache/orchestrator/internal/estate"
+	"github.com/tfcache/tfcache/orchestrator/internal/terragrunt"
 )
 
 const (
@@ -97,27 +96,26 @@ func (e *examination) judgeSpace(free quantity.Size) {
 	}
 }
 
-func (e *examination) checkLinks(ctx context.Context) {
-	found, err := e.loadEstate(ctx)
+func (e *examination) checkLinks(context.Context) {
+	found, err := e.units()
 	if err != nil {
 		e.explain(Problem, err, `correct that; "tfcache graph" shows how the estate is read`)
 		return
 	}
-	var units, broken []string
-	links := 0
-	for _, target := range estate.FirstOfEachInstance(found.Targets()) {
-		units = append(units, target.Unit.Dir)
-		_, data, err := client.Call{Dir: target.Unit.Dir, Env: slices.Concat(e.Env, target.Env)}.Folders(client.Args{})
-		if err != nil {
-			continue
-		}
-		sound, dangling := countLinks(datadir.Dir(data).Providers())
-		links += sound
-		if dangling > 0 {
-			broken = append(broken, usertext.Printable(target.Instance.Name))
+	if at := slices.IndexFunc(found.terragrunt, func(unit *terragrunt.Unit) bool { return unit.Err != nil }); at >= 0 {
+		unit := found.terragrunt[at]
+		e.explain(Warning, fmt.Errorf("%s: %w", usertext.Printable(unit.Name), unit.Err), `run "terragrunt render" there to see why`)
+	}
+	var broken []string
+	units, links := found.dirs(), 0
+	for _, place := range found.places(e.Env) {
+		for _, data := range place.dataDirs {
+			sound, dangling := countLinks(datadir.Dir(data).Providers())
+			if links += sound; dangling > 0 {
+				broken = slices.Compact(append(broken, usertext.Printable(place.name)))
+			}
 		}
 	}
-	units = slices.Compact(units)
 	if len(broken) > 0 {
 		const shown = 5
 		names := strings.Join(broken[:min(shown, len(broken))], ", ")
@@ -125,7 +123,7 @@ func (e *examination) checkLinks(ctx context.Context) {
 			names += ", …"
 		}
 		e.add(Problem, fmt.Sprintf("a provider's link leads nowhere in %s: %s", quantity.Count(len(broken), "unit"), names),
-			`run "tfcache run -- init"; any command under run or exec repairs them too`)
+			found.repair())
 	} else {
 		e.ok("%s in %s, none dangling", quantity.Count(links, "provider link"), quantity.Count(len(units), "unit"))
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -64,11 +65,13 @@ type examination struct {
 	picker   *pick.Picker
 	client   *client.Client // the first that was found
 	config   *cliconfig.Config
+	units    func() (units, error)
 }
 
 // Examine runs every check.
 func Examine(ctx context.Context, options Options) []Finding {
 	e := &examination{Options: options, picker: pick.New(pick.Options{Path: options.ClientPath, Env: options.Env})}
+	e.units = sync.OnceValues(func() (units, error) { return e.findUnits(ctx) })
 	for _, check := range []struct {
 		name string
 		run  func(context.Context)

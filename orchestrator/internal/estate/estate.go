@@ -36,12 +36,13 @@ type Estate struct {
 	// DescribedBy holds the path of tfcache.hcl, which may not exist, and of each file that it reads.
 	DescribedBy map[string]bool
 
-	options Options
-	typed   client.Args // options.Args, without any TF_CLI_ARGS
-	tracing sync.Mutex  // guards the maps below once the estate is loaded
-	byName  map[string]*Folder
-	modules map[string]*tfconfig.Module // by folder, links resolved; nil if unreadable
-	calls   map[string][]string         // the folders that each of those calls
+	excludes []string // the patterns of tfcache.hcl
+	options  Options
+	typed    client.Args // options.Args, without any TF_CLI_ARGS
+	tracing  sync.Mutex  // guards the maps below once the estate is loaded
+	byName   map[string]*Folder
+	modules  map[string]*tfconfig.Module // by folder, links resolved; nil if unreadable
+	calls    map[string][]string         // the folders that each of those calls
 }
 
 // Folder is a folder with configuration.
@@ -72,6 +73,8 @@ type Unit struct {
 	Instances []*Instance
 	// Targets are those of all its instances.
 	Targets []*Target
+	// Terragrunt is set for one that [Estate.WithTerragrunt] added.
+	Terragrunt bool
 
 	module *tfconfig.Module
 }

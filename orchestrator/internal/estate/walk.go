@@ -35,6 +35,7 @@ func (e *Estate) walk(described description) error {
 		return err
 	}
 	for _, exclude := range described.excludes {
+		e.excludes = append(e.excludes, exclude.text)
 		if !w.used[exclude.text] && !e.exists(exclude.text) {
 			return remedy.Add(fmt.Errorf("%s: exclude: %q matches nothing", exclude.at, exclude.text), fmt.Sprintf("patterns start from %s", e.Root))
 		}
