@@ -24,7 +24,7 @@ Every flag has two other spellings. The command line beats the environment, whic
 |---|---|---|
 | Command line | ~--cache-dir /data~ | give it again |
 | Environment | ~TFCACHE_CACHE_DIR=/data~ | one value a line |
-| The HCL file that ~--config~ names | ~cache_dir = "/data"~ | ~["a", "b"]~ |
+| The HCL file that ~--config~ names, or else [your own](laptop.md#settings) | ~cache_dir = "/data"~ | ~["a", "b"]~ |
 
 One file can serve every command: each takes the keys that it has. Relative paths start at the working folder.
 No setting is read from the estate. Sizes are written like ~500MB~ or ~1.5GiB~, and durations like ~90s~, ~30d~ or ~2w~.
