@@ -19,7 +19,7 @@ import (
 
 // ownRegistry answers the clients' protocols from what the server publishes.
 func (s *server) ownRegistry(p *policy) *protocol.Published {
-	return &protocol.Published{Handlers: p.handlers, Store: s.hosting.Store, Rules: p.rules, Now: s.now}
+	return &protocol.Published{Handlers: p.handlers, Store: s.hosting.Store, Rules: p.rulesInForce, Now: s.now}
 }
 
 func isPublicRegistry(host svchost.Hostname) bool {

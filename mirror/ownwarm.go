@@ -46,7 +46,7 @@ func (s *server) findPublished(r *http.Request, p *policy, address string, wante
 	ruled := rules.Provider(name.ProviderAt(protocol.AskedHost(r)))
 	for _, summary := range list.Versions {
 		version := summary.Version.Semantic()
-		if !wanted.Has(version) || summary.Withdrawn && !wanted.Requests(version) || p.rules.Check(ruled, version.String()) != nil {
+		if !wanted.Has(version) || summary.Withdrawn && !wanted.Requests(version) || p.rulesInForce().Check(ruled, version.String()) != nil {
 			continue
 		}
 		record, err := s.hosting.Store.Get(r.Context(), name, summary.Version)

@@ -26,7 +26,7 @@ type Published struct {
 	*Handlers
 	Store *published.Store
 	// Rules bind what is published as they bind everything else.
-	Rules rules.Policy
+	Rules func() rules.Policy
 	Now   func() time.Time
 
 	lists listReplies
@@ -119,7 +119,7 @@ func (p *Published) requested(r *http.Request, kind published.Kind, versionText 
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", registry.ErrNotFound, err)
 	}
-	if err := p.Rules.Check(ruledName(name, AskedHost(r)), string(version)); err != nil {
+	if err := p.Rules().Check(ruledName(name, AskedHost(r)), string(version)); err != nil {
 		return nil, err
 	}
 	return p.Store.Get(r.Context(), name, version)

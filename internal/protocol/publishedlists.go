@@ -59,8 +59,8 @@ func (p *Published) list(kind published.Kind, form listForm) http.HandlerFunc {
 			return nil, err
 		}
 		host := AskedHost(r)
-		ruled := ruledName(name, host)
-		own, err := p.Rules.For(ruled)
+		policy, ruled := p.Rules(), ruledName(name, host)
+		own, err := policy.For(ruled)
 		if err != nil {
 			return nil, err
 		}
@@ -69,13 +69,13 @@ func (p *Published) list(kind published.Kind, form listForm) http.HandlerFunc {
 		if err != nil {
 			return nil, err
 		}
-		waits := p.Rules.Waits(ruled) && !CallerWaits(r)
+		waits := policy.Waits(ruled) && !CallerWaits(r)
 		return p.lists.get(listKey{list, host, form, waits}, func() ([]byte, error) {
 			var refusal error
 			offered := slices.DeleteFunc(slices.Clone(list.Versions), func(summary published.Summary) bool {
 				err := own.Check(string(summary.Version))
 				if err == nil && waits {
-					if wait := p.Rules.Wait(ruled, string(summary.Version), summary.Published, p.Now()); wait != nil {
+					if wait := policy.Wait(ruled, string(summary.Version), summary.Published, p.Now()); wait != nil {
 						err = wait
 					}
 				}
