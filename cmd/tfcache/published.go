@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tfcache/tfcache/internal/bundle"
 	"github.com/tfcache/tfcache/internal/cache"
@@ -78,21 +79,25 @@ func listPublishedOn(ctx context.Context, server serverapi.Client) (lines []list
 	} else if err != nil {
 		return nil, err
 	}
+	var lists []*published.List
+	var reads errgroup.Group
+	reads.SetLimit(8)
 	for _, kind := range []published.Kind{published.Provider, published.Module} {
 		for _, listed := range catalog[kind.Plural()] {
-			name, err := published.ParseName(kind, listed.Address)
-			if err != nil {
-				return lines, err
-			}
-			list, err := serverapi.Read[published.List](ctx, server, route.PublishedAPI+"/"+name.Path())
-			if err != nil {
-				return lines, err
-			}
-			list.Name = name
-			lines = append(lines, listPublished(&list)...)
+			list := &published.List{Name: published.Name{Kind: kind, Address: listed.Address}}
+			lists = append(lists, list)
+			reads.Go(func() error {
+				read, err := serverapi.Read[published.List](ctx, server, route.PublishedAPI+"/"+list.Name.Path())
+				list.Versions = read.Versions
+				return err
+			})
 		}
 	}
-	return lines, nil
+	err = reads.Wait()
+	for _, list := range lists {
+		lines = append(lines, listPublished(list)...)
+	}
+	return lines, err
 }
 
 // exportPublished writes a backup of the named namespaces and packages, or with no names of all.

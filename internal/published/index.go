@@ -28,6 +28,8 @@ import (
 const (
 	// listLife is how soon a replica lists what another has published.
 	listLife = time.Second
+	// listPatience is how long the bucket is awaited when an earlier list can stand in. A client allows ten seconds.
+	listPatience = 2500 * time.Millisecond
 	// parallelReads bounds the small reads that one call makes at once.
 	parallelReads = 16
 )
@@ -86,15 +88,42 @@ func (s *Store) List(ctx context.Context, name Name, fresh bool) (*List, error) 
 	isRecent := func(known *checkedList) bool {
 		return known != nil && !fresh && s.cache.Now().Sub(known.checked).Abs() < listLife
 	}
-	if known := s.remembered(name); isRecent(known) {
-		return known.List, nil
-	}
-	unlock := s.lockIndex(name)
-	defer unlock()
 	known := s.remembered(name)
 	if isRecent(known) {
 		return known.List, nil
 	}
+	type result struct {
+		list *List
+		err  error
+	}
+	done := make(chan result, 1)
+	go func() {
+		unlock := s.lockIndex(name)
+		defer unlock()
+		if known := s.remembered(name); isRecent(known) {
+			done <- result{known.List, nil}
+		} else {
+			list, err := s.refresh(context.WithoutCancel(ctx), name, known)
+			done <- result{list, err}
+		}
+	}()
+	var tooLate <-chan time.Time
+	if known != nil {
+		tooLate = time.After(listPatience)
+	}
+	select {
+	case got := <-done:
+		return got.list, got.err
+	case <-tooLate:
+		return known.List, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// refresh goes on after its caller has left, since making a lost index again can take
+// longer than any client waits. The caller holds the index's lock.
+func (s *Store) refresh(ctx context.Context, name Name, known *checkedList) (*List, error) {
 	list, err := s.loadIndex(ctx, name, known)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrDamaged) {
 		list, err = s.rebuildIndex(ctx, name)

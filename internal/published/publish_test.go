@@ -1,6 +1,7 @@
 package published
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/filesys"
@@ -32,9 +34,7 @@ func TestAVersionIsWholeOrAbsentAfterAFaultAtAnyCall(t *testing.T) {
 					continue
 				}
 				trials++
-				t.Run(fmt.Sprint(fault.Name, " at ", point), func(t *testing.T) {
-					synctest.Test(t, func(t *testing.T) { publishDuring(newSite(t, inBucket), fault, point, files) })
-				})
+				t.Run(fmt.Sprint(fault.Name, " at ", point), func(t *testing.T) { publishDuring(newSite(t, inBucket), fault, point, files) })
 			}
 		}
 		if trials < 10 {
@@ -139,6 +139,27 @@ func TestALostIndexIsMadeAgainWithItsWithdrawals(t *testing.T) {
 	if err != nil || len(list.Versions) != 3 || list.Latest() != "1.9.0" || list.Versions[1].Reason != "broken" {
 		t.Fatalf("%+v: %v", list, err)
 	}
+}
+
+func TestAReplicaServesWhatItHasServedWhileTheBucketHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, true)
+		store := s.open()
+		_, err := publishModule(t.Context(), store, "1.0.0", map[string]string{"main.tf": ""})
+		testbed.Must(t, err)
+		mustServe(t, store, network, "1.0.0")
+		s.Strike(faults.Hangs)
+		defer s.Heal()
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second) // a client allows twice that
+		defer cancel()
+		if list, err := store.List(ctx, network, true); err != nil || list.Latest() != "1.0.0" {
+			t.Fatal(list, err)
+		}
+		mustServe(t, store, network, "1.0.0")
+		if _, err := store.List(t.Context(), db, false); err == nil || errors.Is(err, registry.ErrNotFound) {
+			t.Errorf("an outage gave: %v", err)
+		}
+	})
 }
 
 func TestAListCostsOneRequestHoweverLongItIs(t *testing.T) {
