@@ -60,7 +60,7 @@ func (s *server) logRequest(w *protocol.Response, r *http.Request, id string, to
 	case w.Err != nil:
 	case s.options.NoAccessLog:
 		return
-	case w.Group == healthGroup, w.Group == metricsGroup, r.URL.Path == route.Status:
+	case w.Group == healthGroup, w.Group == metricsGroup, r.URL.Path == route.Status, r.URL.Path == route.Tier:
 		level = zap.DebugLevel // these are polled
 	}
 	entry := s.log.Check(level, "request")

@@ -8,6 +8,7 @@ import (
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/mirror/internal/access"
+	"github.com/tfcache/tfcache/mirror/internal/tier"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -17,26 +18,42 @@ func (s *server) admit(p *policy, group string) func(http.Handler) http.Handler 
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
 			w := writer.(*protocol.Response)
+			if _, fromTier := tier.MarkOf(r); fromTier {
+				w.Header().Set(tier.Header, tier.Current)
+			}
 			who, err := s.identify(r, p, group)
 			w.Group, w.Caller = group, string(who.Caller)
-			switch {
-			case err == nil:
-				if p.redirects != "" {
-					w.Header().Set(registry.RedirectHeader, p.redirects)
-				}
-				next.ServeHTTP(w, rights.Rights{Scopes: who.Scopes, Restrictions: p.restrictions}.Attach(r))
-			case errors.Is(err, access.ErrForbidden):
-				w.Fail(http.StatusForbidden, err)
-			case errors.Is(err, access.ErrIssuerDown), errors.Is(err, errKeyUnknown):
-				w.Fail(http.StatusServiceUnavailable, err)
-			default:
-				w.Header().Add("WWW-Authenticate", `Bearer realm="tfcache"`)
-				if group == pageGroup || group == apiGroup { // makes a browser ask for the token
-					w.Header().Add("WWW-Authenticate", `Basic realm="tfcache: give a token as the password"`)
-				}
-				w.Fail(http.StatusUnauthorized, err)
+			if err != nil {
+				p.refuse(w, r, group, err)
+				return
 			}
+			restrictions, err := p.restrictionsFor(w, r, group)
+			if err != nil {
+				w.Fail(statusOf(err), err)
+				return
+			}
+			if redirects := p.redirectHeader(); redirects != "" {
+				w.Header().Set(registry.RedirectHeader, redirects)
+			}
+			next.ServeHTTP(w, rights.Rights{Scopes: who.Scopes, Restrictions: restrictions}.Attach(r))
 		})
+	}
+}
+
+// refuse answers a caller who is not let in, or could not be judged.
+func (p *policy) refuse(w *protocol.Response, r *http.Request, group string, err error) {
+	switch {
+	case errors.Is(err, access.ErrForbidden):
+		w.Fail(http.StatusForbidden, err)
+	case errors.Is(err, access.ErrIssuerDown), errors.Is(err, access.ErrSessionsDown), errors.Is(err, errKeyUnknown):
+		w.Fail(http.StatusServiceUnavailable, err)
+	default:
+		w.Header().Add("WWW-Authenticate", `Bearer realm="tfcache"`)
+		// This makes a browser ask for the token, in a dialog that would hide the way to sign in.
+		if (group == pageGroup || group == apiGroup) && (p.login == nil || r.URL.Query().Has("token")) {
+			w.Header().Add("WWW-Authenticate", `Basic realm="tfcache: give a token as the password"`)
+		}
+		w.Fail(http.StatusUnauthorized, err)
 	}
 }
 
@@ -51,7 +68,11 @@ func (s *server) identify(r *http.Request, p *policy, group string) (access.Iden
 	if group == filesGroup && access.Signed(r.URL.Query()) {
 		caller, err := s.keys.check(r.Context(), r.URL)
 		if err == nil || r.Header.Get("Authorization") == "" {
-			return access.Identity{Caller: caller, Scopes: rights.ReadAllScopes()}, err
+			who := access.Identity{Caller: caller}
+			if r.URL.Query().Has(readerParam) {
+				who.Scopes = rights.ReadAllScopes() // the signature holds them to one path
+			}
+			return who, err
 		}
 	}
 	return p.gate.Admit(r.Context(), r)

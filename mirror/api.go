@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -56,7 +55,7 @@ type listedModule struct {
 func (s *server) packages(w *protocol.Response, r *http.Request) error {
 	stored, p := s.inventory.list(0), s.policy.Load()
 	offers := func(host svchost.Hostname, service, via string) bool {
-		return slices.Contains(p.hosts, host) && (!registry.IsRedirect(via) || via == p.view.Via(r.Context(), host, service))
+		return p.serves(host) && (!registry.IsRedirect(via) || via == p.viewFor(service).Via(r.Context(), host, service))
 	}
 	list := packageList{Packages: []listedPackage{}, Modules: []listedModule{}}
 	if stored.err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -64,6 +65,11 @@ func (j *jobs) post(w *protocol.Response, r *http.Request) error {
 		return err
 	}
 	j.server.settlePublished(r, items)
+	for i, item := range items {
+		if !rights.Of(r).MayRead(namespaceOf(item)) {
+			items[i].State, items[i].Error = serverapi.Failed, rights.ErrHidden.Error()
+		}
+	}
 	job := serverapi.Job{ID: rand.Text(), State: serverapi.Running, Updated: j.server.now(), Items: items}
 	saved := make(chan struct{})
 	if started := j.start(job, saved); !started {
@@ -89,8 +95,17 @@ func (j *jobs) get(w *protocol.Response, r *http.Request) (err error) {
 			j.start(job, make(chan struct{})) // if there is no room, a later poll tries again
 		}
 	}
+	// An item that was refused at the start holds only what its sender wrote.
+	job.Items = slices.DeleteFunc(slices.Clone(job.Items), func(item serverapi.Item) bool {
+		return item.Error != rights.ErrHidden.Error() && !rights.Of(r).MayRead(namespaceOf(item))
+	})
 	protocol.SendJSON(w, http.StatusOK, job)
 	return nil
+}
+
+func namespaceOf(item serverapi.Item) string {
+	address, _, _ := parseWant(item.Want) // it was checked when the job was posted
+	return address.Namespace
 }
 
 func (j *jobs) snapshot(id string) (serverapi.Job, bool) {

@@ -39,6 +39,9 @@ type Options struct {
 	MaxFlights int
 	// Offline makes no request to an origin.
 	Offline bool
+	// Upstream is the URL of a tfcache server or a network mirror, from which packages
+	// come in place of their origins. Its token is found as an origin's is.
+	Upstream string
 
 	// Policy is what can change while the server runs.
 	Policy Policy
@@ -92,14 +95,25 @@ type Policy struct {
 	// uses towards origins. TF_TOKEN_<host> counts with or without it.
 	OriginConfig string
 
-	// TokenFile has the callers' bearer tokens, one a line.
+	// TokenFile has the callers' bearer tokens, one a line, each with its scopes.
 	TokenFile string
+	// Restrict lists the namespaces that only callers with a scope for them may see.
+	Restrict []string
 	// OIDCIssuer admits that issuer's tokens, if they are for OIDCAudience and
 	// have OIDCClaims. A claim is "name=pattern", where "*" stands for any text;
 	// several patterns for one name are alternatives.
 	OIDCIssuer, OIDCAudience string
 	OIDCClaims               []string
-	// AllowAnonymous lets a server with neither listen beyond loopback.
+	// OIDCGrants give scopes to OIDC tokens and sign-ins, like "publish:corp if groups=platform".
+	OIDCGrants []string
+	// LoginClientID turns on "tofu login", and signing in to the page. It is the server's
+	// id at LoginIssuer, which defaults to OIDCIssuer. A public client has no LoginSecretFile.
+	LoginIssuer, LoginClientID, LoginSecretFile string
+	// LoginClaims are what a person needs, and default to OIDCClaims at the same issuer.
+	LoginClaims []string
+	// LoginLife is how long a sign-in lasts. Zero is a day.
+	LoginLife time.Duration
+	// AllowAnonymous lets a server with none of these listen beyond loopback.
 	AllowAnonymous bool
 
 	// TLSCert and TLSKey are PEM files.

@@ -18,10 +18,11 @@ import (
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/mirror/internal/access"
+	"github.com/tfcache/tfcache/mirror/internal/login"
+	"github.com/tfcache/tfcache/mirror/internal/tier"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -31,19 +32,22 @@ type policy struct {
 	given Policy
 	files *policyFiles
 
-	hosts        []svchost.Hostname
-	rules        rules.Policy
-	gate         access.Gate
-	issuer       *access.Issuer
-	restrictions rights.Restrictions // nil where every namespace is open
-	certificate  *tls.Certificate    // nil where none is given
+	hosts       []svchost.Hostname
+	rules       rules.Policy
+	gate        access.Gate
+	issuers     map[string]*access.Issuer // by URL
+	login       *login.Service            // nil where people cannot sign in
+	restricted  []string                  // folded namespaces
+	certificate *tls.Certificate          // nil where none is given
 
-	originTokens map[svchost.Hostname]string
-	originHosts  map[svchost.Hostname]map[string]string
-	client       *registry.Client
+	upstream      *tier.Upstream // nil unless the server is a tier
+	upstreamToken string
+	originTokens  map[svchost.Hostname]string
+	originHosts   map[svchost.Hostname]map[string]string
+	client        *registry.Client
 
 	// Set once the cache is open.
-	view      *cache.View
+	views     views
 	redirects string // for [registry.RedirectHeader]
 	screen    *screen.Screen
 	handlers  *protocol.Handlers
@@ -53,12 +57,12 @@ type policy struct {
 // readPolicy checks all that can be checked. It keeps from the old policy, which
 // may be empty, whatever holds connections or fetched keys and has not changed.
 func (s *server) readPolicy(ctx context.Context, given Policy, old *policy) (*policy, error) {
-	p := &policy{given: given, files: cmp.Or(old.files, &policyFiles{})}
+	p := &policy{given: given, files: cmp.Or(old.files, &policyFiles{}), issuers: map[string]*access.Issuer{}, upstream: s.upstream}
 	var badHosts, badRules error
 	p.hosts, badHosts = parseHosts(given.AllowHosts)
 	p.rules, badRules = given.parseRules()
 	err := errors.Join(badHosts, badRules,
-		p.readGate(old, s.options.Transport), p.readOrigins(ctx), p.readCertificate(s.options.NoTLS), s.setClient(p, old))
+		s.readGate(p, old), p.readRestricted(), p.readOrigins(ctx), p.readCertificate(s.options.NoTLS), s.setClient(p, old))
 	switch {
 	case err != nil:
 		return nil, err
@@ -90,33 +94,6 @@ func parseHosts(texts []string) (hosts []svchost.Hostname, err error) {
 	return hosts, nil
 }
 
-func (p *policy) readGate(old *policy, transport http.RoundTripper) (err error) {
-	given := p.given
-	if given.TokenFile != "" {
-		if p.gate.Tokens, err = p.files.readTokens(given.TokenFile); err != nil {
-			return err
-		}
-		// Later, emptying the file is the way to revoke the last token.
-		if starting := old.client == nil; starting && p.gate.Tokens.Len() == 0 && given.OIDCIssuer == "" {
-			return remedy.Add(fmt.Errorf("the token file %s has no token, so nobody could get in", given.TokenFile), "write one a line")
-		}
-	}
-	if given.OIDCIssuer == "" {
-		if given.OIDCAudience != "" || len(given.OIDCClaims) > 0 {
-			return errors.New("--oidc-audience and --oidc-claim need --oidc-issuer")
-		}
-		return nil
-	}
-	p.issuer = old.issuer
-	if p.issuer == nil || p.issuer.URL() != given.OIDCIssuer {
-		if p.issuer, err = access.NewIssuer(given.OIDCIssuer, transport); err != nil {
-			return err
-		}
-	}
-	p.gate.OIDC, err = access.NewOIDC(p.issuer, given.OIDCAudience, given.OIDCClaims)
-	return err
-}
-
 // readOrigins takes only what concerns the allowed hosts, and never the CLI
 // config of whoever started the server: that one usually points at this server.
 func (p *policy) readOrigins(ctx context.Context) error {
@@ -125,13 +102,18 @@ func (p *policy) readOrigins(ctx context.Context) error {
 		return err
 	}
 	p.originTokens, p.originHosts = map[svchost.Hostname]string{}, map[svchost.Hostname]map[string]string{}
+	if p.upstream != nil {
+		if p.upstreamToken, err = config.Token(ctx, p.upstream.Host()); err != nil {
+			return err
+		}
+	}
 	blocks := config.Hosts()
 	for _, host := range p.hosts {
 		token, err := config.Token(ctx, host)
 		if err != nil {
 			return err
 		}
-		if token != "" {
+		if token != "" && (p.upstream == nil || host != p.upstream.Host()) {
 			p.originTokens[host] = token
 		}
 		if urls, ok := blocks[host]; ok {
@@ -151,11 +133,11 @@ func (p *policy) readCertificate(noTLS bool) error {
 	case certFile == "" || keyFile == "":
 		return remedy.Add(errors.New("--tls-cert and --tls-key go together"), "give both, or neither for a local certificate")
 	}
-	certPEM, err := p.files.readPEM(certFile)
+	certPEM, err := p.files.readSecret(certFile)
 	if err != nil {
 		return fmt.Errorf("cannot read --tls-cert: %w", err)
 	}
-	keyPEM, err := p.files.readPEM(keyFile)
+	keyPEM, err := p.files.readSecret(keyFile)
 	if err != nil {
 		return fmt.Errorf("cannot read --tls-key: %w", err)
 	}
@@ -177,26 +159,29 @@ func (s *server) setClient(p, old *policy) error {
 	if err != nil {
 		return fmt.Errorf("--allow-private: %w", err)
 	}
-	p.client = registry.NewClient(registry.Options{
-		Transport: s.options.Transport, Guard: guard, Log: s.log,
-		Token: func(_ context.Context, host svchost.Hostname) (string, error) {
-			return s.policy.Load().originTokens[host], nil
-		},
-	})
+	options := registry.Options{Transport: s.options.Transport, Guard: guard, Log: s.log, Token: s.tokenFor}
+	if s.upstream != nil {
+		options.WrapTransport = s.upstream.Marking
+	}
+	p.client = registry.NewClient(options)
 	return nil
 }
 
-// viewOf is where a registry's packages come from, if the server answers for it.
-func (p *policy) viewOf(host svchost.Hostname) (*cache.View, error) {
-	if !slices.Contains(p.hosts, host) {
+// viewOf is where a registry's providers or modules come from, if the server answers for it.
+func (p *policy) viewOf(host svchost.Hostname, service string) (*cache.View, error) {
+	if !p.serves(host) {
 		return nil, protocol.Unserved(host)
 	}
-	return p.view, nil
+	return p.viewFor(service), nil
+}
+
+func (p *policy) modules(host svchost.Hostname) (*cache.View, error) {
+	return p.viewOf(host, registry.ModulesService)
 }
 
 // provider fails if the server does not answer for its registry, or offers none of its versions.
 func (p *policy) provider(address tfaddr.Provider) (protocol.Provider, error) {
-	view, err := p.viewOf(address.Hostname)
+	view, err := p.viewOf(address.Hostname, registry.ProvidersService)
 	if err != nil {
 		return protocol.Provider{}, err
 	}
@@ -206,14 +191,14 @@ func (p *policy) provider(address tfaddr.Provider) (protocol.Provider, error) {
 // adopt puts a policy in force.
 func (s *server) adopt(ctx context.Context, p *policy) {
 	origin := p.client.Origin(registry.OriginOptions{Hosts: p.originHosts})
-	p.view, p.redirects = s.cache.From(origin), origin.Redirects()
+	p.views, p.redirects = s.newViews(p.client, origin), origin.Redirects()
 	defaultBuild := func(registry.Package) cache.Choice { return cache.Choice{} }
-	p.handlers = &protocol.Handlers{Provider: p.provider, Modules: p.viewOf, Choose: defaultBuild, Status: statusOf}
+	p.handlers = &protocol.Handlers{Provider: p.provider, Modules: p.modules, Choose: defaultBuild, Status: statusOf}
 	p.screen = s.newScreen(p)
 	p.handlers.ModuleRules = moduleRules{p.screen}
 	if !p.gate.Open() {
 		s.keys.update(ctx)
-		p.handlers.Sign = s.keys.sign
+		p.handlers.Sign = func(path, caller string) string { return s.keys.sign(path, caller, p.namesRestricted(path)) }
 	}
 	p.handlers.Redirect = s.redirect
 	p.router = s.routes(p)

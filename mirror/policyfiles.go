@@ -16,7 +16,7 @@ import (
 // a pipe, as with --token-file <(vault read ...), is read once and kept.
 type policyFiles struct {
 	tokens        userfile.Pipes[*access.Tokens]
-	pems          userfile.Pipes[[]byte]
+	secrets       userfile.Pipes[[]byte]
 	originConfigs userfile.Pipes[*cliconfig.Config]
 }
 
@@ -24,8 +24,8 @@ func (f *policyFiles) readTokens(path string) (*access.Tokens, error) {
 	return f.tokens.Read(path, func() (*access.Tokens, error) { return access.ReadTokens(path) })
 }
 
-func (f *policyFiles) readPEM(path string) ([]byte, error) {
-	return f.pems.Read(path, func() ([]byte, error) { return userfile.ReadText(path, userfile.Settings) })
+func (f *policyFiles) readSecret(path string) ([]byte, error) {
+	return f.secrets.Read(path, func() ([]byte, error) { return userfile.ReadText(path, userfile.Settings) })
 }
 
 // readOriginConfig gives only the environment's tokens for an empty path.

@@ -18,13 +18,15 @@ func (s *server) keepReloading(ctx context.Context) {
 	defer ticker.Stop()
 	for {
 		// Asking now spares the first job the wait, and shows a wrong URL early.
-		if issuer := s.policy.Load().issuer; issuer != nil {
+		for _, issuer := range s.policy.Load().issuers {
 			go func() {
 				if err := issuer.Check(); err != nil && ctx.Err() == nil {
-					s.log.Warn("OIDC tokens cannot be checked yet; is --oidc-issuer right?", zap.Error(err))
+					s.log.Warn("OIDC tokens cannot be checked yet; is --oidc-issuer right?", zap.String("issuer", issuer.URL()), zap.Error(err))
 				}
 			}()
 		}
+		s.upstream.Refresh(ctx)
+		s.policy.Load().login.Sweep(ctx)
 		select {
 		case <-ticker.C:
 			s.reload(ctx, false)

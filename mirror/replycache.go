@@ -7,6 +7,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/mirror/internal/tier"
 )
 
 const (
@@ -18,9 +19,10 @@ const (
 
 // replyKey has the caller because a reply's URLs are signed for one, and the
 // scopes because two callers may share a name. A caller that waits by itself gets longer lists.
+// What a tier gets depends on its mark, and what it gives on its upstream's restrictions.
 type replyKey struct {
-	path, caller, scopes string
-	callerWaits          bool
+	path, caller, scopes, mark string
+	callerWaits                bool
 }
 
 // replyCache keeps JSON replies for at most replyLife. It drops them all at once
@@ -38,7 +40,7 @@ type replyCache struct {
 func (c *replyCache) repeat(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
 		w := writer.(*protocol.Response)
-		key := replyKey{r.URL.Path, w.Caller, rights.Of(r).Scopes.String(), protocol.CallerWaits(r)}
+		key := replyKey{r.URL.Path, w.Caller, rights.Of(r).Scopes.String(), r.Header.Get(tier.Header), protocol.CallerWaits(r)}
 		if reply := c.get(key); reply != nil && r.Method == http.MethodGet && !protocol.WantsFresh(r) {
 			w.Repeat(reply)
 			return

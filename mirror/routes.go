@@ -10,6 +10,7 @@ import (
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
+	"github.com/tfcache/tfcache/mirror/internal/tier"
 )
 
 // A group of routes has a name, which is its label in the metrics. These groups get special treatment.
@@ -17,16 +18,20 @@ const (
 	filesGroup   = "files"
 	apiGroup     = "api"
 	metricsGroup = "metrics"
+	loginGroup   = "login"
 	healthGroup  = "health"
 	pageGroup    = "page" // and any path that is no route
 )
 
-// routes builds the router for one policy. Only the health checks need no token.
+// routes builds the router for one policy. Only the health checks and signing in need no token.
 func (s *server) routes(p *policy) chi.Router {
 	router, h := protocol.NewRouter(), p.handlers
 	router.Use(s.observe)
 	router.HandleFunc(route.Health, s.health)
 	router.HandleFunc(route.Ready, s.health)
+	if p.login != nil {
+		router.With(labelled(loginGroup)).Route(route.OAuth, p.login.Routes)
+	}
 
 	group := func(prefix, name string, add func(chi.Router), more ...func(http.Handler) http.Handler) {
 		router.Route(prefix, func(group chi.Router) {
@@ -51,13 +56,27 @@ func (s *server) routes(p *policy) chi.Router {
 		protocol.Get(api, below(route.Warm)+"/{id}", h.Handle(s.jobs.get))
 		api.Post(below(route.Warm), h.Handle(s.jobs.post))
 		s.hosting.Routes(api, h)
+		s.accessRoutes(api, p)
 	})
 	group(route.Metrics, metricsGroup, func(metrics chi.Router) { protocol.Get(metrics, "/", s.metrics.handler.ServeHTTP) })
 	group("/", pageGroup, pageRoutes)
 	return router
 }
 
+// labelled names a group of routes that admit does not guard.
+func labelled(group string) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.(*protocol.Response).Group = group
+			next.ServeHTTP(w, r)
+		})
+	}
+}
+
 func statusOf(err error) int {
+	if errors.Is(err, tier.ErrLoop) {
+		return http.StatusLoopDetected
+	}
 	if _, refused := errors.AsType[*rules.Refusal](err); refused {
 		return http.StatusForbidden
 	}

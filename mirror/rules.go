@@ -30,7 +30,7 @@ func (given Policy) parseRules() (rules.Policy, error) {
 
 // rulesInForce are the rules that bind every request.
 func (p *policy) rulesInForce() rules.Policy {
-	return p.rules.Restrict(rights.Rights{Restrictions: p.restrictions}.MayRead)
+	return p.rules.Restrict(rights.Rights{Restrictions: p.restrictions()}.MayRead)
 }
 
 func (s *server) newScreen(p *policy) *screen.Screen {
@@ -101,7 +101,7 @@ func (p *policy) listedPackage(r *http.Request) (_ dates.Package, listed []strin
 		if err := rights.Of(r).CheckRead(module.Namespace); err != nil {
 			return dates.Package{}, nil, err
 		}
-		view, err := p.viewOf(module.Host)
+		view, err := p.modules(module.Host)
 		if err == nil {
 			err = p.screen.CheckModule(module, nil)
 		}

@@ -27,7 +27,9 @@ import (
 	"github.com/tfcache/tfcache/internal/ready"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/mirror/internal/hosting"
+	"github.com/tfcache/tfcache/mirror/internal/login"
 	"github.com/tfcache/tfcache/mirror/internal/redirect"
+	"github.com/tfcache/tfcache/mirror/internal/tier"
 )
 
 // server is the long-running server's state.
@@ -45,6 +47,8 @@ type server struct {
 	jobs      *jobs
 	keys      *keyring
 	hosting   *hosting.API
+	sessions  *login.Sessions
+	upstream  *tier.Upstream // nil unless the server is a tier
 
 	redirector *redirect.Redirector // nil without Options.Redirect
 
@@ -75,6 +79,10 @@ func Serve(ctx context.Context, options Options) (err error) {
 	// Go reads the system's certificates once, and keeps a failure for good. Left to the
 	// first request to an origin, that may come in a moment with no descriptor to spare.
 	_, _ = x509.SystemCertPool()
+	s.sessions = login.NewSessions(s.now)
+	if err := s.setUpstream(); err != nil {
+		return err
+	}
 	first, err := s.readPolicy(ctx, options.Policy, &policy{})
 	if err != nil {
 		return err
@@ -111,6 +119,8 @@ func Serve(ctx context.Context, options Options) (err error) {
 	defer stopRedirects()
 	s.inventory = &inventory{cache: s.cache}
 	s.keys = newKeyring(s.cache, s.now)
+	s.sessions.KeepIn(s.cache.Store)
+	s.upstream.Recall(ctx, s.cache.Store)
 	s.metrics = newMetrics(s)
 	s.jobs = newJobs(s)
 	defer s.jobs.tasks.Stop()

@@ -54,8 +54,24 @@ func newKeyring(c *cache.Cache, now func() time.Time) *keyring {
 	return &keyring{cache: c, now: now, pace: rate.NewLimiter(5, 5)}
 }
 
-func (r *keyring) sign(path, caller string) string {
-	return r.keys.Load().current.Sign(path, access.Caller(caller), r.now())
+// readerParam marks a URL that was given to a reader of a restricted namespace. One
+// that was given out while the namespace was open lacks it, and stops working.
+const readerParam = "reader"
+
+func (r *keyring) sign(path, caller string, forReader bool) string {
+	query := r.keys.Load().current.Sign(signedText(path, forReader), access.Caller(caller), r.now())
+	if forReader {
+		return readerParam + "=1&" + query
+	}
+	return query
+}
+
+// signedText is never another path, since no route has a "?" in it.
+func signedText(path string, forReader bool) string {
+	if forReader {
+		return path + "?" + readerParam
+	}
+	return path
 }
 
 // errKeyUnknown says that a URL may well be another replica's.
@@ -75,9 +91,11 @@ func (r *keyring) check(ctx context.Context, address *url.URL) (access.Caller, e
 }
 
 func (k *keys) check(address *url.URL, now time.Time) (access.Caller, error) {
-	caller, err := k.current.Check(address.Path, address.Query(), now)
+	query := address.Query()
+	text := signedText(address.Path, query.Has(readerParam))
+	caller, err := k.current.Check(text, query, now)
 	if errors.Is(err, access.ErrWrongSignature) && now.Before(k.formerUntil) {
-		return k.former.Check(address.Path, address.Query(), now)
+		return k.former.Check(text, query, now)
 	}
 	return caller, err
 }

@@ -30,6 +30,9 @@ type Options struct {
 	// Transport carries every request. If nil, the client keeps its own
 	// connections alive and obeys HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
 	Transport http.RoundTripper
+	// WrapTransport, if set, goes around the transport of requests to the hosts that the
+	// user named. A wrapped Transport would instead hide its connections from the Guard.
+	WrapTransport func(http.RoundTripper) http.RoundTripper
 	// Token returns the bearer token for a host, or "" if there is none.
 	Token func(context.Context, svchost.Hostname) (string, error)
 	// NetrcFile, if it exists, has logins for the hosts of providers' archives.
@@ -71,6 +74,9 @@ func NewClient(options Options) *Client {
 	c.guarded = c.open
 	if options.Guard != nil {
 		c.guarded = options.Guard.wrap(c.open)
+	}
+	if options.WrapTransport != nil {
+		c.open = options.WrapTransport(c.open)
 	}
 	return c
 }

@@ -31,7 +31,7 @@ Hosts, rules, tokens, OIDC, origins' credentials and certificates are read again
 every minute and on SIGHUP, from --config and the files that it names. On SIGTERM
 the server finishes its transfers and exits 0.
 
-A server always fetches from the origins: it ignores --server.`,
+A server fetches from the origins, or from --upstream. It ignores --server.`,
 		Example: `  tfcache serve
   tfcache serve --listen :8443 --token-file tokens --tls-cert tls.crt --tls-key tls.key --storage s3://acme/tfcache`,
 		Args: cobra.NoArgs,
@@ -48,7 +48,7 @@ A server always fetches from the origins: it ignores --server.`,
 				return errors.New("--max-flights must be 1 or more")
 			}
 			if g.Server != nil { // no error: a job may set TFCACHE_SERVER for all its steps
-				g.Log.Warn("serve ignores --server, and fetches from the origins; its own address is --listen")
+				g.Log.Warn("serve ignores --server, and fetches from the origins or --upstream; its own address is --listen")
 			}
 			if options.Storage, err = flags.bucket.open(ctx); err != nil {
 				return err
@@ -78,6 +78,7 @@ func (s *serveFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.NoTLS, "no-tls", false, "serve plain HTTP, behind a proxy that ends TLS")
 	flags.StringSliceVar(&s.TLSNames, "tls-name", nil, "another host `name` or address for the local certificate, besides loopback")
 	flags.StringVar(&s.ExportCert, "export-cert", "", "copy the local certificate to this `file`, for clients to trust")
+	flags.StringVar(&s.Upstream, "upstream", "", "fetch from the tfcache server or network mirror at this `URL`, in place of the origins")
 	flags.IntVar(&s.MaxFlights, "max-flights", 16, "how many packages are downloaded at once")
 	flags.StringVar(&s.ReadyFile, "ready-file", "", "a `file` that holds the server's URL while it is ready")
 	flags.StringVar(&s.UntilFile, "until-file", "", "drain and exit when this `file` appears")
@@ -96,10 +97,17 @@ func bindPolicy(flags *pflag.FlagSet, p *mirror.Policy) {
 	ruleFlags{&p.AllowProviders, &p.DenyProviders, &p.AllowModules, &p.DenyModules, &p.MinReleaseAgeExcept, &p.MinReleaseAge}.bind(flags)
 	flags.StringSliceVar(&p.AllowPrivate, "allow-private", nil, "a private `address`, range or host name to which an origin may send the server")
 	flags.StringVar(&p.OriginConfig, "origin-config", "", "a CLI config `file` whose credentials and host blocks the server uses towards origins")
-	flags.StringVar(&p.TokenFile, "token-file", "", "a `file` of callers' bearer tokens, one a line; a # comment after one names it in the log")
+	flags.StringVar(&p.TokenFile, "token-file", "", "a `file` of callers' bearer tokens, one a line, like: TOKEN publish:corp read:team # name in the log")
+	flags.StringSliceVar(&p.Restrict, "restrict", nil, "a `namespace` that only callers with a scope for it may see")
 	flags.StringVar(&p.OIDCIssuer, "oidc-issuer", "", "also admit the ID tokens of the issuer at this `URL`")
 	flags.StringVar(&p.OIDCAudience, "oidc-audience", "", "the `audience` that an ID token must have")
 	flags.StringArrayVar(&p.OIDCClaims, "oidc-claim", nil, "a `name=value` that an ID token must have; * stands for any text, and values of one name are alternatives")
+	flags.StringArrayVar(&p.OIDCGrants, "oidc-grant", nil, "a `rule` that gives scopes to ID tokens and sign-ins, like 'publish:corp if groups=platform'")
+	flags.StringVar(&p.LoginClientID, "login-client-id", "", "let people sign in, with tofu login and on the page; this is the server's `id` at the identity provider")
+	flags.StringVar(&p.LoginIssuer, "login-issuer", "", "the identity provider's `URL` (default: --oidc-issuer)")
+	flags.StringVar(&p.LoginSecretFile, "login-secret-file", "", "a `file` with the server's client secret at the identity provider")
+	flags.StringArrayVar(&p.LoginClaims, "login-claim", nil, "a `name=value` that a person needs to sign in (default: --oidc-claim, if the issuer is the same)")
+	flags.Var((*quantity.Duration)(&p.LoginLife), "login-life", "how long a sign-in lasts (default: a day)")
 	flags.BoolVar(&p.AllowAnonymous, "allow-anonymous", false, "listen beyond loopback although callers need no token")
 	flags.StringVar(&p.TLSCert, "tls-cert", "", "the server's certificate chain, a PEM `file` (default: make and keep a local one)")
 	flags.StringVar(&p.TLSKey, "tls-key", "", "the certificate's private key, a PEM `file`")

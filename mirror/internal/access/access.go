@@ -1,5 +1,5 @@
 // Package access decides who a caller is: by a token from a file, by an OIDC
-// token, or by the signature on a URL that was given out earlier.
+// token, by a sign-in, or by the signature on a URL that was given out earlier.
 package access
 
 import (
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/tfcache/tfcache/internal/rights"
 )
@@ -19,6 +20,8 @@ type Caller string
 type Identity struct {
 	Caller Caller
 	Scopes rights.Scopes
+	// Expires is the end of a sign-in, and zero for other callers.
+	Expires time.Time
 }
 
 // Errors that [Gate.Admit] returns, possibly wrapped. No error holds a token.
@@ -29,37 +32,65 @@ var (
 	ErrForbidden = errors.New("the token is valid, but not for this server")
 	// ErrIssuerDown means that a token could not be judged.
 	ErrIssuerDown = errors.New("the OIDC issuer is unavailable")
+	// ErrSessionsDown means that a sign-in could not be stored or looked up.
+	ErrSessionsDown = errors.New("the store that holds sign-ins is failing; try again")
 )
+
+// LoginPrefix starts every token that a sign-in gives. A browser holds one in Cookie,
+// whose prefix keeps other hosts of the domain from setting it.
+const (
+	LoginPrefix = "tfcache_"
+	Cookie      = "__Host-tfcache"
+)
+
+// Logins admits the tokens that sign-ins gave.
+type Logins interface {
+	Admit(ctx context.Context, token string) (Identity, error)
+}
 
 // Gate admits callers. The zero value admits everybody, as the empty Caller.
 type Gate struct {
 	Tokens *Tokens
 	OIDC   *OIDC
+	Logins Logins
 }
 
 // Open reports whether the gate admits everybody.
-func (g Gate) Open() bool { return g.Tokens == nil && g.OIDC == nil }
+func (g Gate) Open() bool { return g.Tokens == nil && g.OIDC == nil && g.Logins == nil }
 
 // Admit names the caller by its bearer token. A browser, which cannot send one,
-// gives the token as its password.
+// gives the token as its password, or has a sign-in's cookie.
 func (g Gate) Admit(ctx context.Context, r *http.Request) (Identity, error) {
 	if g.Open() {
 		return Identity{}, nil
 	}
-	token := tokenOf(r)
+	token := TokenOf(r)
+	// Another site can make a browser send the cookie, so it is good only for reading.
+	if token == "" && g.Logins != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
+		if cookie, err := r.Cookie(Cookie); err == nil && strings.HasPrefix(cookie.Value, LoginPrefix) {
+			return g.Logins.Admit(ctx, cookie.Value)
+		}
+	}
+	if token == "" && g.Logins != nil {
+		return Identity{}, Unknown(`none was sent; run "tofu login" or "terraform login" for this host, or set TF_TOKEN_<host>`)
+	}
 	if token == "" {
-		return Identity{}, unknown("none was sent; set TF_TOKEN_<host>, or add a credentials block to the CLI config")
+		return Identity{}, Unknown("none was sent; set TF_TOKEN_<host>, or add a credentials block to the CLI config")
 	}
 	if who, ok := g.Tokens.find(token); ok {
 		return who, nil
 	}
+	if g.Logins != nil && strings.HasPrefix(token, LoginPrefix) {
+		return g.Logins.Admit(ctx, token)
+	}
 	if g.OIDC != nil && strings.Count(token, ".") == 2 {
 		return g.OIDC.admit(ctx, token)
 	}
-	return Identity{}, unknown("the one sent is not known here")
+	return Identity{}, Unknown("the one sent is not known here")
 }
 
-func tokenOf(r *http.Request) string {
+// TokenOf returns the bearer token of a request, or its password.
+func TokenOf(r *http.Request) string {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		_, token, _ = r.BasicAuth()
@@ -67,4 +98,5 @@ func tokenOf(r *http.Request) string {
 	return strings.TrimSpace(token)
 }
 
-func unknown(cause string) error { return fmt.Errorf("%w: %s", errUnknown, cause) }
+// Unknown is the error for a caller who has not shown who it is.
+func Unknown(cause string) error { return fmt.Errorf("%w: %s", errUnknown, cause) }

@@ -21,7 +21,7 @@ func oidcGate(t *testing.T, claims ...string) (Gate, *issuer.Issuer, *standin.Re
 	network.Handle(issuer.Host, signer)
 	remote, err := NewIssuer(issuer.URL, network.Transport())
 	testbed.Must(t, err)
-	oidc, err := NewOIDC(remote, issuer.Audience, claims)
+	oidc, err := NewOIDC(remote, issuer.Audience, claims, nil)
 	testbed.Must(t, err)
 	return Gate{OIDC: oidc}, signer, network
 }

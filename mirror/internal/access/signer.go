@@ -15,7 +15,7 @@ import (
 const URLLife = 15 * time.Minute
 
 // ErrWrongSignature says that a URL was changed, or signed with another key.
-var ErrWrongSignature = unknown("this URL's signature is wrong; ask for the package again")
+var ErrWrongSignature = Unknown("this URL's signature is wrong; ask for the package again")
 
 // Key signs URLs. Every server that has the same key accepts them.
 type Key [32]byte
@@ -48,7 +48,7 @@ func (k Key) Check(path string, query url.Values, now time.Time) (Caller, error)
 		return "", ErrWrongSignature
 	}
 	if now.Unix() > seconds {
-		return "", unknown("this URL has expired; ask for the package again")
+		return "", Unknown("this URL has expired; ask for the package again")
 	}
 	return caller, nil
 }
