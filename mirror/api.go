@@ -13,6 +13,7 @@ import (
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -54,20 +55,20 @@ type listedModule struct {
 // own cache, with private providers and repositories in it.
 func (s *server) packages(w *protocol.Response, r *http.Request) error {
 	stored, p := s.inventory.list(0), s.policy.Load()
-	offers := func(host svchost.Hostname, service, via string) bool {
-		return p.serves(host) && (!registry.IsRedirect(via) || via == p.viewFor(service).Via(r.Context(), host, service))
+	offers := func(host svchost.Hostname, namespace, service, via string) bool {
+		return p.serves(host) && rights.Of(r).MayRead(namespace) && (!registry.IsRedirect(via) || via == p.viewFor(service).Via(r.Context(), host, service))
 	}
 	list := packageList{Packages: []listedPackage{}, Modules: []listedModule{}}
 	if stored.err != nil {
 		list.Warning = "the list is not whole: " + stored.err.Error()
 	}
 	for _, e := range stored.providers {
-		if offers(e.Package.Provider.Hostname, registry.ProvidersService, e.Via) {
+		if offers(e.Package.Provider.Hostname, e.Package.Provider.Namespace, registry.ProvidersService, e.Via) {
 			list.Packages = append(list.Packages, listedPackage{nameOf(e.Package), e.Digest, e.Size, e.Via, e.LastUse.UTC().Truncate(time.Second)})
 		}
 	}
 	for _, m := range stored.modules {
-		if source, err := hostname.Module(m.Address); err == nil && m.Version != "" && offers(source.Package.Host, registry.ModulesService, m.Via) {
+		if source, err := hostname.Module(m.Address); err == nil && m.Version != "" && offers(source.Package.Host, source.Package.Namespace, registry.ModulesService, m.Via) {
 			list.Modules = append(list.Modules, listedModule{m.Address, m.Version, m.Digest, m.Size, m.LastUse.UTC().Truncate(time.Second)})
 		}
 	}
@@ -104,11 +105,13 @@ func (s *server) status(w *protocol.Response, r *http.Request) error {
 		Hits: stats.Hits, Misses: stats.Misses, Downloads: stats.Downloads,
 		BytesIn: stats.BytesIn, BytesSaved: stats.BytesSaved, OriginErrors: stats.OriginErrors,
 	}
-	for _, host := range p.hosts {
+	for _, host := range p.servedHosts() {
 		status.Hosts = append(status.Hosts, host.ForDisplay())
 	}
 	for _, flight := range s.cache.Flights() {
-		status.Flights = append(status.Flights, listedFlight{nameOf(flight.Package), flight.Done, flight.Total})
+		if rights.Of(r).MayRead(flight.Package.Provider.Namespace) {
+			status.Flights = append(status.Flights, listedFlight{nameOf(flight.Package), flight.Done, flight.Total})
+		}
 	}
 	if text := r.URL.Query().Get("server"); text != "" {
 		address, err := url.Parse(text)
@@ -124,7 +127,7 @@ func (s *server) status(w *protocol.Response, r *http.Request) error {
 // clientConfig is the text to paste, or a comment that says why there is none.
 func (p *policy) clientConfig(address *url.URL) string {
 	server := cliconfig.Server{URL: address}
-	for _, host := range p.hosts {
+	for _, host := range p.servedHosts() {
 		if !strings.Contains(host.String(), ":") { // no mirror can serve a registry with a port
 			server.Hosts = append(server.Hosts, host)
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/remedy"
@@ -72,7 +71,6 @@ func (s *server) readLogin(p, old *policy, grants access.Grants) (err error) {
 	}
 	service := &login.Service{
 		ClientID: given.LoginClientID, Grants: grants, Life: cmp.Or(given.LoginLife, login.DefaultLife), Sessions: s.sessions,
-		Host: func(r *http.Request) string { return r.Host },
 	}
 	if service.Issuer, err = s.issuerAt(address, p, old); err != nil {
 		return fmt.Errorf("--login-issuer: %w", err)

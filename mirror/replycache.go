@@ -23,12 +23,15 @@ const (
 type replyKey struct {
 	path, caller, scopes, mark string
 	callerWaits                bool
+	upstreamChanges            int
+}
 }
 
 // replyCache keeps JSON replies for at most replyLife. It drops them all at once
 // when that has passed, or when they have grown past replyCacheSize bytes.
 type replyCache struct {
-	now func() time.Time
+	now      func() time.Time
+	upstream *tier.Upstream
 
 	mu      sync.RWMutex
 	replies map[replyKey]*protocol.Document
@@ -40,7 +43,7 @@ type replyCache struct {
 func (c *replyCache) repeat(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(writer http.ResponseWriter, r *http.Request) {
 		w := writer.(*protocol.Response)
-		key := replyKey{r.URL.Path, w.Caller, rights.Of(r).Scopes.String(), r.Header.Get(tier.Header), protocol.CallerWaits(r)}
+		key := replyKey{r.URL.Path, w.Caller, rights.Of(r).Scopes.String(), r.Header.Get(tier.Header), protocol.CallerWaits(r), c.upstream.Changes()}
 		if reply := c.get(key); reply != nil && r.Method == http.MethodGet && !protocol.WantsFresh(r) {
 			w.Repeat(reply)
 			return

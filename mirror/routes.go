@@ -39,7 +39,7 @@ func (s *server) routes(p *policy) chi.Router {
 			add(group)
 		})
 	}
-	replies, own := &replyCache{now: s.now}, s.ownRegistry(p)
+	replies, own := &replyCache{now: s.now, upstream: s.upstream}, s.ownRegistry(p)
 	protocol.Get(router.With(notAsPublicRegistry), route.Discovery, p.discovery)
 	group(route.Published, "published", own.Routes(false), notAsPublicRegistry)
 	group(route.WithWithdrawn, "published", own.Routes(true), notAsPublicRegistry)

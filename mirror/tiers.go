@@ -70,6 +70,12 @@ func (p *policy) serves(host svchost.Hostname) bool {
 	return slices.Contains(p.hosts, host) || p.upstream.Publishes(host)
 }
 
+// servedHosts lists the registries for which [policy.serves] is true.
+func (p *policy) servedHosts() []svchost.Hostname {
+	above := slices.DeleteFunc(p.upstream.Inherited().Registries, func(host svchost.Hostname) bool { return slices.Contains(p.hosts, host) })
+	return slices.Concat(p.hosts, above)
+}
+
 // description is what an admin's tier would be told.
 func (p *policy) description() tier.Description {
 	d := p.upstream.Inherited()
@@ -81,7 +87,7 @@ func (p *policy) description() tier.Description {
 // redirectHeader is the value of [registry.RedirectHeader], from whichever server asks the origins.
 func (p *policy) redirectHeader() string {
 	if p.upstream.Kind() == tier.Server {
-		return p.upstream.Inherited().Redirects
+		return p.upstream.Redirects()
 	}
 	return p.redirects
 }

@@ -10,7 +10,6 @@ package login
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/serverapi/route"
@@ -34,8 +33,6 @@ type Service struct {
 	Grants   access.Grants
 	Life     time.Duration
 	Sessions *Sessions
-	// Host gives the name by which a request's sender knows the server.
-	Host func(*http.Request) string
 }
 
 // Discovery is the value of "login.v1" in a discovery document.

@@ -56,7 +56,7 @@ func (s *Service) oauth(r *http.Request) (*oidc.Provider, *oauth2.Config, error)
 	}
 	config := &oauth2.Config{
 		ClientID: s.ClientID, ClientSecret: s.ClientSecret, Endpoint: provider.Endpoint(),
-		RedirectURL: "https://" + s.Host(r) + route.Callback, Scopes: scopes,
+		RedirectURL: "https://" + r.Host + route.Callback, Scopes: scopes,
 	}
 	if s.ClientSecret == "" {
 		config.Endpoint.AuthStyle = oauth2.AuthStyleInParams

@@ -75,6 +75,7 @@ type state struct {
 	record
 	began, ended time.Time
 	failure      error
+	changes      int
 }
 
 func (s *state) usable() bool { return s.Kind != "" && !s.Refused }
@@ -187,6 +188,10 @@ func (u *Upstream) update(ctx context.Context, next state) {
 		next.record = old.record
 		next.Refused = old.Refused || errors.Is(next.failure, errRefused)
 	}
+	changed := !reflect.DeepEqual(old.record, next.record)
+	if next.changes = old.changes; changed {
+		next.changes++
+	}
 	u.state.Store(&next)
 	switch log := u.options.Log; {
 	case next.failure == nil && (old.failure != nil || old.began.IsZero() || old.Kind != next.Kind):
@@ -195,7 +200,7 @@ func (u *Upstream) update(ctx context.Context, next state) {
 		log.Error("the upstream cannot be used", zap.Bool("serving_cached", next.usable()), zap.Error(next.failure))
 	}
 	// A cache that was deleted meanwhile needs the record again.
-	if _, err := u.store.Disk.Stat(ctx, u.key()); next.Kind != "" && (err != nil || !reflect.DeepEqual(old.record, next.record)) {
+	if _, err := u.store.Disk.Stat(ctx, u.key()); next.Kind != "" && (err != nil || changed) {
 		u.save(context.WithoutCancel(ctx), next.record)
 	}
 }
@@ -254,6 +259,18 @@ func (u *Upstream) Inherited() Description {
 		inherited.Registries = append(slices.Clip(inherited.Registries), u.host)
 	}
 	return inherited
+}
+
+// Redirects is the upstream's value of the header Tfcache-Redirect.
+func (u *Upstream) Redirects() string { return u.state.Load().Description.Redirects }
+
+// Changes counts the descriptions that the upstream has given, so that no reply
+// outlives the one under which it was built. It is zero for a nil Upstream.
+func (u *Upstream) Changes() int {
+	if u == nil {
+		return 0
+	}
+	return u.state.Load().changes
 }
 
 // Publishes reports whether a host is the name of a tfcache server above this one.
