@@ -13,7 +13,7 @@ import (
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/idp"
 	"github.com/tfcache/tfcache/internal/testbed/issuer"
-	"github.com/tfcache/tfcache/storage"
+	"github.com/tfcache/tfcache/internal/testbed/minio"
 )
 
 // clientRedirect is where a client would wait. These tests stop the browser before it goes there.
@@ -70,8 +70,8 @@ func TestASignInHoldsOnEveryReplicaUntilItEnds(t *testing.T) {
 	provider, other := idp.Start(t, f.origin), beside(t, f.origin)
 	next := f.withLogin(provider).options.Policy
 	f.options.Reload = func(context.Context) (Policy, error) { return next, nil }
-	f.options.Storage = storage.NewMemory()
-	other.withLogin(provider).options.Storage = f.options.Storage
+	bucket := minio.Start(t).Bucket(t)
+	f.options.Bucket, other.withLogin(provider).options.Bucket = bucket.Open(t), bucket.Open(t)
 	provider.Register(f.start().url, other.start().url)
 	maintainer, developer := provider.Person(t, idp.Maintainer), provider.Person(t, idp.Developer)
 
@@ -199,7 +199,9 @@ func TestClaimsGrantScopesToAJob(t *testing.T) {
 
 func TestBadAccessSettingsNameTheirCause(t *testing.T) {
 	origin := prepare(t).origin
-	login := func(p *Policy) { p.LoginIssuer, p.LoginClientID, p.LoginClaims = issuer.URL, "tfcache", []string{"sub=*"} }
+	login := func(p *Policy) {
+		p.LoginIssuer, p.LoginClientID, p.LoginClaims = issuer.URL, "tfcache", []string{"sub=*"}
+	}
 	for want, change := range map[string]func(*fixture, *Policy){
 		"--restrict needs callers":        func(_ *fixture, p *Policy) { p.Restrict = []string{"acme"} },
 		`"acme/db" is not a namespace`:    func(f *fixture, p *Policy) { f.withToken(); p.Restrict = []string{"acme/db"} },

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/go-chi/chi/v5"
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/filesys"
@@ -72,6 +73,7 @@ type Options struct {
 	now                           func() time.Time
 	reloadEvery, checkBucketEvery time.Duration
 	files                         filesys.FS
+	seeRoutes                     func(chi.Routes)
 }
 
 // Policy says whom a server answers, and with what.

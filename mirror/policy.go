@@ -6,10 +6,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/go-chi/chi/v5"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 	svchost "github.com/hashicorp/terraform-svchost"
 	"go.uber.org/zap"
@@ -51,7 +51,7 @@ type policy struct {
 	redirects string // for [registry.RedirectHeader]
 	screen    *screen.Screen
 	handlers  *protocol.Handlers
-	router    http.Handler
+	router    chi.Router
 }
 
 // readPolicy checks all that can be checked. It keeps from the old policy, which

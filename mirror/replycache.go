@@ -25,7 +25,6 @@ type replyKey struct {
 	callerWaits                bool
 	upstreamChanges            int
 }
-}
 
 // replyCache keeps JSON replies for at most replyLife. It drops them all at once
 // when that has passed, or when they have grown past replyCacheSize bytes.

@@ -125,6 +125,9 @@ func Serve(ctx context.Context, options Options) (err error) {
 	s.jobs = newJobs(s)
 	defer s.jobs.tasks.Stop()
 	s.adopt(ctx, first)
+	if options.seeRoutes != nil {
+		options.seeRoutes(first.router)
+	}
 	return s.run(ctx, listener)
 }
 
