@@ -11,9 +11,9 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/internal/testbed/faults"
 	"github.com/tfcache/tfcache/internal/testbed/idp"
 	"github.com/tfcache/tfcache/internal/testbed/issuer"
-	"github.com/tfcache/tfcache/internal/testbed/minio"
 )
 
 // clientRedirect is where a client would wait. These tests stop the browser before it goes there.
@@ -70,8 +70,8 @@ func TestASignInHoldsOnEveryReplicaUntilItEnds(t *testing.T) {
 	provider, other := idp.Start(t, f.origin), beside(t, f.origin)
 	next := f.withLogin(provider).options.Policy
 	f.options.Reload = func(context.Context) (Policy, error) { return next, nil }
-	bucket := minio.Start(t).Bucket(t)
-	f.options.Bucket, other.withLogin(provider).options.Bucket = bucket.Open(t), bucket.Open(t)
+	f.options.Storage = new(faults.Injector).Bucket(&faults.Objects{})
+	other.withLogin(provider).options.Storage = f.options.Storage
 	provider.Register(f.start().url, other.start().url)
 	maintainer, developer := provider.Person(t, idp.Maintainer), provider.Person(t, idp.Developer)
 

@@ -192,6 +192,7 @@ func TestATierFollowsANewRestrictionAndKeepsItInAnOutage(t *testing.T) {
 	next.Restrict = []string{"ACME"}
 	top.reload()
 	// The tier has not asked again, and learns of it from this very request.
+	below.get(petRegistry+"versions", bearer...).is(503, "try again").lacks("1.0.0")
 	below.get(petRegistry+"versions", bearer...).is(404, "more rights")
 	below.get(gadgetMirror+"1.0.0.json", bearer...).is(404)
 	below.get(archive).is(404)

@@ -3,6 +3,7 @@ package protocol
 import (
 	"encoding/json"
 	"io"
+	"maps"
 	"math"
 	"net/http"
 	"time"
@@ -28,7 +29,11 @@ type Response struct {
 	Err    error  // why the request failed, or got an empty answer
 	// Document is the reply, if it was JSON that may be sent to this caller again.
 	Document *Document
+	// Confirm, if set, is asked just before a reply that is no failure begins. Its
+	// error takes the place of that reply.
+	Confirm func() error
 
+	withheld  bool // Confirm has failed
 	immediate bool // the reply waited for nothing, so the server's first deadline holds
 }
 
@@ -37,6 +42,11 @@ func (w *Response) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // WriteHeader ignores all but its first call.
 func (w *Response) WriteHeader(status int) {
+	if w.Status == 0 && status < http.StatusBadRequest && w.Confirm != nil {
+		if err := w.Confirm(); err != nil {
+			w.withhold(err)
+		}
+	}
 	if w.Status == 0 {
 		w.Status = status
 		if !w.immediate {
@@ -46,12 +56,22 @@ func (w *Response) WriteHeader(status int) {
 	}
 }
 
+// withhold answers with a failure, and drops what the handler has set and goes on to write.
+func (w *Response) withhold(err error) {
+	maps.DeleteFunc(w.Header(), func(name string, _ []string) bool { return name != "X-Request-Id" })
+	w.Fail(StatusOf(err), err)
+	w.withheld = true
+}
+
 func (w *Response) renewDeadline() {
 	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(stallTimeout))
 }
 
 func (w *Response) Write(p []byte) (int, error) {
 	w.WriteHeader(http.StatusOK)
+	if w.withheld {
+		return 0, w.Err
+	}
 	n, err := w.ResponseWriter.Write(p)
 	w.Sent += int64(n)
 	return n, err
@@ -60,6 +80,9 @@ func (w *Response) Write(p []byte) (int, error) {
 // ReadFrom keeps a file's bytes in the kernel where the connection allows that.
 func (w *Response) ReadFrom(source io.Reader) (total int64, err error) {
 	w.WriteHeader(http.StatusOK)
+	if w.withheld {
+		return 0, w.Err
+	}
 	// sendfile looks through one LimitedReader, but not through two.
 	rest, limited := source.(*io.LimitedReader)
 	if !limited {
