@@ -182,3 +182,12 @@ func TestEachEnvironmentsSourceIsLocked(t *testing.T) {
 		t.Errorf("one environment's init changed the file:\n%s", unit.Read(moduleLock))
 	}
 }
+
+func TestALockedVersionThatIsDeniedStopsTheUnit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	w.unit("u", call("files", "acme/files/null", "~> 1.0")).OK("tfcache", "lock", "--modules")
+	unit := w.checkout("denied").With("TFCACHE_DENY_MODULE=acme/files/null 1.1.0 # it leaks")
+	wantFailure(t, unit.Run("tfcache", "run", "--", "init"), "it leaks", "lock --upgrade module.files")
+	wantText(t, unit.OK("tfcache", "lock", "--upgrade", "module.files").Stdout, "1.1.0 -> 1.0.0")
+}
