@@ -106,7 +106,7 @@ func (m *fetchedModule) write(archive io.Writer, withSource bool) error {
 
 // get puts the package in a new folder below the work folder.
 func (l Location) get(ctx context.Context, options FetchOptions, pages int) (fetchedModule, error) {
-	if !l.Fetchable() {
+	if !l.Fetchable() || pages > 0 && l.helperKind() != "" {
 		return fetchedModule{}, fmt.Errorf("%w: tfcache does not fetch %s", errors.ErrUnsupported, l)
 	}
 	work, err := os.MkdirTemp(options.WorkDir, "")

@@ -15,13 +15,14 @@ import (
 // helperKind is "" unless the location is in S3, GCS, Mercurial or an OCI registry.
 func (l Location) helperKind() modulegetter.Kind { return modulegetter.KindOf(l.getter) }
 
-// helperFetches reports whether a helper takes the location. One that a registry or a web page
-// named is left to the client: the user's own cloud credentials would fetch it, and a
-// server that shares the cache offers a registry's modules to all its callers.
+// helperFetches reports whether a helper takes the location. A helper obeys no [Guard], and
+// has its user's credentials, so a server never starts one for an address that an origin named.
 func (l Location) helperFetches() bool {
 	switch {
-	case l.fromOrigin || !modulegetter.Enabled():
+	case l.guarded() || !modulegetter.Enabled():
 		return false
+	case l.fromOrigin:
+		return l.helperKind() == modulegetter.S3 || l.helperKind() == modulegetter.GCS
 	case l.helperKind() == modulegetter.Mercurial:
 		return l.archiveFormat() == "" && slices.Contains([]string{"https", "http", "ssh", "file"}, l.url.Scheme)
 	case l.helperKind() == modulegetter.OCI:
@@ -32,6 +33,10 @@ func (l Location) helperFetches() bool {
 
 // getByHelper has a helper fetch the location below work, with the unit's environment.
 func (l Location) getByHelper(ctx context.Context, options FetchOptions, work string) (fetchedModule, error) {
+	// A registry's version is kept for good, under a key that does not say which endpoint gave it.
+	if l.fromOrigin && modulegetter.Redirection(l.address, options.Dir, options.Env) != "" {
+		return fetchedModule{}, fmt.Errorf("%w: the environment sends it to another endpoint", errors.ErrUnsupported)
+	}
 	request := modulegetter.Request{
 		Kind: l.helperKind(), URL: l.url.String(), Format: l.archiveFormat(), WorkDir: work, Known: options.Known, Timeout: l.client.options.StallTimeout,
 	}

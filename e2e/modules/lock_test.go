@@ -191,3 +191,30 @@ func TestALockedVersionThatIsDeniedStopsTheUnit(t *testing.T) {
 	wantFailure(t, unit.Run("tfcache", "run", "--", "init"), "it leaks", "lock --upgrade module.files")
 	wantText(t, unit.OK("tfcache", "lock", "--upgrade", "module.files").Stdout, "1.1.0 -> 1.0.0")
 }
+
+func TestALockHoldsBehindAServerThatHasTheMovedTag(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	calls := call("in_git", "acme/net/null//subnet") + call("files", "acme/files/null")
+	w.unit("u", calls).OK("tfcache", "lock", "--modules")
+	served := w.unit("served", calls).With("TFCACHE_SERVER="+w.Serve().URL, "TFCACHE_CACHE_DIR="+w.Path("cache2"))
+	if served.OK("tfcache", "lock", "--modules"); served.Read(moduleLock) != w.Read("u/"+moduleLock) {
+		t.Errorf("the files differ:\n%s\n%s", served.Read(moduleLock), w.Read("u/"+moduleLock))
+	}
+
+	w.moveTag()
+	late := w.checkout("late").With("TFCACHE_SERVER=" + w.Serve("--cache-dir", w.Path("cache3")).URL)
+	late.OK("tfcache", "run", "--", "init")
+	wantText(t, late.Read(".terraform/modules/in_git/main.tf"), `"v1"`)
+}
+
+func TestALockHoldsUnderTerragrunt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	w.Write("source/main.tf", call("net", netRepo+"?ref=v1")+"output \"is\" { value = module.net.is }\n")
+	w.Write("live/app/terragrunt.hcl", `terraform { source = "../../source" }`)
+	w.In("live").OK("tfcache", "lock", "--modules")
+	wantText(t, w.Read("live/app/"+moduleLock), w.first)
+	w.moveTag()
+	wantText(t, w.In("live/app").OK("tfcache", "exec", "--", "terragrunt", "plan").Output(), `"v1"`)
+}

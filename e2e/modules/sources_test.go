@@ -115,9 +115,11 @@ func TestSourcesInS3(t *testing.T) {
 	put("folder/deep/note.txt", []byte("note"))
 	w.Registry.Handle("s3.example.test", bucket.Relay)
 	address := "s3::https://s3.example.test/" + bucket.Name
+	put("listed.zip", zipped(t, "listed"))
+	w.Registry.PublishModuleAt("acme/stored/null", "1.0.0", address+"/listed.zip//sub")
 	w.Shell = w.With(bucket.Env()...)
 	w.tryOrigin(origin{
-		calls:  call("m", address+"/net.zip") + call("sub", address+"/net.zip//sub") + call("folder", address+"/folder"),
+		calls:  call("m", address+"/net.zip") + call("sub", address+"/net.zip//sub") + call("folder", address+"/folder") + call("listed", "acme/stored/null"),
 		change: func() { put("net.zip", zipped(t, "second")) },
 		downloads: countRequests(bucket.Relay, func(r *http.Request) bool {
 			return r.Method == http.MethodGet && !r.URL.Query().Has("list-type")
@@ -134,6 +136,14 @@ func TestSourcesInS3(t *testing.T) {
 		strings.Count(done.Output(), "Downloading") != 1 || strings.Contains(done.Output(), minio.SecretKey) {
 		t.Error(done)
 	}
+
+	// A server passes such a location on, although it has keys that would open it.
+	bucket.Use(func(reply http.ResponseWriter, r *http.Request, _ http.Handler) {
+		t.Errorf("the server asked for %s", r.URL)
+		reply.WriteHeader(http.StatusForbidden)
+	})
+	done = w.OK("curl", "--silent", "--include", "--noproxy", "*", "--cacert", w.Registry.CAFile(), w.Serve().URL+"/v1/modules/registry.opentofu.org/acme/stored/null/1.0.0/download")
+	wantText(t, done.Stdout, address+"/listed.zip")
 
 	bucket.SetDown(true)
 	w.Shell = w.With("AWS_MAX_ATTEMPTS=1")

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/modulearchive"
+	"github.com/tfcache/tfcache/internal/modulegetter"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -70,14 +71,14 @@ func (s ClientSource) Address(ctx context.Context, module tfaddr.ModulePackage, 
 	return "", nil
 }
 
-// origin returns the module's whole repository as its registry names it, with any login.
+// origin returns the module's whole repository, or its place in a bucket, as its registry names it, with any login.
 func (s ClientSource) origin(ctx context.Context, module tfaddr.ModulePackage, version *goversion.Version) (registry.Location, bool) {
 	if s.installer.Cache.Offline() {
 		return registry.Location{}, false
 	}
 	location, err := s.unit.Registries.Modules.Locate(ctx, module, version)
 	location.Subdir = ""
-	return location, err == nil && location.GitRemote() != ""
+	return location, err == nil && (location.GitRemote() != "" || modulegetter.KindOf(location.Address()) != "")
 }
 
 // needsItsRemote reports whether a git module has submodules or LFS files, which
