@@ -35,6 +35,9 @@ func (v *Survey) LockedCommit(key string, source registry.Location) string {
 // readModuleLock holds the modules that the survey fetches to the unit's module lock file.
 func (v *Survey) readModuleLock() error {
 	file, found, err := modulelock.Read(v.ModuleLockDir())
+	if !found { // a runner's copy of the unit may have the file of its source
+		file, found, err = modulelock.Read(v.Dir)
+	}
 	if found || v.surveyor.LockModules {
 		v.Resolver.ModuleLock = &modulelock.Draft{Old: file, Upgrades: v.surveyor.UpgradeModules, Partial: len(v.Doubts) > 0}
 	}
