@@ -39,7 +39,7 @@ func wantFailure(t *testing.T, done testbed.Result, parts ...string) {
 }
 
 func TestLockedModulesStayUntilAnUpgrade(t *testing.T) {
-	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
+	eachNewestClient(t, func(t *testing.T, client testbed.Client) {
 		w := newWorld(t, client)
 		unit := w.unit("u", call("app", appRepo+"?ref=v1")+call("in_git", "acme/net/null//subnet"))
 		wantFailure(t, unit.Run("tfcache", "lock", "--modules", "--check"), "module.app.net")

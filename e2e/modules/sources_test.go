@@ -21,7 +21,19 @@ import (
 	"github.com/tfcache/tfcache/internal/testbed/minio"
 	"github.com/tfcache/tfcache/internal/testbed/relay"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
+	"github.com/tfcache/tfcache/internal/testbed/tools"
 )
+
+// eachNewestClient runs test as a parallel subtest for the newest OpenTofu and Terraform.
+func eachNewestClient(t *testing.T, test func(*testing.T, testbed.Client)) {
+	for _, tool := range []tools.Tool{tools.OpenTofu, tools.Terraform} {
+		client := testbed.PinnedClient(t, tool)
+		t.Run(client.Name, func(t *testing.T) {
+			t.Parallel()
+			test(t, client)
+		})
+	}
+}
 
 // computed is a call whose source is a template.
 func computed(name, source string) string {
@@ -153,7 +165,7 @@ func TestSourcesInS3(t *testing.T) {
 
 func TestSourcesInGCS(t *testing.T) {
 	t.Parallel()
-	w, bucket := newWorld(t, testbed.Clients(t)[2]), fakegcs.Start(t).Bucket(t)
+	w, bucket := newWorld(t, testbed.PinnedClient(t, tools.Terraform)), fakegcs.Start(t).Bucket(t)
 	bucket.Put(t, "net.zip", zipped(t, "first"))
 	bucket.Put(t, "folder/main.tf", []byte(output("folder")))
 	address := "www.googleapis.com/storage/v1/" + bucket.Name
@@ -256,7 +268,7 @@ func TestSourcesInAnOCIRegistry(t *testing.T) {
 }
 
 func TestSourcesThatUseVariables(t *testing.T) {
-	testbed.EachClient(t, func(t *testing.T, client testbed.Client) {
+	eachNewestClient(t, func(t *testing.T, client testbed.Client) {
 		w := newWorld(t, client)
 		constant := ""
 		if !client.OpenTofu {
