@@ -30,7 +30,7 @@ func BenchmarkShims(b *testing.B) {
 		return time.Since(start).Seconds() * 1000
 	}
 	row := table("Command", "Client alone", "Through the shim", "More", "Ratio")
-	for _, args := range []string{"version", "fmt", "output", "workspace show"} {
+	for _, args := range []string{"version", "fmt", "output", "workspace show", "providers"} {
 		var alone, through []float64
 		for range runs {
 			alone, through = append(alone, timed(tofu, args)), append(through, timed(shim, args))

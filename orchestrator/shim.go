@@ -114,8 +114,8 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 		return become()
 	case !installs && len(links) == 0 && !plans && !ruled && !locked:
 		return become()
-	case !dangling && (parsed.Command == "output" || parsed.Command == "workspace"):
-		return become() // prompts and scripts call these often, and they start no provider
+	case me.Installed && !installs && !dangling && !install.MayStartProviders(parsed):
+		return become() // prompts and editors call these often; the next plan checks the links' trees
 	case !installs && !dangling:
 		options.Storage = storage.S3Options{} // links that lead somewhere are checked without the bucket
 		options.Rules.NoServerRules = options.Rules.NoServerRules || !ruled
