@@ -14,7 +14,8 @@ builds:
     goarch: [amd64, arm64]
     flags: [-trimpath]
     tags: [disable_grpc_modules]
-    ldflags: ["-s -w -X main.release={{ .Version }} -X main.commit={{ .FullCommit }}{{ if .IsGitDirty }}-dirty{{ end }}"]
+    # make gives the commit, which GoReleaser does not find in a checkout that has no remote.
+    ldflags: ['-s -w -X main.release={{ .Version }} -X main.commit={{ envOrDefault "COMMIT" "" }}']
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:

@@ -79,7 +79,7 @@ bench:
 # Builds every package into dist and tries them. It publishes nothing.
 release:
 	@$(FETCH) goreleaser tofu terraform
-	.tools/goreleaser/bin/goreleaser release --snapshot --clean --timeout 60m
+	COMMIT=$(COMMIT) .tools/goreleaser/bin/goreleaser release --snapshot --clean --timeout 60m
 	go test -tags release -count=1 -timeout 30m ./e2e/release
 
 reference:
