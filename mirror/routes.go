@@ -47,6 +47,7 @@ func (s *server) routes(p *policy) chi.Router {
 	group(route.Providers, "providers", h.ProviderRoutes, s.ownHost(p, own.ProviderRoutes), replies.repeat)
 	group(route.Modules, "modules", h.ModuleRoutes, s.ownHost(p, own.ModuleRoutes), replies.repeat)
 	group(route.Files, filesGroup, own.FileRoutes, batchWrites)
+	group(route.Clients, "clients", s.clientSite(p).Routes, batchWrites)
 	group(route.API, apiGroup, func(api chi.Router) {
 		below := func(path string) string { return strings.TrimPrefix(path, route.API) }
 		protocol.Get(api, below(route.Status), h.Handle(s.status))

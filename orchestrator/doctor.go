@@ -36,7 +36,7 @@ func Doctor(ctx context.Context, options Options) (findings []Finding, err error
 		return nil, err
 	}
 	for _, f := range doctor.Examine(ctx, doctor.Options{
-		Dir: o.Dir, CacheDir: o.CacheDir, ClientPath: o.ClientPath, Link: link.Mode(o.Link), Env: o.Env,
+		Dir: o.Dir, CacheDir: o.CacheDir, ClientPath: o.ClientPath, Install: o.installedForDoctor(), Link: link.Mode(o.Link), Env: o.Env,
 		Storage: o.Storage, Server: o.Server, Offline: o.Offline, Transport: outbound.Transport(), Now: time.Now(),
 	}) {
 		findings = append(findings, Finding{f.Check, Level(f.Level), f.Detail, f.Remedy})

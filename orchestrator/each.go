@@ -48,6 +48,11 @@ func (w *workbench) each(ctx context.Context, program []string, files []reportFi
 		return 1, err
 	}
 	w.printSelection(e, targets)
+	if w.InstallClient {
+		if err := w.putClientsOnPath(ctx, targets); err != nil {
+			return 1, err
+		}
+	}
 	options := w.runnerOptions(e, targets, nil, program, past)
 	options.Each = true
 	options.ClientOf = func(*estate.Target) (*client.Client, error) { return nil, client.ErrNotInstalled }

@@ -74,6 +74,7 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 	if err != nil {
 		return 1, err
 	}
+	shims.Installable = o.clientsToInstall(ctx, args[0])
 	command, err := shims.Command(args, shim.WithBucketEnv(o.Env, o.Storage), o.Dir, chosen)
 	if err != nil {
 		return 1, err

@@ -54,6 +54,8 @@ type Options struct {
 
 	// ClientPath names the client. Default: each unit's own, else tofu, else terraform.
 	ClientPath string
+	// InstallClient gets a unit the client that it asks for, if none on PATH will do.
+	InstallClient bool
 	// Parallelism is how many clients run at once. Default: twice the processors, and at least 4.
 	Parallelism int
 	Route       Route
@@ -82,6 +84,7 @@ type Options struct {
 // derived is what tfcache works out for itself, and the user cannot set.
 type derived struct {
 	ClientOptional bool      // the work runs no client
+	UpgradeClients bool      // a range of clients looks for newer releases
 	StateDir       string    // the user's state folder, or empty if there is none
 	DefaultCache   bool      // the user named no cache folder
 	ExecStarted    time.Time // zero unless this process is a shim

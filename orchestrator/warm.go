@@ -38,6 +38,8 @@ type Warmed struct {
 	Packages []WarmedPackage
 	// Modules are sorted by address and version.
 	Modules []WarmedModule
+	// Clients are those of the units, with Options.InstallClient. They are sorted like Packages.
+	Clients []WarmedClient
 	// Job is where a server reports on work that was not waited for.
 	Job *url.URL
 	// Lacks says what the targets need and the cache cannot hold, such as a module that only the client can fetch.
@@ -79,6 +81,7 @@ func Warm(ctx context.Context, options Options, asked WarmOptions) (Warmed, erro
 		targets.Folders = []string{options.Dir}
 	}
 	options.derived.ClientOptional = len(targets.Folders) == 0
+	options.derived.UpgradeClients = true
 	w, ctx, err := open(ctx, options)
 	if err != nil {
 		return Warmed{}, err
@@ -131,6 +134,11 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 	} else {
 		fetched, err = list.Fetch(ctx, platforms, !asked.ArchivesOnly)
 	}
+	if w.InstallClient {
+		var failures error
+		warmed.Clients, failures = w.warmClients(ctx, distinct(asked.Platforms))
+		err = errors.Join(err, failures)
+	}
 	for _, one := range fetched {
 		warmed.Packages = append(warmed.Packages, WarmedPackage(one))
 	}
@@ -145,7 +153,7 @@ func (w *workbench) warm(ctx context.Context, targets warm.Targets, asked WarmOp
 // runs for those, so none need be installed.
 func (w *workbench) resolverIn(ctx context.Context, dir string) (install.Resolver, error) {
 	env := client.Env(w.Env).WithoutArgs()
-	choice, err := w.picker.For(ctx, client.Call{Dir: dir, Args: []string{"version"}, Env: env})
+	choice, err := w.picker.OnPath(ctx, client.Call{Dir: dir, Args: []string{"version"}, Env: env})
 	if err != nil && w.ClientPath != "" {
 		return install.Resolver{}, err
 	}

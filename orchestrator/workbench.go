@@ -66,7 +66,7 @@ func open(ctx context.Context, options Options) (_ *workbench, _ context.Context
 			w.moveOldLogs(w.cache)
 			shimsDir().Sweep()
 		}
-		w.picker = w.newPicker(w.cache.Local("clients"))
+		w.picker = w.newInstallingPicker()
 		if !w.derived.ClientOptional || w.ClientPath != "" {
 			err = w.picker.Check(interruptible)
 		}

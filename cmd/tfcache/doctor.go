@@ -22,6 +22,7 @@ has a remedy. Exit 1 if any is a problem; warnings alone give 0.`,
 	}
 	g.bindDir(cmd.Flags())
 	g.bucket().bind(cmd.Flags())
+	g.bindInstallClient(cmd.Flags())
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		g.Env = client.Env(os.Environ()).With("PATH", g.usersPath)

@@ -26,6 +26,7 @@ With several units, the exit code is 1 if it failed in any.`,
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // all from the command's name on is the command's
 	g.bindUnits(flags)
+	g.bindInstallClient(flags)
 	g.bindOutcomes(flags)
 	return cmd
 }

@@ -34,6 +34,7 @@ cache lacks is fetched first. It prints the bundle's SHA-256, for
 "tfcache import --sha256".
 
 If they need something that a bundle cannot hold, it says what, and fails.
+With --install-client, it has the units' clients too.
 
 With --format mirror, FILE is a folder, which gets the providers in the layout
 of the client's "providers mirror".
@@ -132,6 +133,9 @@ func selectWarmed(ctx context.Context, c *cache.Cache, warmed orchestrator.Warme
 	if err == nil {
 		chosen.Modules, err = bundle.SelectModules(ctx, c, modules)
 	}
+	if err == nil {
+		chosen.Clients, err = archivesOf(warmed.Clients)
+	}
 	return chosen, err
 }
 
@@ -144,7 +148,11 @@ func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bund
 		cmd.PrintErrf("Skipped %s: a mirror's layout needs a host name, and they have none.\n", countPublished(len(chosen.Published)))
 		chosen.Published = nil
 	}
-	if len(chosen.Packages)+len(chosen.Modules)+len(chosen.Published) == 0 {
+	if asMirror && len(chosen.Clients) > 0 {
+		cmd.PrintErrf("Skipped %s: a mirror's layout has no place for clients.\n", quantity.Count(len(chosen.Clients), "client"))
+		chosen.Clients = nil
+	}
+	if len(chosen.Packages)+len(chosen.Modules)+len(chosen.Published)+len(chosen.Clients) == 0 {
 		return remedy.Add(errors.New("there is nothing to export"), "check --dir and --platform, or name a provider like hashicorp/aws")
 	}
 	if asMirror {
@@ -160,6 +168,6 @@ func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bund
 			return err
 		}
 	}
-	cmd.PrintErrf("Exported %s.\n", amountWithPublished(len(chosen.Packages), len(chosen.Modules), len(chosen.Published)))
+	cmd.PrintErrf("Exported %s.\n", amountWithPublished(len(chosen.Packages), len(chosen.Modules), len(chosen.Published))+andClients(len(chosen.Clients)))
 	return nil
 }

@@ -69,6 +69,9 @@ func reportImport(cmd *cobra.Command, imported bundle.Imported, checked, asJSON 
 	for _, entry := range imported.Published {
 		names = append(names, nameOfPublished(entry))
 	}
+	for _, client := range imported.Clients {
+		names = append(names, nameOfClient(client))
+	}
 	for _, name := range names {
 		rows = append(rows, name.cells())
 	}
@@ -80,7 +83,7 @@ func reportImport(cmd *cobra.Command, imported bundle.Imported, checked, asJSON 
 	for _, path := range imported.Skipped {
 		cmd.PrintErrf("Skipped %s, which is not in the mirror layout.\n", usertext.Printable(path))
 	}
-	cmd.PrintErrf("Imported %s.\n", amountWithPublished(len(imported.Packages), len(imported.Modules), len(imported.Published)))
+	cmd.PrintErrf("Imported %s.\n", amountWithPublished(len(imported.Packages), len(imported.Modules), len(imported.Published))+andClients(len(imported.Clients)))
 	if imported.Unsigned > 0 {
 		cmd.PrintErrf("%d came from a mirror, and so are not signed: only lock files vouch for them.\n", imported.Unsigned)
 	}

@@ -36,7 +36,7 @@ func newLs(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ls [WORD...]",
 		Short: "List what is cached or published",
-		Long: `List the cached packages and modules with their size, last use and the number
+		Long: `List the cached packages, modules and clients with their size, last use and the number
 of units on this machine that link them. With words, list those whose address,
 version or platform holds every one. A size is the archive's and the unpacked
 files' together; --json gives them apart, and names the units.
@@ -69,8 +69,12 @@ With --server on the command line, list what that server has instead.`,
 			for _, list := range own {
 				lines = append(lines, listPublished(list)...)
 			}
+			clients, clientsErr := upkeep.Clients(ctx, c)
+			for _, one := range clients {
+				lines = append(lines, listing{packageName: nameOfClient(one.Archive), Digest: one.Digest, Size: one.Size, UnpackedSize: one.TreeSize, LastUsed: one.LastUse.UTC()})
+			}
 			// With a bucket that fails, what the disk has is still worth seeing.
-			return errors.Join(cmp.Or(err, modulesErr, ownErr), printMatching(cmd, lines, words, *asJSON))
+			return errors.Join(cmp.Or(err, modulesErr, ownErr, clientsErr), printMatching(cmd, lines, words, *asJSON))
 		})
 	}
 	return cmd
@@ -99,7 +103,7 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 		return nil
 	}
 	rows, total, trees := [][]string{{"PACKAGE", "VERSION", "PLATFORM", "SIZE", "LAST USE", "UNITS"}}, int64(0), map[registry.Digest]int64{}
-	modules, own, onServer := 0, 0, typed(cmd.Flags(), "server")
+	modules, own, clients, onServer := 0, 0, 0, typed(cmd.Flags(), "server")
 	for _, l := range lines {
 		name, units := l.cells(), strconv.Itoa(len(l.Units))
 		if l.Via == viaPublished {
@@ -113,6 +117,8 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 		switch {
 		case l.Via == viaPublished:
 			name[0] += " (" + l.publishedState() + ")"
+		case l.Client != "":
+			clients, units = clients+1, "-"
 		case l.Via == layout.ViaImport:
 			name[0] += " (imported)"
 		case l.Via == layout.ViaRedirectedImport:
@@ -127,7 +133,7 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 		total, trees[l.Digest] = total+l.Size+l.UnpackedSize-trees[l.Digest], l.UnpackedSize
 	}
 	err := printTable(cmd.OutOrStdout(), rows)
-	cmd.PrintErrf("%s, %s\n", amountWithPublished(len(lines)-modules-own, modules, own), quantity.Size(total))
+	cmd.PrintErrf("%s, %s\n", amountWithPublished(len(lines)-modules-own-clients, modules, own)+andClients(clients), quantity.Size(total))
 	return err
 }
 

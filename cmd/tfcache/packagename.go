@@ -10,10 +10,11 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
-// packageName is a provider's package, or a module, in JSON output.
+// packageName is a provider's package, a module or a client, in JSON output.
 type packageName struct {
 	Provider string `json:"provider,omitempty"`
 	Module   string `json:"module,omitempty"`
+	Client   string `json:"client,omitempty"`
 	Version  string `json:"version,omitempty"`
 	Platform string `json:"platform,omitempty"`
 }
@@ -35,6 +36,9 @@ func nameOfModule(module modules.Module) packageName {
 
 // cells are a name's three columns in a table.
 func (n packageName) cells() []string {
+	if n.Client != "" {
+		return []string{n.Client + " (client)", n.Version, n.Platform}
+	}
 	if n.Module == "" {
 		return []string{n.Provider, n.Version, n.Platform}
 	}

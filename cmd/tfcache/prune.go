@@ -32,7 +32,8 @@ stays, unless --force is given. It is safe beside running units and servers.
 With addresses, remove those providers and modules instead: one version, or all.
 An address with no host is on both public registries. For a git module, VERSION
 is a ref or a commit. Units keep the unpacked files that they link, unless
---force is given. Exit 1 if an address matches nothing.
+--force is given. The clients' addresses are terraform and opentofu.
+Exit 1 if an address matches nothing.
 
 With --storage, packages leave the bucket as well as the cache folder, and
 --max-size on the command line measures the bucket. From the environment or a
@@ -121,6 +122,9 @@ func printRemoved(cmd *cobra.Command, removed []upkeep.PrunedArchive, asJSON boo
 		for _, module := range archive.Modules {
 			l.Packages, names = append(l.Packages, nameOfModule(module)), append(names, "module "+module.String())
 		}
+		for _, client := range archive.Clients {
+			l.Packages, names = append(l.Packages, nameOfClient(client)), append(names, client.String())
+		}
 		if archive.Module && len(names) == 0 {
 			names = append(names, fmt.Sprintf("module archive %.12s", archive.Digest))
 		} else if len(names) == 0 {
@@ -138,14 +142,16 @@ func printRemoved(cmd *cobra.Command, removed []upkeep.PrunedArchive, asJSON boo
 func pruneSummary(pruned upkeep.Pruned, options upkeep.PruneOptions, lead string) string {
 	amount := func(archives []upkeep.PrunedArchive) string {
 		var size int64
-		var modules int
+		var modules, clients int
 		for _, archive := range archives {
 			size += archive.Size
 			if archive.Module {
 				modules++
+			} else if len(archive.Clients) > 0 {
+				clients++
 			}
 		}
-		return fmt.Sprintf("%s (%s)", amountOf(len(archives)-modules, modules), quantity.Size(size))
+		return fmt.Sprintf("%s (%s)", amountOf(len(archives)-modules-clients, modules)+andClients(clients), quantity.Size(size))
 	}
 	verb := "Removed"
 	if options.DryRun {

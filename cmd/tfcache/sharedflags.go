@@ -24,6 +24,12 @@ func (g *globals) bindSources(flags *pflag.FlagSet) {
 	g.bucket().bind(flags)
 	maxSizeFlag(flags, &g.MaxSize)
 	flags.BoolVar(&g.ServerOnly, "server-only", false, "fail if --server is unreachable, instead of going to the origin")
+	g.bindInstallClient(flags)
+}
+
+// bindInstallClient adds the flag that has tfcache fetch the clients too.
+func (g *globals) bindInstallClient(flags *pflag.FlagSet) {
+	flags.BoolVar(&g.InstallClient, "install-client", false, "get each unit the client that its version file or required_version names, if PATH has none that will do")
 }
 
 // bindPlan adds the flag that says how a unit is planned.

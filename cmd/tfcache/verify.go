@@ -79,6 +79,10 @@ func reportAudit(cmd *cobra.Command, audit upkeep.Audit, failures []error, own [
 		if l.Provider != "" {
 			text.WriteString(damage.Package.String() + ": ")
 		}
+		if client := damage.Client.Archive; client.Product != "" {
+			l.packageName = nameOfClient(client)
+			text.WriteString(client.String() + ": ")
+		}
 		if len(damage.Modules) > 0 {
 			l.packageName = nameOfModule(damage.Modules[0])
 			text.WriteString("module " + damage.Modules[0].String() + ": ")
@@ -104,7 +108,7 @@ func reportAudit(cmd *cobra.Command, audit upkeep.Audit, failures []error, own [
 	}
 
 	left := len(slices.DeleteFunc(lines, func(l line) bool { return l.Repaired })) - len(own)
-	cmd.PrintErrf("Checked %s (%s): ", amountOf(audit.Packages, audit.Modules), quantity.Size(audit.Bytes))
+	cmd.PrintErrf("Checked %s (%s): ", amountOf(audit.Packages, audit.Modules)+andClients(audit.Clients), quantity.Size(audit.Bytes))
 	switch {
 	case len(audit.Damage) == 0 && len(own) > 0:
 		cmd.PrintErrln("the cache is sound.")

@@ -63,6 +63,7 @@ func printWarmed(out io.Writer, warmed orchestrator.Warmed, asJSON bool) error {
 	document := struct {
 		Packages []line `json:"packages"`
 		Modules  []line `json:"modules,omitempty"`
+		Clients  []line `json:"clients,omitempty"`
 		Job      string `json:"job,omitempty"`
 	}{Packages: []line{}}
 	for _, one := range warmed.Packages {
@@ -71,8 +72,11 @@ func printWarmed(out io.Writer, warmed orchestrator.Warmed, asJSON bool) error {
 	for _, one := range warmed.Modules {
 		document.Modules = append(document.Modules, line{packageName{Module: one.Address, Version: one.Version}, one.Digest, one.Size})
 	}
+	for _, one := range warmed.Clients {
+		document.Clients = append(document.Clients, line{packageName{Client: one.Name, Version: one.Version, Platform: one.Platform.String()}, one.Digest, one.Size})
+	}
 	var rows [][]string
-	for _, l := range slices.Concat(document.Packages, document.Modules) {
+	for _, l := range slices.Concat(document.Packages, document.Modules, document.Clients) {
 		rows = append(rows, append(l.cells(), quantity.Size(l.Size).String()))
 	}
 	if warmed.Job != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
 	"github.com/tfcache/tfcache/internal/published"
@@ -55,6 +56,7 @@ type Build struct {
 type Selection struct {
 	Packages []upkeep.Archive
 	Modules  []modules.Module
+	Clients  []layout.ClientArchive
 	// Published are versions of which the store has the only copy.
 	Published []published.Entry
 	// Skipped are cached only as unpacked files, from which no archive can be made.
@@ -98,6 +100,9 @@ func SelectAll(ctx context.Context, c *cache.Cache, platforms []registry.Platfor
 			chosen.Skipped = append(chosen.Skipped, entry.Package)
 		}
 	}
+	if chosen.Clients, err = selectClients(ctx, c, platforms); err != nil {
+		return Selection{}, err
+	}
 	modules, err := upkeep.Modules(ctx, c)
 	for _, entry := range modules {
 		chosen.Modules = append(chosen.Modules, entry.Module)
@@ -126,6 +131,9 @@ func Export(ctx context.Context, c *cache.Cache, chosen Selection, file string) 
 			return err
 		}
 		if err := packPublished(ctx, c, p, chosen.Published); err != nil {
+			return err
+		}
+		if err := packClients(ctx, c, p, chosen.Clients); err != nil {
 			return err
 		}
 		return p.close()

@@ -12,6 +12,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/clientrelease"
 	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/registry"
@@ -22,6 +23,7 @@ type Imported struct {
 	Packages  []registry.Package
 	Modules   []modules.Module
 	Published []published.Entry
+	Clients   []clientrelease.Archive
 	// Unsigned counts those that came from a mirror, and so have no signature.
 	Unsigned int
 	// Digest is a bundle's SHA-256, and zero for a folder.
@@ -84,6 +86,8 @@ func (in *importer) readBundle(ctx context.Context, path string, want *registry.
 			err = in.readPackage(ctx, bundle, e)
 		} else if strings.HasPrefix(e.name, modulesFolder) {
 			err = in.readModule(bundle, e)
+		} else if strings.HasPrefix(e.name, clientsFolder) {
+			err = in.readClient(bundle, e)
 		}
 		if err != nil {
 			return err

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
+	"github.com/tfcache/tfcache/internal/cache/clients"
 	"github.com/tfcache/tfcache/internal/cache/evict"
 	"github.com/tfcache/tfcache/internal/cache/health"
 	"github.com/tfcache/tfcache/internal/cache/layout"
@@ -63,6 +64,7 @@ type Cache struct {
 	Trees     *trees.Trees
 	Providers *Providers
 	Modules   *modules.Cache
+	Clients   *clients.Cache
 	Health    *health.Disk
 
 	limit    *evict.Limit
@@ -103,6 +105,7 @@ func Open(ctx context.Context, options Options) (*Cache, error) {
 	})
 	c.Sources, c.Trees = source.New(c.Store, options.Offline), trees.New(c.Store)
 	c.Providers, c.Modules = newProviders(c.Store, c.Sources, c.Trees), modules.New(c.Store, c.Sources)
+	c.Clients = clients.New(c.Store, c.Sources, c.Trees)
 	c.limit.Store, c.limit.Trees, c.limit.Tasks, c.limit.Removed = c.Store, c.Trees, c.Sources.Tasks, c.Providers.Forget
 	c.Health.Store, c.Health.ReadOnly = c.Store, options.Offline && options.Bucket == nil
 	if err := c.start(ctx); err != nil {
@@ -138,7 +141,7 @@ func (c *Cache) start(ctx context.Context) error {
 }
 
 func (c *Cache) holdsSomething() bool {
-	return slices.ContainsFunc([]string{layout.Providers, layout.Modules}, func(folder string) bool {
+	return slices.ContainsFunc([]string{layout.Providers, layout.Modules, layout.Clients}, func(folder string) bool {
 		_, err := c.Store.Files.Stat(c.Store.Disk.Path(folder))
 		return err == nil
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/tfcache/tfcache/internal/cache/clients"
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/staging"
@@ -19,11 +20,17 @@ type Import struct {
 	staged   []staging.File
 	packages []checkedArchive
 	modules  []stagedModule
+	clients  []stagedClient
 	users    map[string]int // by staged path: how many packages and modules have yet to take it
 }
 
 type stagedModule struct {
 	record modules.Module
+	file   staging.File
+}
+
+type stagedClient struct {
+	record clients.Record
 	file   staging.File
 }
 
@@ -60,11 +67,30 @@ func (in *Import) AddModule(record modules.Module, file staging.File) error {
 	return err
 }
 
+// AddClient checks a client's archive against its maker's signature.
+func (in *Import) AddClient(record clients.Record, file staging.File) error {
+	err := in.cache.Clients.CheckImport(record, file)
+	if err == nil {
+		in.clients = append(in.clients, stagedClient{record, file})
+		in.users[file.Path]++
+	}
+	return err
+}
+
 // Commit publishes everything in the order given, and waits until other machines
 // can see it. After a failure, the same import finishes the job.
 func (in *Import) Commit(ctx context.Context) error {
 	for _, checked := range in.packages {
 		if err := in.commitPackage(ctx, checked); err != nil {
+			return err
+		}
+	}
+	for _, client := range in.clients {
+		file, err := in.take(client.file)
+		if err == nil {
+			err = in.cache.Clients.Import(ctx, client.record, file)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -94,7 +94,7 @@ func build(pkg, name string, race bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, args, cgo := filepath.Join(top, "bin", "test"), []string{"build", "-tags=disable_grpc_modules", "-ldflags=-s -w"}, "CGO_ENABLED=0"
+	dir, args, cgo := filepath.Join(top, "bin", "test"), []string{"build", "-tags=disable_grpc_modules", "-ldflags=-s -w " + trustStandIn}, "CGO_ENABLED=0"
 	if race {
 		dir, args, cgo = filepath.Join(dir, "race"), append(args, "-race"), "CGO_ENABLED=1"
 	}

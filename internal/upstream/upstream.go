@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/cliconfig"
 	"github.com/tfcache/tfcache/internal/cache/source"
+	"github.com/tfcache/tfcache/internal/clientrelease"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -30,6 +31,8 @@ type Sources struct {
 	// Direct is where the providers of a direct rule come from: the origins, or
 	// the server. Origins is always the origins.
 	Direct, Origins source.Source
+	// Clients is Direct, for the releases of OpenTofu and Terraform.
+	Clients clientrelease.Source
 }
 
 // New makes no request.
@@ -37,14 +40,16 @@ func New(config *cliconfig.Config, options Options) Sources {
 	options.Client.Token = config.Token
 	client := registry.NewClient(options.Client)
 	origins := client.Origin(registry.OriginOptions{Hosts: config.Hosts()})
-	s := Sources{Client: client, Direct: origins, Origins: origins}
+	s := Sources{Client: client, Direct: origins, Origins: origins, Clients: origins}
 	switch {
 	case options.Server == nil:
 	case options.ServerOnly:
-		s.Direct = client.Server(options.Server)
+		server := client.Server(options.Server)
+		s.Direct, s.Clients = server, server
 		warnOfUnusedHostBlocks(config, client.Server(options.Server).Or(origins), options.Client.Log)
 	default:
-		s.Direct = client.Server(options.Server).Or(origins)
+		fallback := client.Server(options.Server).Or(origins)
+		s.Direct, s.Clients = fallback, fallback
 	}
 	return s
 }

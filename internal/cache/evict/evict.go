@@ -110,7 +110,7 @@ func Measure(ctx context.Context, s *store.Store, t *trees.Trees) (usage Usage, 
 	filesErr := store.ListAll(ctx, s.Disk, func(info storage.Info) {
 		total += info.Size
 		usage.Add(info, false)
-	}, layout.PublishedCopies, layout.Providers, layout.Modules)
+	}, layout.PublishedCopies, layout.Providers, layout.Modules, layout.Clients)
 	unpacked, treesErr := t.List(ctx)
 	for digest, tree := range unpacked {
 		f := usage.of(digest)

@@ -12,6 +12,9 @@
 //	    registry/<host>/<namespace>/<name>/<system>/versions.json, <version>/module.json
 //	    redirected/<host>/<namespace>/<name>/<system>/<via>/, and the same below it
 //	    sources/<id>/module.json
+//	v1/clients/<product>/
+//	    versions.json
+//	    <version>/evidence.json, <os_arch>/<sha256>.zip, .tar.gz, .used
 //	v1/leases/<id>                                  only in a bucket
 //	v1/server/signing-key, jobs/<id>.json           only in a bucket
 //	v1/local/                                       only on a disk

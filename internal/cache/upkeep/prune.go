@@ -17,6 +17,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/clientrelease"
 	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
@@ -42,6 +43,8 @@ type PrunedArchive struct {
 	Module   bool
 	// Modules have these bytes. There are none for what a branch has moved on from.
 	Modules []modules.Module
+	// Clients have these bytes.
+	Clients []clientrelease.Archive
 	Size    int64
 	LastUse time.Time
 }
@@ -77,7 +80,7 @@ func Prune(ctx context.Context, c *cache.Cache, options PruneOptions) (result Pr
 		archive := describe(c, files)
 		archive.Modules = named[files.Digest]
 		due := archive.LastUse.Before(options.UnusedSince) || options.MaxSize != nil && result.Left > *options.MaxSize && archive.Size > 0
-		onlyRecords := len(archive.Packages) == 0 && !archive.Module && !files.HasTree
+		onlyRecords := len(archive.Packages)+len(archive.Clients) == 0 && !archive.Module && !files.HasTree
 		if onlyRecords {
 			due = c.Store.Now().Sub(archive.LastUse) > evict.StrayAfter
 		}
@@ -106,7 +109,7 @@ func Prune(ctx context.Context, c *cache.Cache, options PruneOptions) (result Pr
 func oldestFirst(ctx context.Context, c *cache.Cache) ([]*evict.Files, error) {
 	usage, _, err := evict.Measure(ctx, c.Store, c.Trees)
 	if err == nil && c.Store.Bucket != nil {
-		err = store.ListAll(ctx, c.Store.Bucket, func(info storage.Info) { usage.Add(info, true) }, layout.Providers, layout.Modules)
+		err = store.ListAll(ctx, c.Store.Bucket, func(info storage.Info) { usage.Add(info, true) }, layout.Providers, layout.Modules, layout.Clients)
 	}
 	return usage.OldestFirst(), cmp.Or(err, ctx.Err())
 }
@@ -114,7 +117,7 @@ func oldestFirst(ctx context.Context, c *cache.Cache) ([]*evict.Files, error) {
 // describe measures the bucket if there is one. It gives records no size: they are
 // too small to matter, and a download may be about to need them.
 func describe(c *cache.Cache, files *evict.Files) PrunedArchive {
-	archive := PrunedArchive{Digest: files.Digest, LastUse: files.LastUse()}
+	archive := PrunedArchive{Digest: files.Digest, LastUse: files.LastUse(), Clients: clientsIn(slices.Concat(files.Disk, files.Bucket))}
 	for _, file := range slices.Concat(files.Disk, files.Bucket) {
 		a, kind, _ := layout.ParseArchiveKey(file.Key)
 		if (kind == layout.Zip || files.HasTree && kind == layout.TreeHash) && !slices.Contains(archive.Packages, a.Package) {
@@ -217,7 +220,7 @@ const noteLife = 90 * 24 * time.Hour
 func removeLeftovers(ctx context.Context, c *cache.Cache) error {
 	now := c.Store.Now()
 	for _, tier := range c.Store.Tiers() {
-		if err := cmp.Or(removeStrayRecords(ctx, tier, now), removeStrayModules(ctx, tier, now)); err != nil {
+		if err := cmp.Or(removeStrayRecords(ctx, tier, now), removeStrayModules(ctx, tier, now), removeStrayClientEvidence(ctx, tier, now)); err != nil {
 			return fmt.Errorf("removing stray records: %w", err)
 		}
 	}

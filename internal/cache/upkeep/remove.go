@@ -17,6 +17,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/clientrelease"
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/remedy"
@@ -24,7 +25,7 @@ import (
 	"github.com/tfcache/tfcache/storage"
 )
 
-// Remove takes the named providers and modules out of the folder and the bucket,
+// Remove takes the named providers, modules and clients out of the folder and the bucket,
 // however they came in, so that nobody is offered them any more. Of the options,
 // it reads Force and DryRun.
 //
@@ -115,6 +116,9 @@ func (r *removal) removeNamedFiles(ctx context.Context, all *evict.Files) error 
 		if a, _, isProvider := layout.ParseArchiveKey(file.Key); isProvider {
 			return !r.named(func(n Name) bool { return n.matchesPackage(a.Package) })
 		}
+		if release, isClient := layout.ParseClientRelease(file.Key); isClient {
+			return !r.named(func(n Name) bool { return n.matchesClient(release) })
+		}
 		return len(going) == 0 || len(r.staying[all.Digest]) > 0
 	}
 	named := *all
@@ -149,7 +153,7 @@ func (r *removal) removeNamedFiles(ctx context.Context, all *evict.Files) error 
 	}
 	archive := describe(c, &named)
 	archive.Modules, archive.Module = going, len(going) > 0
-	if len(archive.Packages) > 0 || archive.Module {
+	if len(archive.Packages)+len(archive.Clients) > 0 || archive.Module {
 		r.result.Removed, r.result.Left = append(r.result.Removed, archive), r.result.Left-archive.Size
 	}
 	return nil
@@ -181,13 +185,14 @@ func (r *removal) removeListsAndPins(ctx context.Context) error {
 	return nil
 }
 
-// Name is what a user calls a provider or a module: ADDRESS[@VERSION]. It keeps
+// Name is what a user calls a provider, a module or a client: ADDRESS[@VERSION]. It keeps
 // every reading of the address, since "a/b/c" may be either, and an address with
 // no host is on both public registries.
 type Name struct {
 	providers       []tfaddr.Provider
 	registryModules []tfaddr.ModulePackage
 	source          *registry.Location
+	client          clientrelease.Product
 	// version is empty for all. For a git address it is a ref, or the start of a commit.
 	version string
 	shown   string
@@ -214,13 +219,14 @@ func ParseName(text string) (Name, error) {
 			}
 		}
 	}
+	n.client, _ = clientrelease.ParseProduct(address)
 	location, err := registry.NewClient(registry.Options{}).Location(address)
 	switch _, badVersion := goversion.NewVersion(n.version); {
 	case hasVersion && n.version == "":
 		return Name{}, remedy.Add(errors.New("an address ends in @"), "add a version, or leave the @ out to mean every version")
 	case err == nil && location.Fetchable():
 		n.source, n.shown = &location, strings.TrimSuffix(location.String()+"@"+n.version, "@")
-	case len(n.providers)+len(n.registryModules) == 0:
+	case len(n.providers)+len(n.registryModules) == 0 && n.client == "":
 		return Name{}, remedy.Add(fmt.Errorf("%q is not the address of a provider or of a cached kind of module", redact.Address(address)), `write it as "tfcache ls" does`)
 	case hasVersion && badVersion != nil:
 		return Name{}, remedy.Add(fmt.Errorf("%q is not a version", n.version), fmt.Sprintf("name one exactly, like %s@1.2.3", address))

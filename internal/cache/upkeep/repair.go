@@ -47,6 +47,8 @@ func Repair(ctx context.Context, c *cache.Cache, damage []Damage, sources Source
 		switch {
 		case ctx.Err() != nil:
 			results[i] = ctx.Err()
+		case d.Client != layout.ClientArchive{}:
+			results[i] = r.repairClient(ctx, d)
 		case d.tree:
 			results[i] = r.repairTree(ctx, d.archive.Digest)
 		case len(d.Modules) > 0:

@@ -20,6 +20,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache/source"
 	"github.com/tfcache/tfcache/internal/cache/staging"
 	"github.com/tfcache/tfcache/internal/cache/store"
+	"github.com/tfcache/tfcache/internal/clientrelease"
 	"github.com/tfcache/tfcache/internal/filesys"
 	"github.com/tfcache/tfcache/registry"
 	"github.com/tfcache/tfcache/storage"
@@ -31,6 +32,8 @@ type Damage struct {
 	Package registry.Package
 	// Modules are those whose archive it is.
 	Modules []modules.Module
+	// Client is zero unless it is a client's.
+	Client layout.ClientArchive
 	// Place is a path, or a bucket's URL for it.
 	Place   string
 	Problem string
@@ -43,7 +46,7 @@ type Damage struct {
 
 // Audit is the result of [Verify].
 type Audit struct {
-	Packages, Modules, Trees int
+	Packages, Modules, Clients, Trees int
 	// Bytes were read and hashed.
 	Bytes  int64
 	Damage []Damage
@@ -69,6 +72,7 @@ func Verify(ctx context.Context, c *cache.Cache) (Audit, error) {
 	owners, stored := map[registry.Digest]registry.Package{}, map[layout.Archive]bool{}
 	for _, tier := range c.Store.Tiers() {
 		group.Go(func() error { return a.checkModules(groupCtx, tier) })
+		group.Go(func() error { return a.checkClients(groupCtx, tier) })
 		listing := store.Listing{}
 		err := store.ListAll(groupCtx, tier, func(info storage.Info) {
 			if ofArchive := listing.Add(info, false); !ofArchive {
@@ -92,8 +96,9 @@ func Verify(ctx context.Context, c *cache.Cache) (Audit, error) {
 	}
 	listed, err := Modules(ctx, c)
 	err = cmp.Or(group.Wait(), ctx.Err(), treesErr, err)
+	clients, clientsErr := a.countClients(ctx)
 	slices.SortFunc(a.damage, func(x, y Damage) int { return cmp.Or(trueFirst(!x.tree, !y.tree), cmp.Compare(x.Place, y.Place)) })
-	return Audit{len(stored), len(listed), len(trees), a.bytes.Load(), a.damage}, err
+	return Audit{len(stored), len(listed), clients, len(trees), a.bytes.Load(), a.damage}, cmp.Or(err, clientsErr)
 }
 
 func (a *auditor) report(damage Damage, problem string) {
@@ -117,6 +122,8 @@ func (a *auditor) checkDocument(ctx context.Context, tier storage.Blobs, key str
 		}
 	case layout.IsVersionList(key) && strings.HasPrefix(key, layout.Modules):
 		parse = parseDocument[registry.ModuleList]
+	case layout.IsVersionList(key) && strings.HasPrefix(key, layout.Clients):
+		parse = parseDocument[[]clientrelease.Archive]
 	case layout.IsVersionList(key):
 		parse = parseDocument[registry.VersionList]
 	case strings.HasPrefix(key, layout.Hosts) && path.Ext(key) == ".json":

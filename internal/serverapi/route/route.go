@@ -13,7 +13,8 @@ const (
 	Mirror    = "/v1/mirror"
 	Providers = "/v1/providers"
 	Modules   = "/v1/modules"
-	Files     = "/v1/files" // clients send no token for these
+	Clients   = "/v1/clients" // the releases of OpenTofu and Terraform
+	Files     = "/v1/files"   // clients send no token for these
 
 	API      = "/api"
 	Status   = API + "/v1/status"

@@ -31,6 +31,7 @@ func (g *Registry) newRoutes() http.Handler {
 		http.Redirect(w, r, "https://"+CDNHost+"/"+r.PathValue("name"), http.StatusFound)
 	})
 	mux.HandleFunc(CDNHost+"/{name...}", g.serveFile)
+	g.addClientRoutes(mux)
 	return mux
 }
 

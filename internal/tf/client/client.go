@@ -49,7 +49,7 @@ type Client struct {
 }
 
 // ErrNotInstalled says that there is no client to choose from.
-var ErrNotInstalled = remedy.Add(errors.New("neither tofu nor terraform is on PATH"), "install one, or give its path with --tf-path")
+var ErrNotInstalled = remedy.Add(errors.New("neither tofu nor terraform is on PATH"), "install one, give its path with --tf-path, or add --install-client")
 
 // Find locates the client at path, or with none given tofu, else terraform, on
 // PATH, and identifies it in the current folder. Package pick finds a unit's client.

@@ -3,7 +3,8 @@
 //
 // A path that the user gives always wins. Without one the unit decides, by its
 // lock file, then its version files, then its .tofu files. A unit that has none
-// of these gets tofu, or else terraform.
+// of these gets tofu, or else terraform. If the caller can install clients, a unit
+// also gets the version that it asks for: see install.go.
 package pick
 
 import (
@@ -30,6 +31,10 @@ type Options struct {
 	Env client.Env
 	// Memos is where clients' versions are kept between runs. It may be zero.
 	Memos atomicfile.Folder
+	// Install, if set, gets the client that a unit asks for and PATH lacks.
+	Install Install
+	// Configs holds parsed files, to share with other readers. It may be nil.
+	Configs *tfconfig.Memo
 }
 
 // Picker chooses clients. It reads each version file once, and asks a program
@@ -41,6 +46,7 @@ type Picker struct {
 	programs func() map[Product][]string
 	pins     flight.Group[string, []pin]          // by folder
 	answers  flight.Group[string, *client.Client] // see identify
+	chosen   sync.Map                             // has a clientrelease.Release as each key
 }
 
 // New returns a picker. It reads and starts nothing.
@@ -57,9 +63,8 @@ type Choice struct {
 	Warning error
 }
 
-// For returns the client for a call, of which it reads the folder, the
-// environment and the arguments.
-func (p *Picker) For(ctx context.Context, call client.Call) (Choice, error) {
+// OnPath is [Picker.For] among the clients that the machine has. It installs none.
+func (p *Picker) OnPath(ctx context.Context, call client.Call) (Choice, error) {
 	u, err := p.unit(call)
 	if err != nil {
 		return Choice{}, err
@@ -102,6 +107,9 @@ func (p *Picker) For(ctx context.Context, call client.Call) (Choice, error) {
 // Check finds the mistakes that would fail every unit alike, and starts no
 // version manager to do so.
 func (p *Picker) Check(ctx context.Context) error {
+	if p.options.Install != nil && p.options.Path == "" {
+		return nil
+	}
 	path, err := client.Locate(p.options.Path)
 	if err != nil || p.options.Path == "" || client.IsWrapper(path) {
 		return err
@@ -118,7 +126,7 @@ func (p *Picker) Dialect(ctx context.Context, dir string) tfconfig.Dialect {
 		path, _ := client.Locate(p.options.Path)
 		return productNamedBy(path).dialect()
 	}
-	choice, err := p.For(ctx, client.Call{Dir: dir, Env: p.options.Env, Args: []string{"plan"}})
+	choice, err := p.OnPath(ctx, client.Call{Dir: dir, Env: p.options.Env, Args: []string{"plan"}})
 	if err != nil {
 		return tfconfig.Dialect{OpenTofu: true} // if the folder is a unit, the error is met again there
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/userfile"
 	"github.com/tfcache/tfcache/internal/userpath"
@@ -74,7 +73,7 @@ func nearestProduct(folders [][]pin) (evidence, error) {
 		for _, pin := range pins {
 			switch {
 			case pin.err != nil:
-				return evidence{}, remedy.Add(fmt.Errorf("cannot tell which client %s names: %w", pin.file, pin.err), "correct it, or give --tf-path")
+				return evidence{}, pin.unreadable()
 			case pin.product != "" && first.product == "":
 				first = evidence{pin.product, pin.file}
 			case pin.product != "" && pin.product != first.product:

@@ -21,6 +21,8 @@ type file struct {
 	unsaved      bool         // see Module.UnsavedVariables
 	declared     []*hcl.Block // see Declarations
 	readsState   bool
+	// requiredVersions has each terraform block's required_version.
+	requiredVersions []string
 }
 
 // resource is a block of any kind that a provider implements.
@@ -169,6 +171,9 @@ func (d *decoder) terraformBlock(body hcl.Body) {
 	content, diags := body.Content(&hcl.BodySchema{Attributes: arguments("required_version", "language", "experiments"), Blocks: blocks})
 	d.check(diags)
 	d.experiments(content.Attributes)
+	if required := readArgument(content.Attributes["required_version"]).text; required != "" {
+		d.requiredVersions = append(d.requiredVersions, required)
+	}
 	for _, block := range content.Blocks {
 		switch block.Type {
 		case "backend", "cloud":

@@ -68,6 +68,10 @@ func (m *merger) add(path string, f *file, override bool) {
 	}
 	m.UnsavedVariables = m.UnsavedVariables || f.unsaved
 	m.readsState = m.readsState || f.readsState
+	if override && len(f.requiredVersions) > 0 {
+		m.RequiredVersions = nil
+	}
+	m.RequiredVersions = append(m.RequiredVersions, f.requiredVersions...)
 	for _, block := range f.declared {
 		m.declared = append(m.declared, placed[*hcl.Block]{block, path})
 	}

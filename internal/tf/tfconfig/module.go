@@ -50,6 +50,8 @@ type Module struct {
 	Files []string
 	// Backend is the backend or cloud block, or nil.
 	Backend *Backend
+	// RequiredVersions are the constraints on the client's version, as written.
+	RequiredVersions []string
 	// ProviderBlocks are the local names of the provider blocks, sorted.
 	ProviderBlocks []string
 	// Calls are sorted by name.

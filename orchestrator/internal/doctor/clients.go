@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -37,10 +38,14 @@ func (e *examination) checkClients(ctx context.Context) {
 	}
 	var clients []*client.Client
 	var units [][]string // of each of those
-	said := map[string]bool{}
+	said, toInstall := map[string]bool{}, map[NotYetInstalled][]string{}
 	for _, u := range all {
 		name := usertext.Printable(u.name)
 		choice, err := e.picker.ForCommand(ctx, client.Call{Dir: u.dir, Args: []string{"plan"}, Env: slices.Concat(e.Env, u.env)}, u.command)
+		if wanted, ok := errors.AsType[NotYetInstalled](err); ok {
+			toInstall[wanted] = append(toInstall[wanted], name)
+			continue
+		}
 		if err != nil {
 			if !said[err.Error()] {
 				said[err.Error()] = true
@@ -67,6 +72,7 @@ func (e *examination) checkClients(ctx context.Context) {
 		}
 		e.describeClient(ctx, found, where)
 	}
+	e.describeInstalls(toInstall)
 	if len(clients) > 0 {
 		e.client = clients[0]
 	}

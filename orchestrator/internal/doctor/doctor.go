@@ -52,6 +52,9 @@ type Options struct {
 	Server                    *url.URL
 	Offline                   bool
 
+	// Install is set if runs install clients. It installs none: see [NotYetInstalled].
+	Install pick.Install
+
 	Transport http.RoundTripper
 	Now       time.Time
 }
@@ -70,7 +73,7 @@ type examination struct {
 
 // Examine runs every check.
 func Examine(ctx context.Context, options Options) []Finding {
-	e := &examination{Options: options, picker: pick.New(pick.Options{Path: options.ClientPath, Env: options.Env})}
+	e := &examination{Options: options, picker: pick.New(pick.Options{Path: options.ClientPath, Install: options.Install, Env: options.Env})}
 	e.units = sync.OnceValues(func() (units, error) { return e.findUnits(ctx) })
 	for _, check := range []struct {
 		name string

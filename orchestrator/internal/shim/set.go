@@ -21,6 +21,8 @@ import (
 // Set is the shims of one command. They live in one folder, which the caller removes.
 type Set struct {
 	Journal Journal
+	// Installable names the clients that get a shim even if they are not on PATH.
+	Installable []string
 
 	dir, self string
 	settings  json.RawMessage
@@ -48,7 +50,7 @@ func (s *Set) Command(args []string, env client.Env, dir string, chosen *client.
 		// A client that is not installed gets no shim, so that programs which
 		// look for one and then the other choose as they always do.
 		found, err := process.LookPath(name, path, dir)
-		if err == nil && !shimfolder.IsShim(found) || len(client.OnPath(name, path)) > 0 {
+		if err == nil && !shimfolder.IsShim(found) || len(client.OnPath(name, path)) > 0 || slices.Contains(s.Installable, name) {
 			clients[name] = name
 		}
 	}

@@ -1,0 +1,131 @@
+package pick
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"github.com/tfcache/tfcache/internal/clientrelease"
+	"github.com/tfcache/tfcache/internal/tf/client"
+)
+
+// Install returns the path of a client for the first of the wants that has a release.
+type Install func(ctx context.Context, wants []clientrelease.Want) (path string, err error)
+
+// For returns the client for a call, of which it reads the folder, the environment
+// and the arguments. With [Options.Install], it installs one if none on PATH will do.
+func (p *Picker) For(ctx context.Context, call client.Call) (choice Choice, err error) {
+	if p.options.Install == nil || p.options.Path != "" {
+		choice, err = p.OnPath(ctx, call)
+	} else {
+		choice.Client, err = p.installing(ctx, call)
+	}
+	if err == nil {
+		p.chosen.Store(clientrelease.Release{Product: productOf(choice.Client).release(), Version: choice.Client.Version}, struct{}{})
+	}
+	return choice, err
+}
+
+// Chosen lists the releases that [Picker.For] has returned, in no set order.
+func (p *Picker) Chosen() (releases []clientrelease.Release) {
+	for release := range p.chosen.Range {
+		releases = append(releases, release.(clientrelease.Release))
+	}
+	return releases
+}
+
+func (p *Picker) installing(ctx context.Context, call client.Call) (*client.Client, error) {
+	u, err := p.unit(call)
+	if err != nil {
+		return nil, err
+	}
+	wanted, err := p.wantedBy(ctx, u)
+	if err != nil {
+		return nil, err
+	}
+	// Where the unit leaves the product open, it stays with one that the machine has.
+	candidates := products
+	if wanted.product != "" {
+		candidates = []Product{wanted.product}
+	} else if p.hasOnly(Terraform) {
+		candidates = []Product{Terraform, OpenTofu}
+	}
+	path, err := p.findOrInstall(ctx, u, candidates, p.programs())
+	if err != nil {
+		return nil, err
+	}
+	return p.identify(ctx, path, u)
+}
+
+func (p *Picker) hasOnly(product Product) bool {
+	return len(p.programs()[product]) > 0 && len(p.programs()[product.other()]) == 0
+}
+
+// Named returns the program for a call that was made to "tofu" or "terraform", and
+// so to that product. It is the found one, which may be empty, if the unit allows its version.
+func (p *Picker) Named(ctx context.Context, call client.Call, name, found string) (path string, err error) {
+	u, err := p.unit(call)
+	if err != nil { // the client reports what is wrong with its arguments
+		u, err = p.unit(client.Call{Dir: call.Dir, Env: client.Env(call.Env).WithoutArgs()})
+	}
+	if err != nil {
+		return "", err
+	}
+	product, programs := productNamedBy(name), map[Product][]string{}
+	if found != "" {
+		programs[product] = []string{found}
+	}
+	return p.findOrInstall(ctx, u, []Product{product}, programs)
+}
+
+// Commands lists the clients that should seem to be installed to a program that starts
+// in a folder. Terragrunt takes tofu if there is one, so that must not appear where
+// Terraform is meant.
+func (p *Picker) Commands(ctx context.Context, call client.Call) []string {
+	u, _ := p.unit(call) // whatever is wrong with the folder, each shim meets it again
+	switch wanted, _ := p.wantedBy(ctx, u); {
+	case wanted.product != "":
+		return []string{wanted.product.command()}
+	case p.hasOnly(Terraform):
+		return nil
+	}
+	return []string{OpenTofu.command(), Terraform.command()}
+}
+
+// findOrInstall returns the first of the programs whose version the unit allows, and
+// else installs one of the candidates.
+func (p *Picker) findOrInstall(ctx context.Context, u unit, candidates []Product, programs map[Product][]string) (string, error) {
+	var wants []clientrelease.Want
+	var asker string
+	for _, product := range candidates {
+		pinned, err := p.pinFor(ctx, u, product)
+		if err != nil {
+			return "", err
+		}
+		want, err := p.wantOf(u, product, pinned)
+		if err != nil && len(programs[product]) > 0 {
+			return programs[product][0], nil // a word like "system" is for a version manager to judge
+		} else if err != nil {
+			return "", pinned.namesNoRelease()
+		}
+		for _, path := range programs[product] {
+			if p.willDo(ctx, u, path, want) {
+				return path, nil
+			}
+		}
+		wants, asker = append(wants, want), cmp.Or(asker, pinned.file)
+	}
+	path, err := p.options.Install(ctx, wants)
+	if err != nil {
+		return "", fmt.Errorf("installing the client for %s: %w", cmp.Or(asker, filepath.Clean(u.root)), err)
+	}
+	return path, nil
+}
+
+// willDo reports whether a program meets a want. A version manager that lacks the
+// pinned version gives no answer, and so will not do.
+func (p *Picker) willDo(ctx context.Context, u unit, path string, want clientrelease.Want) bool {
+	found, err := p.identify(ctx, path, u)
+	return err == nil && productOf(found).release() == want.Product && want.Allows(found.Version)
+}
