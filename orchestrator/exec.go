@@ -18,6 +18,7 @@ import (
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
@@ -120,6 +121,9 @@ func folderForShims(temporary *staging.Dir, store *cache.Cache) (string, error) 
 func (o Options) namedClient(ctx context.Context, store *cache.Cache) (*client.Client, error) {
 	if o.ClientPath == "" {
 		return nil, nil
+	}
+	if o.InstallClient && pick.IsCommand(o.ClientPath) {
+		return &client.Client{Path: o.ClientPath, OpenTofu: o.ClientPath == "tofu"}, nil
 	}
 	found, err := client.Find(ctx, o.ClientPath, store.Local("clients"))
 	if path, missing := client.Locate(o.ClientPath); err != nil && missing == nil && client.IsWrapper(path) && shim.IsClient(path) {

@@ -121,7 +121,7 @@ func (o Options) clientForShim(ctx context.Context, name, found string, args []s
 		folder.Store.Locks.HoldUntilExit(program.Digest)
 		return program.Path, nil
 	}
-	picker := pick.New(pick.Options{Env: o.Env, Memos: folder.Local("clients"), Install: install})
+	picker := pick.New(pick.Options{Path: o.ClientPath, Env: o.Env, Memos: folder.Local("clients"), Install: install})
 	path, err = picker.Named(ctx, client.Call{Dir: ".", Args: args, Env: o.Env}, name, found)
 	return path, errors.Join(err, folder.Close())
 }
@@ -139,8 +139,11 @@ func (o Options) openCacheAsShim(ctx context.Context) (*cache.Cache, error) {
 
 // clientsToInstall names the clients that get a shim beneath exec even if they are not on PATH.
 func (o Options) clientsToInstall(ctx context.Context, program string) []string {
-	if !o.InstallClient || o.ClientPath != "" {
+	switch {
+	case !o.InstallClient:
 		return nil
+	case o.ClientPath != "":
+		return []string{program}
 	}
 	names := o.newPicker(atomicfile.Folder{}).Commands(ctx, client.Call{Dir: o.Dir, Env: client.Env(o.Env).WithoutArgs()})
 	return append(names, program)

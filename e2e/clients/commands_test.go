@@ -37,6 +37,7 @@ func TestEachAndExecGiveAUnitItsClient(t *testing.T) {
 	if result := user.In("a").Run("tfcache", "exec", "--", "sh", "-c", "command -v tofu"); result.Exit == 0 {
 		t.Errorf("a unit for Terraform has a tofu: %s", result)
 	}
+	says(t, user.Run("tfcache", "exec", "--", "tofu", "-chdir=a", "init"), ".terraform-version is for Terraform, so OpenTofu is not installed for it")
 }
 
 func TestAClientOnPathThatWillDoIsKept(t *testing.T) {
@@ -46,9 +47,18 @@ func TestAClientOnPathThatWillDoIsKept(t *testing.T) {
 	user = user.With("PATH=" + bin + ":" + strings.TrimSpace(user.OK("sh", "-c", "echo $PATH").Stdout))
 	bed.Write("c/main.tf", testbed.LocalBackend+requiring(">= 1.6"))
 	says(t, user.OK("tfcache", "run", "--filter", "c", "--", "version"), "Using Terraform 1.7.0")
-	says(t, user.In("a").OK("tfcache", "run", "--tf-path", "terraform", "--", "version"), "v1.7.0")
+	says(t, user.In("a").OK("tfcache", "run", "--tf-path", bin+"/terraform", "--", "version"), "v1.7.0")
 	askedNothing(t, bed)
 	says(t, user.OK("tfcache", "run", "--filter", "a", "--", "version"), "Using Terraform 1.5.7")
+}
+
+func TestABareNameChoosesTheProductAndTheUnitItsVersion(t *testing.T) {
+	bed, user := withFakeClients(t)
+	bed.Write("c/main.tf", testbed.LocalBackend+requiring(">= 1.6"))
+	user = user.In("c")
+	says(t, user.OK("tfcache", "run", "--", "version"), "OpenTofu v1.11.5")
+	says(t, user.OK("tfcache", "run", "--tf-path", "terraform", "--", "version"), "Terraform v1.14.9")
+	says(t, user.OK("tfcache", "exec", "--tf-path", "terraform", "--", "sh", "-c", "$TG_TF_PATH version"), "Terraform v1.14.9")
 }
 
 func TestPruneSparesTheClientThatAShimHasBecome(t *testing.T) {

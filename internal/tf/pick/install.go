@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/tfcache/tfcache/internal/clientrelease"
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 )
 
@@ -16,15 +17,23 @@ type Install func(ctx context.Context, wants []clientrelease.Want) (path string,
 // For returns the client for a call, of which it reads the folder, the environment
 // and the arguments. With [Options.Install], it installs one if none on PATH will do.
 func (p *Picker) For(ctx context.Context, call client.Call) (choice Choice, err error) {
-	if p.options.Install == nil || p.options.Path != "" {
-		choice, err = p.OnPath(ctx, call)
-	} else {
+	if p.installs() {
 		choice.Client, err = p.installing(ctx, call)
+	} else {
+		choice, err = p.OnPath(ctx, call)
 	}
 	if err == nil {
 		p.chosen.Store(clientrelease.Release{Product: productOf(choice.Client).release(), Version: choice.Client.Version}, struct{}{})
 	}
 	return choice, err
+}
+
+// IsCommand reports whether a path is just "tofu" or "terraform". Where clients are
+// installed, such a path chooses the product, and leaves the version to each unit.
+func IsCommand(path string) bool { return path == OpenTofu.command() || path == Terraform.command() }
+
+func (p *Picker) installs() bool {
+	return p.options.Install != nil && (p.options.Path == "" || IsCommand(p.options.Path))
 }
 
 // Chosen lists the releases that [Picker.For] has returned, in no set order.
@@ -40,22 +49,32 @@ func (p *Picker) installing(ctx context.Context, call client.Call) (*client.Clie
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := p.wantedBy(ctx, u)
+	candidates, err := p.candidatesFor(ctx, u)
 	if err != nil {
 		return nil, err
-	}
-	// Where the unit leaves the product open, it stays with one that the machine has.
-	candidates := products
-	if wanted.product != "" {
-		candidates = []Product{wanted.product}
-	} else if p.hasOnly(Terraform) {
-		candidates = []Product{Terraform, OpenTofu}
 	}
 	path, err := p.findOrInstall(ctx, u, candidates, p.programs())
 	if err != nil {
 		return nil, err
 	}
 	return p.identify(ctx, path, u)
+}
+
+// candidatesFor lists the products that a unit may get, the preferred one first. Where
+// the unit leaves that open, it stays with one that the machine has.
+func (p *Picker) candidatesFor(ctx context.Context, u unit) ([]Product, error) {
+	if p.options.Path != "" {
+		return []Product{productNamedBy(p.options.Path)}, nil
+	}
+	switch wanted, err := p.wantedBy(ctx, u); {
+	case err != nil:
+		return nil, err
+	case wanted.product != "":
+		return []Product{wanted.product}, nil
+	case p.hasOnly(Terraform):
+		return []Product{Terraform, OpenTofu}, nil
+	}
+	return products, nil
 }
 
 func (p *Picker) hasOnly(product Product) bool {
@@ -75,8 +94,22 @@ func (p *Picker) Named(ctx context.Context, call client.Call, name, found string
 	product, programs := productNamedBy(name), map[Product][]string{}
 	if found != "" {
 		programs[product] = []string{found}
+	} else if err := p.checkNotTheOthers(ctx, u, product); err != nil {
+		return "", err
 	}
 	return p.findOrInstall(ctx, u, []Product{product}, programs)
+}
+
+// checkNotTheOthers keeps a product that the machine lacks out of the other product's
+// units. Terragrunt calls tofu wherever it finds one, and its init would move the unit.
+func (p *Picker) checkNotTheOthers(ctx context.Context, u unit, product Product) error {
+	wanted, _ := p.wantedBy(ctx, u) // a version file that cannot be read is met again
+	pinned, err := p.pinFor(ctx, u, product)
+	if err != nil || wanted.product != product.other() || pinned.file != "" || p.options.Path == product.command() {
+		return err
+	}
+	return remedy.Add(fmt.Errorf("%s is for %s, so %s is not installed for it", wanted.file, wanted.product, product),
+		fmt.Sprintf("call %s, as Terragrunt does with TFCACHE_TF_PATH=%[1]s; to move the unit, name %s in its version file", wanted.product.command(), product))
 }
 
 // Commands lists the clients that should seem to be installed to a program that starts

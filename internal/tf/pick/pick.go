@@ -8,6 +8,7 @@
 package pick
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,13 +102,13 @@ func (p *Picker) OnPath(ctx context.Context, call client.Call) (Choice, error) {
 		choice.Warning = fmt.Errorf("%s, so %s runs", missing, choice.Client)
 		return choice, nil
 	}
-	return Choice{}, remedy.Add(errors.New(missing), fmt.Sprintf("install it, give its path with --tf-path, or run init to move the unit to %s", productOf(choice.Client)))
+	return Choice{}, remedy.Add(errors.New(missing), fmt.Sprintf("install it, add --install-client, give its path with --tf-path, or run init to move the unit to %s", productOf(choice.Client)))
 }
 
 // Check finds the mistakes that would fail every unit alike, and starts no
 // version manager to do so.
 func (p *Picker) Check(ctx context.Context) error {
-	if p.options.Install != nil && p.options.Path == "" {
+	if p.installs() {
 		return nil
 	}
 	path, err := client.Locate(p.options.Path)
@@ -124,7 +125,7 @@ func (p *Picker) Check(ctx context.Context) error {
 func (p *Picker) Dialect(ctx context.Context, dir string) tfconfig.Dialect {
 	if tofuFile, _ := tofuFiles(dir); tofuFile == "" {
 		path, _ := client.Locate(p.options.Path)
-		return productNamedBy(path).dialect()
+		return productNamedBy(cmp.Or(path, p.options.Path)).dialect()
 	}
 	choice, err := p.OnPath(ctx, client.Call{Dir: dir, Env: p.options.Env, Args: []string{"plan"}})
 	if err != nil {

@@ -62,7 +62,7 @@ func (p *Picker) withPinnedVersion(ctx context.Context, u unit, first *client.Cl
 		}
 	}
 	warning := fmt.Errorf("%s asks for %s %s, and %s is %s", pins[at].file, product, pins[at].version, first.Path, first.Version)
-	return Choice{first, remedy.Add(warning, "put that version, or the shims of a version manager that reads this file, on PATH")}
+	return Choice{first, remedy.Add(warning, "put that version, or the shims of a version manager that reads this file, on PATH; or add --install-client")}
 }
 
 // identify asks a program what it is. A wrapper is asked as the unit would start
