@@ -102,28 +102,38 @@ func (o Options) clientForShim(ctx context.Context, name, found string, args []s
 	if o, err = o.withDefaults(); err != nil {
 		return "", err
 	}
-	folder, err := openCache(ctx, o.withoutBucket())
-	if err != nil {
-		return "", err
+	// With a cache that does not open, a client on PATH that will do must still run.
+	folder, unusable := openCache(ctx, o.withoutBucket())
+	var memos atomicfile.Folder
+	if unusable == nil {
+		memos = folder.Local("clients")
+		defer func() { err = errors.Join(err, folder.Close()) }()
 	}
-	install := func(ctx context.Context, wants []clientrelease.Want) (_ string, err error) {
-		program, installed := folder.Clients.Installed(ctx, clients.Request{Wants: wants})
-		if !installed {
-			whole, openErr := o.openCacheAsShim(ctx)
-			if openErr != nil {
-				return "", openErr
-			}
-			defer func() { err = errors.Join(err, whole.Close()) }()
-			if program, err = o.newClientInstaller(whole).install(ctx, wants); err != nil {
-				return "", err
-			}
+	install := func(ctx context.Context, wants []clientrelease.Want) (string, error) {
+		if unusable != nil {
+			return "", unusable
 		}
-		folder.Store.Locks.HoldUntilExit(program.Digest)
-		return program.Path, nil
+		return o.installAndHold(ctx, folder, wants)
 	}
-	picker := pick.New(pick.Options{Path: o.ClientPath, Env: o.Env, Memos: folder.Local("clients"), Install: install})
-	path, err = picker.Named(ctx, client.Call{Dir: ".", Args: args, Env: o.Env}, name, found)
-	return path, errors.Join(err, folder.Close())
+	picker := pick.New(pick.Options{Path: o.ClientPath, Env: o.Env, Memos: memos, Install: install})
+	return picker.Named(ctx, client.Call{Dir: ".", Args: args, Env: o.Env}, name, found)
+}
+
+// installAndHold opens the bucket only for a client that the folder lacks.
+func (o Options) installAndHold(ctx context.Context, folder *cache.Cache, wants []clientrelease.Want) (path string, err error) {
+	program, installed := folder.Clients.Installed(ctx, clients.Request{Wants: wants})
+	if !installed {
+		whole, openErr := o.openCacheAsShim(ctx)
+		if openErr != nil {
+			return "", openErr
+		}
+		defer func() { err = errors.Join(err, whole.Close()) }()
+		if program, err = o.newClientInstaller(whole).install(ctx, wants); err != nil {
+			return "", err
+		}
+	}
+	folder.Store.Locks.HoldUntilExit(program.Digest)
+	return program.Path, nil
 }
 
 // openCacheAsShim opens the bucket too. Beneath exec, it has the credentials that exec was given.
@@ -160,12 +170,25 @@ func (w *workbench) putClientsOnPath(ctx context.Context, targets []*estate.Targ
 		if err != nil {
 			return err
 		}
-		path := client.Env(slices.Concat(w.Env, target.Env)).Get("PATH")
-		if first, _ := process.LookPath(found.Name(), path, target.Unit.Dir); first != found.Path {
-			target.Env = append(slices.Clip(target.Env), "PATH="+filepath.Dir(found.Path)+string(os.PathListSeparator)+path)
-		}
+		w.putOnPath(target, found)
 	}
 	return nil
+}
+
+// giveHooksTheirClients does the same for the hooks of a run, which often call the client.
+func (w *workbench) giveHooksTheirClients(picked unitClients) {
+	for target, one := range picked {
+		if w.InstallClient && one.err == nil && len(target.Supervision.Hooks) > 0 {
+			w.putOnPath(target, one.Client)
+		}
+	}
+}
+
+func (w *workbench) putOnPath(target *estate.Target, c *client.Client) {
+	path := client.Env(slices.Concat(w.Env, target.Env)).Get("PATH")
+	if first, _ := process.LookPath(c.Name(), path, target.Unit.Dir); first != c.Path {
+		target.Env = append(slices.Clip(target.Env), "PATH="+filepath.Dir(c.Path)+string(os.PathListSeparator)+path)
+	}
 }
 
 // WarmedClient is one archive of OpenTofu or Terraform.

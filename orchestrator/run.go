@@ -82,6 +82,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 	if err != nil {
 		return 1, err
 	}
+	w.giveHooksTheirClients(clients)
 
 	return w.runAndReport(ctx, w.runnerOptions(e, targets, clients, args, past), changed, files)
 }

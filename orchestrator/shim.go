@@ -16,6 +16,7 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/shimfolder"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 	"github.com/tfcache/tfcache/storage"
 )
@@ -73,17 +74,31 @@ func touchesNoUnit(args client.Args) bool {
 	return args.Help || slices.Contains([]string{"", "version", "fmt", "login", "logout"}, args.Command)
 }
 
+// programBehind returns the real client that a shim stands for in the current folder.
+func (o Options) programBehind(ctx context.Context, me *shim.Shim, args []string) (string, error) {
+	found, err := client.LookPath(me.Client)
+	switch {
+	case o.InstallClient && pick.IsCommand(me.Client):
+		if err != nil {
+			found = "" // one in a relative folder comes with an error
+		}
+		return o.clientForShim(ctx, me.Client, found, args)
+	case err == nil:
+		return found, nil
+	case me.Installed && me.Client == filepath.Base(me.Client):
+		return "", shim.NoClient(me.Client)
+	}
+	return "", remedy.Add(fmt.Errorf("cannot find the real %s behind tfcache's: %w", me.Client, errors.Unwrap(err)), "check PATH, or give --tf-path")
+}
+
 // runAsShim handles the commands that install, repairs links before any other,
 // and then takes the fast plan or replaces this process with the real client.
 func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []string) (exit int, err error) {
-	if options.ClientPath, err = client.LookPath(me.Client); err != nil {
-		if me.Installed && me.Client == filepath.Base(me.Client) {
-			return 1, shim.NoClient(me.Client)
-		}
-		return 1, remedy.Add(fmt.Errorf("cannot find the real %s behind tfcache's: %w", me.Client, errors.Unwrap(err)), "check PATH, or give --tf-path")
-	}
 	env, bucketEnv := shim.SplitBucketEnv(os.Environ())
 	options.Env = env
+	if options.ClientPath, err = options.programBehind(ctx, me, args); err != nil {
+		return 1, err
+	}
 	call := client.Call{Dir: ".", Args: args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	become := func() (int, error) { return shim.Become(options.ClientPath, args, env) }
 

@@ -2,6 +2,7 @@ package clients
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -40,11 +41,40 @@ func TestEachAndExecGiveAUnitItsClient(t *testing.T) {
 	says(t, user.Run("tfcache", "exec", "--", "tofu", "-chdir=a", "init"), ".terraform-version is for Terraform, so OpenTofu is not installed for it")
 }
 
+func TestAHookFindsItsUnitsClient(t *testing.T) {
+	bed, user := withFakeClients(t)
+	bed.Write("tfcache.hcl", `unit "a" {
+  before_hook "check" { execute = ["terraform", "from-the-hook"] }
+}`)
+	says(t, user.OK("tfcache", "run", "--", "version"), standin.ThisPlatform+" from-the-hook")
+}
+
+func TestLastingShimsInstallTheClientAndOutliveTheCache(t *testing.T) {
+	bed, user := withFakeClients(t)
+	shims := filepath.Join(testbed.TempDir(t), "shims")
+	user.OK("tfcache", "shims", "install", shims)
+	user = firstOnPath(user, shims)
+	const both = "terraform -chdir=a version && cd b && tofu version"
+	says(t, user.With("TFCACHE_INSTALL_CLIENT=").Run("sh", "-c", both), "TFCACHE_INSTALL_CLIENT=true")
+	says(t, user.OK("sh", "-c", both), "Terraform v1.5.7", "OpenTofu v1.9.1")
+	bed.Registry.Reset()
+	says(t, user.OK("sh", "-c", both), "Terraform v1.5.7", "OpenTofu v1.9.1")
+	says(t, user.OK("tfcache", "run", "--", "version"), "Using OpenTofu 1.9.1 in 1 unit, Terraform 1.5.7 in 1 unit")
+	askedNothing(t, bed)
+
+	testbed.Must(t, os.RemoveAll(bed.CacheDir))
+	says(t, user.OK("sh", "-c", both), "Terraform v1.5.7", "OpenTofu v1.9.1")
+}
+
+func firstOnPath(user testbed.Shell, dir string) testbed.Shell {
+	return user.With("PATH=" + dir + ":" + strings.TrimSpace(user.OK("sh", "-c", "echo $PATH").Stdout))
+}
+
 func TestAClientOnPathThatWillDoIsKept(t *testing.T) {
 	bed, user := withFakeClients(t)
 	bin := testbed.TempDir(t)
 	testbed.WriteProgram(t, bin+"/terraform", "#!/bin/sh\necho Terraform v1.7.0\n")
-	user = user.With("PATH=" + bin + ":" + strings.TrimSpace(user.OK("sh", "-c", "echo $PATH").Stdout))
+	user = firstOnPath(user, bin)
 	bed.Write("c/main.tf", testbed.LocalBackend+requiring(">= 1.6"))
 	says(t, user.OK("tfcache", "run", "--filter", "c", "--", "version"), "Using Terraform 1.7.0")
 	says(t, user.In("a").OK("tfcache", "run", "--tf-path", bin+"/terraform", "--", "version"), "v1.7.0")

@@ -2,6 +2,7 @@
 package clients
 
 import (
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -71,6 +72,12 @@ func TestANewUserPlansTwoTerraformVersionsAndAgainInAnAirGap(t *testing.T) {
 	inside := newUser(t, bed).In("inside")
 	inside.OK("tfcache", "import", bundle)
 	plans(inside, "--offline")
+
+	// The same machine, with the shims in place of the prefix.
+	shims := filepath.Join(testbed.TempDir(t), "shims")
+	inside.OK("tfcache", "shims", "install", shims)
+	habit := firstOnPath(inside, shims).With("TFCACHE_INSTALL_CLIENT=true", "TFCACHE_OFFLINE=true")
+	says(t, habit.In("old").OK("sh", "-c", "terraform version && terraform init && terraform plan"), "Terraform v1.5.7", "1 to add")
 	askedNothing(t, bed)
 	for _, lock := range []string{"old/.terraform.lock.hcl", "new/.terraform.lock.hcl"} {
 		if inside.Read(lock) != outside.Read(lock) {
