@@ -46,7 +46,7 @@ func TestAHookFindsItsUnitsClient(t *testing.T) {
 	bed.Write("tfcache.hcl", `unit "a" {
   before_hook "check" { execute = ["terraform", "from-the-hook"] }
 }`)
-	says(t, user.OK("tfcache", "run", "--", "version"), standin.ThisPlatform+" from-the-hook")
+	says(t, user.OK("tfcache", "run", "--", "fmt"), standin.ThisPlatform+" from-the-hook")
 }
 
 func TestLastingShimsInstallTheClientAndOutliveTheCache(t *testing.T) {
@@ -59,7 +59,7 @@ func TestLastingShimsInstallTheClientAndOutliveTheCache(t *testing.T) {
 	says(t, user.OK("sh", "-c", both), "Terraform v1.5.7", "OpenTofu v1.9.1")
 	bed.Registry.Reset()
 	says(t, user.OK("sh", "-c", both), "Terraform v1.5.7", "OpenTofu v1.9.1")
-	says(t, user.OK("tfcache", "run", "--", "version"), "Using OpenTofu 1.9.1 in 1 unit, Terraform 1.5.7 in 1 unit")
+	says(t, user.OK("tfcache", "run", "--", "fmt"), "Using OpenTofu 1.9.1 in 1 unit, Terraform 1.5.7 in 1 unit")
 	askedNothing(t, bed)
 
 	testbed.Must(t, os.RemoveAll(bed.CacheDir))
@@ -76,18 +76,18 @@ func TestAClientOnPathThatWillDoIsKept(t *testing.T) {
 	testbed.WriteProgram(t, bin+"/terraform", "#!/bin/sh\necho Terraform v1.7.0\n")
 	user = firstOnPath(user, bin)
 	bed.Write("c/main.tf", testbed.LocalBackend+requiring(">= 1.6"))
-	says(t, user.OK("tfcache", "run", "--filter", "c", "--", "version"), "Using Terraform 1.7.0")
-	says(t, user.In("a").OK("tfcache", "run", "--tf-path", bin+"/terraform", "--", "version"), "v1.7.0")
+	says(t, user.OK("tfcache", "run", "--filter", "c", "--", "fmt"), "Using Terraform 1.7.0")
+	says(t, user.In("a").OK("tfcache", "run", "--tf-path", bin+"/terraform", "--", "fmt"), "v1.7.0")
 	askedNothing(t, bed)
-	says(t, user.OK("tfcache", "run", "--filter", "a", "--", "version"), "Using Terraform 1.5.7")
+	says(t, user.OK("tfcache", "run", "--filter", "a", "--", "fmt"), "Using Terraform 1.5.7")
 }
 
 func TestABareNameChoosesTheProductAndTheUnitItsVersion(t *testing.T) {
 	bed, user := withFakeClients(t)
 	bed.Write("c/main.tf", testbed.LocalBackend+requiring(">= 1.6"))
 	user = user.In("c")
-	says(t, user.OK("tfcache", "run", "--", "version"), "OpenTofu v1.11.5")
-	says(t, user.OK("tfcache", "run", "--tf-path", "terraform", "--", "version"), "Terraform v1.14.9")
+	says(t, user.OK("tfcache", "run", "--", "fmt"), "OpenTofu v1.11.5")
+	says(t, user.OK("tfcache", "run", "--tf-path", "terraform", "--", "fmt"), "Terraform v1.14.9")
 	says(t, user.OK("tfcache", "exec", "--tf-path", "terraform", "--", "sh", "-c", "$TG_TF_PATH version"), "Terraform v1.14.9")
 }
 
@@ -108,7 +108,7 @@ func TestClientsAreListedExportedVerifiedAndPrunedByName(t *testing.T) {
 	inside := user.With("TFCACHE_CACHE_DIR="+testbed.TempDir(t), "TFCACHE_OFFLINE=true")
 	inside.OK("tfcache", "import", "bundle.tar")
 	says(t, inside.OK("tfcache", "ls", "client"), "terraform (client)", testbed.OtherClientPlatform, "2 clients")
-	says(t, inside.Run("tfcache", "run", "--", "version"), "not in the cache")
+	says(t, inside.Run("tfcache", "run", "--", "fmt"), "not in the cache")
 
 	program := user.In("a").OK("tfcache", "each", "--", "sh", "-c", "command -v terraform").Stdout
 	program = strings.TrimSpace(program[strings.Index(program, bed.CacheDir):])

@@ -86,19 +86,19 @@ func TestRunnersGetClientsThroughATier(t *testing.T) {
 	fresh := func() testbed.Shell { return user.With("TFCACHE_CACHE_DIR=" + testbed.TempDir(t)) }
 	const both = "Using OpenTofu 1.9.1 in 1 unit, Terraform 1.5.7 in 1 unit"
 
-	says(t, fresh().Run("tfcache", "run", "--server", head.URL, "--", "version"), "401")
+	says(t, fresh().Run("tfcache", "run", "--server", head.URL, "--", "fmt"), "401")
 	askedNothing(t, bed)
-	says(t, fresh().With("TF_CLI_CONFIG_FILE="+login).OK("tfcache", "run", "--server", head.URL, "--", "version"), both)
+	says(t, fresh().With("TF_CLI_CONFIG_FILE="+login).OK("tfcache", "run", "--server", head.URL, "--", "fmt"), both)
 
 	bed.Registry.Reset()
 	branch := serve(bed, user, "--upstream", head.URL, "--origin-config", login)
-	says(t, fresh().OK("tfcache", "run", "--server", branch.URL, "--server-only", "--", "version"), both)
+	says(t, fresh().OK("tfcache", "run", "--server", branch.URL, "--server-only", "--", "fmt"), both)
 	askedNothing(t, bed)
 
 	// A server that does not answer for the maker's registry sends its runners to the maker.
 	narrow := serve(bed, user, "--allow-host", "registry.opentofu.org")
-	says(t, fresh().Run("tfcache", "run", "--server", narrow.URL, "--server-only", "--filter", "a", "--", "version"), "--allow-host")
-	fresh().OK("tfcache", "run", "--server", narrow.URL, "--filter", "a", "--", "version")
+	says(t, fresh().Run("tfcache", "run", "--server", narrow.URL, "--server-only", "--filter", "a", "--", "fmt"), "--allow-host")
+	fresh().OK("tfcache", "run", "--server", narrow.URL, "--filter", "a", "--", "fmt")
 	if times := bed.Registry.ClientDownloads("terraform", "1.5.7", standin.ThisPlatform); times != 1 {
 		t.Errorf("the maker sent it %v times", times)
 	}
