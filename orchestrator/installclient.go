@@ -22,6 +22,7 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 	"github.com/tfcache/tfcache/registry"
+	"github.com/tfcache/tfcache/storage"
 )
 
 // clientInstaller gets clients into a cache, from where the options lead.
@@ -91,7 +92,7 @@ func (w *workbench) newInstallingPicker() *pick.Picker {
 
 // withoutBucket returns options that open the cache folder alone, which takes no request.
 func (o Options) withoutBucket() Options {
-	o.Storage.URL, o.MaxSize = "", 0
+	o.Storage, o.MaxSize = storage.S3Options{}, 0
 	return o
 }
 
@@ -140,7 +141,7 @@ func (o Options) installAndHold(ctx context.Context, folder *cache.Cache, wants 
 func (o Options) openCacheAsShim(ctx context.Context) (*cache.Cache, error) {
 	if o.Storage.URL != "" && !o.derived.ExecStarted.IsZero() {
 		_, bucketEnv := shim.SplitBucketEnv(os.Environ())
-		if err := shim.UseBucketEnv(bucketEnv); err != nil {
+		if err := shim.UseBucketEnv(o.Storage, bucketEnv); err != nil {
 			return nil, err
 		}
 	}
