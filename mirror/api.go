@@ -14,6 +14,7 @@ import (
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -29,8 +30,9 @@ func nameOf(pkg registry.Package) packageName {
 }
 
 type packageList struct {
-	Packages []listedPackage `json:"packages"`
-	Modules  []listedModule  `json:"modules"`
+	Packages []listedPackage          `json:"packages"`
+	Modules  []listedModule           `json:"modules"`
+	Clients  []serverapi.ListedClient `json:"clients,omitempty"`
 	// Warning is set if the bucket could not be listed, so that only the disk was.
 	Warning string `json:"warning,omitempty"`
 }
@@ -58,7 +60,7 @@ func (s *server) packages(w *protocol.Response, r *http.Request) error {
 	offers := func(host svchost.Hostname, namespace, service, via string) bool {
 		return p.serves(host) && rights.Of(r).MayRead(namespace) && (!registry.IsRedirect(via) || via == p.viewFor(service).Via(r.Context(), host, service))
 	}
-	list := packageList{Packages: []listedPackage{}, Modules: []listedModule{}}
+	list := packageList{Packages: []listedPackage{}, Modules: []listedModule{}, Clients: p.offeredClients(stored.clients)}
 	if stored.err != nil {
 		list.Warning = "the list is not whole: " + stored.err.Error()
 	}

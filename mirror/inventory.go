@@ -28,6 +28,7 @@ type inventory struct {
 type contents struct {
 	providers []upkeep.Archive
 	modules   []upkeep.Module
+	clients   []upkeep.Client
 	err       error
 }
 
@@ -47,10 +48,11 @@ func (i *inventory) list(maxAge time.Duration) contents {
 		i.downloads = downloads
 	}
 	var walks sync.WaitGroup
-	var modulesErr error
+	var modulesErr, clientsErr error
+	walks.Go(func() { i.last.clients, clientsErr = upkeep.Clients(ctx, i.cache) })
 	walks.Go(func() { i.last.modules, modulesErr = upkeep.Modules(ctx, i.cache) })
 	i.last.providers, i.last.err = upkeep.Archives(ctx, i.cache)
 	walks.Wait()
-	i.last.err = cmp.Or(i.last.err, modulesErr)
+	i.last.err = cmp.Or(i.last.err, modulesErr, clientsErr)
 	return i.last
 }

@@ -27,6 +27,10 @@ func listServer(cmd *cobra.Command, g *globals, words []string, asJSON bool) err
 		name := packageName{Provider: p.Provider, Version: p.Version, Platform: p.Platform.String()}
 		lines = append(lines, listing{packageName: name, Via: p.Via, Digest: p.Digest, Size: p.Size, LastUsed: p.LastUse})
 	}
+	for _, c := range list.Clients {
+		name := packageName{Client: c.Client, Version: c.Version, Platform: c.Platform.String()}
+		lines = append(lines, listing{packageName: name, Digest: c.Digest, Size: c.Size, LastUsed: c.LastUse})
+	}
 	for _, m := range list.Modules {
 		lines = append(lines, listing{packageName: packageName{Module: m.Module, Version: m.Version}, Digest: m.Digest, Size: m.Size, LastUsed: m.LastUse})
 	}

@@ -94,6 +94,7 @@ func TestRunnersGetClientsThroughATier(t *testing.T) {
 	branch := serve(bed, user, "--upstream", head.URL, "--origin-config", login)
 	says(t, fresh().OK("tfcache", "run", "--server", branch.URL, "--server-only", "--", "fmt"), both)
 	askedNothing(t, bed)
+	says(t, user.OK("tfcache", "ls", "--server", branch.URL), "terraform (client)", "2 clients")
 
 	// A server that does not answer for the maker's registry sends its runners to the maker.
 	narrow := serve(bed, user, "--allow-host", "registry.opentofu.org")

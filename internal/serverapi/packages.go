@@ -19,6 +19,7 @@ type PackageName struct {
 type PackageList struct {
 	Packages []ListedPackage `json:"packages"`
 	Modules  []ListedModule  `json:"modules"`
+	Clients  []ListedClient  `json:"clients,omitempty"`
 	// Warning is set if the bucket could not be listed, so that only the disk was.
 	Warning string `json:"warning,omitempty"`
 }
@@ -39,6 +40,16 @@ type ListedModule struct {
 	Digest  registry.Digest `json:"sha256"`
 	Size    int64           `json:"size"`
 	LastUse time.Time       `json:"last_use,omitzero"`
+}
+
+// ListedClient is one archive of OpenTofu or Terraform.
+type ListedClient struct {
+	Client   string            `json:"client"`
+	Version  string            `json:"version"`
+	Platform registry.Platform `json:"platform"`
+	Digest   registry.Digest   `json:"sha256"`
+	Size     int64             `json:"size"`
+	LastUse  time.Time         `json:"last_use,omitzero"`
 }
 
 // Packages lists what the server has cached.

@@ -15,6 +15,9 @@ func (p *Picker) ForCommand(ctx context.Context, call client.Call, command strin
 	if p.options.Path != "" || command == "" {
 		return p.For(ctx, call)
 	}
+	if p.installs() && IsCommand(command) {
+		return p.installing(ctx, call, command)
+	}
 	u, err := p.unit(call)
 	if err != nil {
 		return choice, err

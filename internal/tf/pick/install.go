@@ -16,16 +16,11 @@ type Install func(ctx context.Context, wants []clientrelease.Want) (path string,
 
 // For returns the client for a call, of which it reads the folder, the environment
 // and the arguments. With [Options.Install], it installs one if none on PATH will do.
-func (p *Picker) For(ctx context.Context, call client.Call) (choice Choice, err error) {
+func (p *Picker) For(ctx context.Context, call client.Call) (Choice, error) {
 	if p.installs() {
-		choice.Client, err = p.installing(ctx, call)
-	} else {
-		choice, err = p.OnPath(ctx, call)
+		return p.installing(ctx, call, p.options.Path)
 	}
-	if err == nil {
-		p.chosen.Store(clientrelease.Release{Product: productOf(choice.Client).release(), Version: choice.Client.Version}, struct{}{})
-	}
-	return choice, err
+	return p.OnPath(ctx, call)
 }
 
 // IsCommand reports whether a path is just "tofu" or "terraform". Where clients are
@@ -36,7 +31,7 @@ func (p *Picker) installs() bool {
 	return p.options.Install != nil && (p.options.Path == "" || IsCommand(p.options.Path))
 }
 
-// Chosen lists the releases that [Picker.For] has returned, in no set order.
+// Chosen lists the releases that units were given while clients could be installed, in no set order.
 func (p *Picker) Chosen() (releases []clientrelease.Release) {
 	for release := range p.chosen.Range {
 		releases = append(releases, release.(clientrelease.Release))
@@ -44,27 +39,31 @@ func (p *Picker) Chosen() (releases []clientrelease.Release) {
 	return releases
 }
 
-func (p *Picker) installing(ctx context.Context, call client.Call) (*client.Client, error) {
+// installing takes the name of the client's command, or "" if the unit decides.
+func (p *Picker) installing(ctx context.Context, call client.Call, command string) (choice Choice, _ error) {
 	u, err := p.unit(call)
 	if err != nil {
-		return nil, err
+		return choice, err
 	}
-	candidates, err := p.candidatesFor(ctx, u)
+	candidates, err := p.candidatesFor(ctx, u, command)
 	if err != nil {
-		return nil, err
+		return choice, err
 	}
 	path, err := p.findOrInstall(ctx, u, candidates, p.programs())
 	if err != nil {
-		return nil, err
+		return choice, err
 	}
-	return p.identify(ctx, path, u)
+	if choice.Client, err = p.identify(ctx, path, u); err == nil {
+		p.chosen.Store(clientrelease.Release{Product: productOf(choice.Client).release(), Version: choice.Client.Version}, struct{}{})
+	}
+	return choice, err
 }
 
 // candidatesFor lists the products that a unit may get, the preferred one first. Where
 // the unit leaves that open, it stays with one that the machine has.
-func (p *Picker) candidatesFor(ctx context.Context, u unit) ([]Product, error) {
-	if p.options.Path != "" {
-		return []Product{productNamedBy(p.options.Path)}, nil
+func (p *Picker) candidatesFor(ctx context.Context, u unit, command string) ([]Product, error) {
+	if command != "" {
+		return []Product{productNamedBy(command)}, nil
 	}
 	switch wanted, err := p.wantedBy(ctx, u); {
 	case err != nil:
