@@ -48,7 +48,8 @@ func TestAModuleWaitsOnAMachineAndOnAServer(t *testing.T) {
 	}
 	server := bed.Serve("--min-release-age=7d")
 	for _, flag := range []string{"--min-release-age=7d", "--server=" + server.URL} {
-		for constraint, want := range map[string]string{"~> 1.0": "# 1.0.0", "1.1.0": "# 1.1.0"} {
+		// A constraint that mentions a prerelease leaves the choice to the client.
+		for constraint, want := range map[string]string{"~> 1.0": "# 1.0.0", "1.1.0": "# 1.1.0", "< 2.0.0-rc1": "# 1.0.0", "1.1.0, < 2.0.0-rc1": "# 1.1.0"} {
 			unit := newUnit(bed.Runner(), "unit", moduleCall("acme/net/aws", constraint))
 			unit.OK("tfcache", "run", flag, "--", "get")
 			if got := unit.Read(".terraform/modules/it/main.tf"); got != want {

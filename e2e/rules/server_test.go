@@ -6,8 +6,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/internal/testbed/standin"
 )
 
 func TestAServersRulesCostARunOneRequestAndOutlastItsFailures(t *testing.T) {
@@ -57,4 +59,36 @@ func TestAServersRulesCostARunOneRequestAndOutlastItsFailures(t *testing.T) {
 	if result := unit.OK("tfcache", "run", "--", "init"); strings.Contains(result.Stderr, "rules") || requests.Load() != 1 {
 		t.Errorf("after %d requests: %s", requests.Load(), result)
 	}
+}
+
+func TestAServersRulesBindWhatAMachineHasCached(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	locked := newUnit(bed.Shell, "locked", testbed.Requires("acme/widget")+widget)
+	locked.OK("tfcache", "run", "--", "apply", "-auto-approve")
+	server := "TFCACHE_SERVER=" + bed.Serve("--deny-provider=acme/widget 1.3.0 # eats state", "--deny-module=git::*").URL
+
+	unit := newUnit(bed.With(server), "new", testbed.Requires("acme/widget"))
+	unit.OK("tfcache", "run", "--", "init")
+	wantLocked(t, unit, "1.2.0")
+	unit.Write("module.tf", moduleCall("git::https://git.example.test/infra/net.git", ""))
+	wantSaid(t, unit.Run("tfcache", "run", "--", "init"), 1, "deny git::*")
+
+	bed.OK("tfcache", "shims", "install", "shims")
+	plan := `PATH="$0:$PATH" tofu plan`
+	wantSaid(t, locked.With(server).Run("sh", "-c", plan, bed.Path("shims")), 1, "eats state", "tfcache lock --upgrade acme/widget")
+	wantSaid(t, locked.With(server, "TF_DATA_DIR=fresh").Run("tfcache", "run", "--force-destroy", "--", "destroy", "-auto-approve"), 0, "1 destroyed")
+}
+
+func TestWarmingAServerObeysItsRulesAndTheMachines(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	for version, age := range map[string]time.Duration{"1.0.0": 30 * day, "1.1.0": 20 * day, "1.2.0": day} {
+		release(t, bed, standin.Provider{Address: "acme/db", Version: version}, age)
+	}
+	machine := bed.Runner().With("TFCACHE_SERVER=" + bed.Serve("--min-release-age=7d").URL)
+	wantSaid(t, machine.Run("tfcache", "warm", "acme/db"), 0, "1.1.0")
+	wantSaid(t, machine.Run("tfcache", "warm", "acme/db@= 1.2.0"), 0, "1.2.0")
+	wantSaid(t, machine.Run("tfcache", "warm", "--deny-provider=acme/db 1.1.0", "acme/db"), 0, "choosing db 1.0.0")
+	wantSaid(t, machine.Run("tfcache", "warm", "--deny-provider=acme/db", "acme/db"), 1, "deny acme/db")
 }
