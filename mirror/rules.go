@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/apparentlymart/go-versions/versions"
 	goversion "github.com/hashicorp/go-version"
@@ -18,6 +19,7 @@ import (
 	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/internal/serverapi"
+	"github.com/tfcache/tfcache/mirror/internal/tier"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -28,13 +30,26 @@ func (given Policy) parseRules() (rules.Policy, error) {
 	}.Parse(rules.ThisServer)
 }
 
-// rulesInForce are the rules that bind every request.
+// rulesInForce are the server's own rules, and those of the servers above it.
 func (p *policy) rulesInForce() rules.Policy {
-	return p.rules.Restrict(rights.Rights{Restrictions: p.restrictions()}.MayRead)
+	return slices.Concat(p.rules, p.upstream.Rules()).Restrict(rights.Rights{Restrictions: p.restrictions()}.MayRead)
 }
 
 func (s *server) newScreen(p *policy) *screen.Screen {
-	return &screen.Screen{Rules: p.rulesInForce, Book: s.dates, Sources: dates.Sources{Transport: s.options.Transport}, Now: s.now}
+	sources := dates.Sources{Server: p.upstreamForDates, ServerOnly: true, Transport: s.options.Transport}
+	return &screen.Screen{Rules: p.rulesInForce, Book: s.dates, Sources: sources, Now: s.now}
+}
+
+// upstreamForDates lets a tier count from the same days as the server above it.
+func (p *policy) upstreamForDates(ctx context.Context) (serverapi.Client, error) {
+	if p.upstream == nil || p.upstream.Kind() == tier.Mirror {
+		return serverapi.Client{}, dates.ErrNoServer
+	}
+	api, usable := p.upstream.API(ctx)
+	if !usable {
+		return api, errors.New("the upstream cannot be asked")
+	}
+	return api, nil
 }
 
 // ruled is a provider under the server's rules. It fails if they leave no version.

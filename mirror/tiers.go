@@ -98,7 +98,9 @@ func (p *policy) describe(w *protocol.Response, r *http.Request) error {
 	if err := p.upstream.PassOn(r.Context(), mark.Hops); err != nil {
 		return err
 	}
-	protocol.SendJSON(w, http.StatusOK, p.description().For(rights.Of(r)))
+	description := p.description().For(rights.Of(r))
+	description.Rules = new(p.rulesInForce().Document(rights.Of(r).MayRead))
+	protocol.SendJSON(w, http.StatusOK, description)
 	return nil
 }
 

@@ -16,6 +16,9 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
+// ErrNoServer is for a [Sources.Server] that finds that no server stands in for the origins.
+var ErrNoServer = errors.New("there is no server to ask")
+
 // Sources says whom a [Book] may ask.
 type Sources struct {
 	// Server, if it is not nil, returns the tfcache server that stands in for the origins.
@@ -42,6 +45,7 @@ func (b *Book) ask(ctx context.Context, from Sources, pkg Package) (Dates, error
 		// The origin is asked only where it would be for the package itself.
 		_, outage := errors.AsType[*registry.OutageError](err)
 		switch {
+		case errors.Is(err, ErrNoServer):
 		case errors.Is(err, serverapi.ErrNoRoute):
 			return Dates{}, nil
 		case from.ServerOnly || !outage && !errors.Is(err, serverapi.ErrUnserved):

@@ -18,6 +18,7 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 
 	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/internal/rules"
 )
 
 // Description is what a server tells the tiers below it.
@@ -32,6 +33,8 @@ type Description struct {
 	Hidden     []string `json:"hidden,omitempty"`
 	// Redirects is the server's value of the header Tfcache-Redirect.
 	Redirects string `json:"redirects,omitempty"`
+	// Rules are those that bind the server, and so the tiers below it. An older server tells none.
+	Rules *rules.Document `json:"rules,omitempty"`
 }
 
 func digestOf(text string) string {

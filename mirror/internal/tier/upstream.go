@@ -25,6 +25,7 @@ import (
 	"github.com/tfcache/tfcache/internal/outbound"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
@@ -73,6 +74,7 @@ type storedRecord struct {
 // state is the record, and the last probe with its failure.
 type state struct {
 	record
+	rules        rules.Policy // the record's, parsed
 	began, ended time.Time
 	failure      error
 	changes      int
@@ -136,7 +138,9 @@ func (u *Upstream) Recall(ctx context.Context, from *store.Store) {
 			newest = stored
 		}
 	}
-	u.state.Store(&state{record: newest.record})
+	if policy, err := u.parseRules(newest.record); err == nil {
+		u.state.Store(&state{record: newest.record, rules: policy})
+	}
 }
 
 func (u *Upstream) key() string { return layout.Upstream(u.root.String()) }
@@ -167,12 +171,16 @@ func (u *Upstream) ask(ctx context.Context, hops int) error {
 	}
 	began := time.Now()
 	found, err := u.probe(ctx, hops, u.state.Load().record)
+	var policy rules.Policy
+	if err == nil {
+		policy, err = u.parseRules(found)
+	}
 	if err != nil {
 		err = u.explain(err)
 	}
 	// A failure on another's behalf may be due to that caller's hops, or to its leaving.
 	if err == nil || errors.Is(err, errRefused) || hops == 0 && ctx.Err() == nil {
-		u.update(ctx, state{record: found, began: began, ended: time.Now(), failure: err})
+		u.update(ctx, state{record: found, rules: policy, began: began, ended: time.Now(), failure: err})
 	}
 	return err
 }
@@ -185,7 +193,7 @@ func (u *Upstream) update(ctx context.Context, next state) {
 		return
 	}
 	if next.failure != nil {
-		next.record = old.record
+		next.record, next.rules = old.record, old.rules
 		next.Refused = old.Refused || errors.Is(next.failure, errRefused)
 	}
 	changed := !reflect.DeepEqual(old.record, next.record)
