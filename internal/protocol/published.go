@@ -208,6 +208,8 @@ func (p *Published) serveArchive(w *Response, r *http.Request, record *published
 		return err
 	}
 	defer file.Close()
-	serveFile(w, r, contentType, archive.Digest, file)
+	if !p.Redirected(w, r, record.ArchiveKey(archive)) {
+		serveFile(w, r, contentType, archive.Digest, file)
+	}
 	return nil
 }

@@ -69,6 +69,7 @@ func (d *Redirector) hash(ctx context.Context, key string, target *url.URL) (boo
 
 // get uses no [http.Client], which would put the signed URL in its errors.
 func (d *Redirector) get(ctx context.Context, key string, target *url.URL, header http.Header) (io.ReadCloser, object, error) {
+	header.Set("User-Agent", "tfcache-check") // tells these requests from callers' in the bucket's log
 	request := &http.Request{Method: http.MethodGet, URL: target, Header: header}
 	reply, err := d.options.Transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
