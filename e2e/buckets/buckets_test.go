@@ -59,7 +59,7 @@ func commands(t *testing.T, bucket *clouds.Bucket) {
 	}
 	has(t, tfcache("ls"), "acme/gadget")
 	tfcache("verify")
-	tfcache("export", "--all", "-o", "bundle")
+	tfcache("export", "bundle", "--all")
 	tfcache("prune", "acme/gadget")
 	if listed := tfcache("ls"); strings.Contains(listed, "acme/gadget") {
 		t.Errorf("after a prune: %s", listed)

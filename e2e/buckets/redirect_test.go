@@ -51,7 +51,7 @@ func newFleet(t *testing.T, bucket *clouds.Bucket) *fleet {
 		}}).ServeHTTP(w, r)
 	}))
 	f.watchBucket()
-	f.Write("cli.tfrc", f.OK("tfcache", "config", "--server", address).Stdout)
+	f.Write("cli.tfrc", f.OK("tfcache", "config", "--modules", "--server", address).Stdout)
 	testbed.Must(t, f.Registry.PublishModule("acme/plain/null", "1.0.0", map[string]string{"main.tf": "# cached\n"}))
 
 	f.start()
@@ -112,7 +112,7 @@ func (f *fleet) wantFromBucket(want int32, shell testbed.Shell, program string, 
 	f.t.Helper()
 	got, output := f.install(shell, program, args...)
 	if got != want {
-		f.t.Errorf("%s got %d archives from the bucket; want %d\n%s", program, got, want, f.replica.Load().Output())
+		f.t.Errorf("%s got %d archives from the bucket; want %d", program, got, want)
 	}
 	return output
 }

@@ -81,11 +81,6 @@ func (h *Handlers) providerFile(w *Response, r *http.Request) error {
 	return nil
 }
 
-// Redirected reports whether [Handlers.Redirect] has answered the request.
-func (h *Handlers) Redirected(w *Response, r *http.Request, key string) bool {
-	return h.Redirect != nil && h.Redirect(w, r, key)
-}
-
 // startsTransfer reports whether a request is for the start of the file. Only that
 // one counts as a hit, so a download in many ranges counts once.
 func startsTransfer(r *http.Request) bool {

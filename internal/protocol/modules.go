@@ -102,6 +102,7 @@ func (h *Handlers) moduleLocation(w *Response, r *http.Request) error {
 				location += "?" + signature
 			}
 		}
+		location = keepNoRedirect(r, location)
 	}
 	w.Header().Set("X-Terraform-Get", location)
 	w.WriteHeader(http.StatusNoContent)

@@ -168,7 +168,7 @@ func (p *Published) moduleLocation(w *Response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	w.Header().Set("X-Terraform-Get", p.fileLink(w, r, record, moduleArchiveName))
+	w.Header().Set("X-Terraform-Get", keepNoRedirect(r, p.fileLink(w, r, record, moduleArchiveName)))
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }

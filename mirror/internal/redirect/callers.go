@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/tfcache/tfcache/internal/remedy"
-	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
 // followers are parts of the user agents that follow a redirect unasked, and keep their
@@ -20,7 +19,7 @@ var followers = []string{"terraform", "opentofu", "tfcache", "terragrunt", "hc-i
 // a GET, and a bucket would not know this server's ETags.
 func follows(r *http.Request) bool {
 	agent := strings.ToLower(r.UserAgent())
-	return r.Method == http.MethodGet && !hasAny(r, "If-Match", "If-None-Match", "If-Range") && !strings.Contains(agent, route.NoRedirect) &&
+	return r.Method == http.MethodGet && !hasAny(r, "If-Match", "If-None-Match", "If-Range") &&
 		slices.ContainsFunc(followers, func(name string) bool { return strings.Contains(agent, name) })
 }
 

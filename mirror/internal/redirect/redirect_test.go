@@ -86,7 +86,6 @@ func TestWhoIsServedInstead(t *testing.T) {
 	}{
 		"a HEAD":                      {change: func(_ *bucket, r *http.Request) { r.Method = http.MethodHead }},
 		"curl":                        {change: header("User-Agent", "curl/8.0")},
-		"a client that asks for it":   {change: header("User-Agent", "Terraform/1.14.0 no-redirect")},
 		"a conditional request":       {change: header("If-None-Match", `"x"`)},
 		"during an outage":            {change: func(b *bucket, _ *http.Request) { b.trouble = errors.New("down") }},
 		"before the upload":           {change: func(b *bucket, _ *http.Request) { b.status = http.StatusNotFound }},
