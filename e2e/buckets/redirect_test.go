@@ -39,7 +39,7 @@ type fleet struct {
 
 func newFleet(t *testing.T, bucket *clouds.Bucket) *fleet {
 	f := &fleet{Bed: testbed.New(t), t: t, bucket: bucket}
-	f.Shell = f.With("TF_TOKEN_tf_example_test=secret")
+	f.Shell = f.With("TF_TOKEN_tf_example_test=secret", "TF_TOKEN_registry_opentofu_org=secret")
 	f.Write("tokens", "secret publish:corp read:corp\nother\n")
 	transport := f.Registry.Transport()
 	f.Registry.Handle(host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
