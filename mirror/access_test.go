@@ -8,41 +8,37 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/go-chi/chi/v5"
 	"go.uber.org/zap"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/certs"
-	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/issuer"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
 	"github.com/tfcache/tfcache/mirror/internal/access"
 )
 
-func TestEveryRouteButHealthNeedsAToken(t *testing.T) {
-	f := prepare(t).withToken().start()
-	routes := (&server{metrics: &metrics{handler: http.NotFoundHandler()}}).routes(&policy{handlers: &protocol.Handlers{}})
-	walked := 0
-	testbed.Must(t, chi.Walk(routes, func(method, route string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		if route == "/healthz" || route == "/readyz" {
-			return nil
+func TestEveryRouteButHealthAndDiscoveryNeedsAToken(t *testing.T) {
+	f := prepare(t).withToken()
+	routes := f.startListingRoutes()
+	for _, route := range routes {
+		if slices.Contains([]string{"/healthz", "/readyz", "/.well-known/terraform.json"}, route.pattern) {
+			continue
 		}
-		path := regexp.MustCompile(`\{[^}]*\}|\*`).ReplaceAllString(route, "x")
-		f.do(method, path, "").is(401)
-		f.do(method, path+"?signature=x&expires=9999999999", "", "Authorization", "Bearer wrong").is(401)
-		walked++
-		return nil
-	}))
-	if walked < 20 {
-		t.Errorf("only %d routes were found", walked)
+		path := routeParameter.ReplaceAllString(route.pattern, "x")
+		f.do(route.method, path, "").is(401)
+		f.do(route.method, path+"?signature=x&expires=9999999999", "", "Authorization", "Bearer wrong").is(401)
 	}
+	if len(routes) < 20 {
+		t.Errorf("only %d routes were found", len(routes))
+	}
+	f.get("/.well-known/terraform.json").is(200).lacks("login.v1")
 	f.get("/healthz").is(200)
 	f.get("/readyz").is(200)
 	f.get("/healthz/../metrics").is(401)

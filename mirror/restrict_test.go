@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"mime/multipart"
 	"net/http"
 	"regexp"
 	"slices"
@@ -22,7 +23,8 @@ const salariesProvider = "registry.opentofu.org/payroll/salaries"
 // The callers share a name, so that only their scopes can keep their replies apart.
 const payrollTokens = "reader read:payroll # job\nsecret read:pay publish:acme # job\nroot admin\n"
 
-type routeOfServer struct{ method, pattern string }
+// routeOfServer has the registry's host with which the pattern is to be filled in.
+type routeOfServer struct{ method, pattern, host string }
 
 // startListingRoutes starts the server, and returns all of its routes.
 func (f *fixture) startListingRoutes() (routes []routeOfServer) {
@@ -30,7 +32,7 @@ func (f *fixture) startListingRoutes() (routes []routeOfServer) {
 	f.options.seeRoutes = func(router chi.Routes) { seen <- router }
 	f.start().options.seeRoutes = nil
 	testbed.Must(f, chi.Walk(<-seen, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		routes = append(routes, routeOfServer{method, pattern})
+		routes = append(routes, routeOfServer{method, pattern, "registry.opentofu.org"})
 		return nil
 	}))
 	return routes
@@ -43,7 +45,7 @@ func (r routeOfServer) target(t *testing.T, namespace, job string) string {
 	system, arch, _ := strings.Cut(standin.ThisPlatform, "_")
 	archive := "terraform-provider-salaries_1.0.0_" + standin.ThisPlatform + ".zip"
 	values := map[string]string{
-		"{host}": "registry.opentofu.org", "{namespace}": namespace, "{type}": "salaries", "{name}": "salaries", "{system}": "null",
+		"{host}": r.host, "{namespace}": namespace, "{type}": "salaries", "{name}": "salaries", "{system}": "null",
 		"{version}": "1.0.0", "{os}": system, "{arch}": arch, "{platform}": standin.ThisPlatform, "{digest}": "default", "{file}": "1.0.0.json", "{id}": job,
 	}
 	if strings.HasPrefix(r.pattern, "/v1/files/") && strings.Contains(r.pattern, "/providers/") {
@@ -60,8 +62,42 @@ func (r routeOfServer) target(t *testing.T, namespace, job string) string {
 func (r routeOfServer) namesNamespace() bool { return strings.Contains(r.pattern, "{namespace}") }
 
 // queries are the ways in which a route may be asked about the namespace.
-func queries(namespace string) []string {
-	return []string{"", "?provider=registry.opentofu.org/" + namespace + "/salaries", "?module=registry.opentofu.org/" + namespace + "/salaries/null"}
+func (r routeOfServer) queries(namespace string) []string {
+	if r.namesNamespace() {
+		return []string{""}
+	}
+	address := r.host + "/" + namespace + "/salaries"
+	return []string{"", "?provider=" + address, "?module=" + address + "/null"}
+}
+
+// underOwnHost returns the routes that a server answers in another way for its own host name.
+func (f *fixture) underOwnHost(routes []routeOfServer) (own []routeOfServer) {
+	for _, route := range routes {
+		if strings.HasPrefix(route.pattern, "/api/") || strings.Contains(route.pattern, "{host}") && !strings.HasPrefix(route.pattern, "/v1/files/") {
+			route.host = strings.TrimPrefix(f.url, "http://")
+			own = append(own, route)
+		}
+	}
+	return own
+}
+
+// publishSalaries publishes a provider and a module.
+func (f *fixture) publishSalaries() {
+	files, err := standin.Provider{Address: "payroll/salaries", Version: "1.0.0"}.Dist()
+	testbed.Must(f, err)
+	var body strings.Builder
+	form := multipart.NewWriter(&body)
+	for name, content := range files {
+		part, err := form.CreateFormFile(strings.TrimSuffix(name, ".asc"), name)
+		testbed.Must(f, err)
+		_, err = part.Write(content)
+		testbed.Must(f, err)
+	}
+	testbed.Must(f, form.Close())
+	f.do(http.MethodPut, "/api/v1/published/providers/payroll/salaries/1.0.0", body.String(), append(as("root"), "Content-Type", form.FormDataContentType())...).is(201)
+	module, err := standin.Tarball(map[string]string{"main.tf": `variable "salaries" {}`, "README.md": "# salaries"})
+	testbed.Must(f, err)
+	f.do(http.MethodPut, "/api/v1/published/modules/payroll/salaries/null/1.0.0", string(module), as("root")...).is(201)
 }
 
 // startJob has a reader warm a version, and returns the job's id.
@@ -96,7 +132,7 @@ func (f *fixture) readEverything(routes []routeOfServer, job string) (telling []
 func (f *fixture) seesNothing(routes []routeOfServer, job, token string) {
 	for _, route := range routes {
 		for _, namespace := range []string{"payroll", "PayRoll", "%70ayroll"} {
-			for _, query := range queries(namespace) {
+			for _, query := range route.queries(namespace) {
 				target := route.target(f.T, namespace, job) + query
 				if route.method == http.MethodGet {
 					f.get(target, as("reader")...) // which leaves a reply in the cache
@@ -128,15 +164,17 @@ func TestOnlyReadersSeeARestrictedNamespaceOnAnyRoute(t *testing.T) {
 	policy.TokenFile, policy.Restrict = top.write("tokens", payrollTokens+"branch read:payroll\n"), []string{"payroll"}
 	policy.DenyProviders = []string{"payroll/salaries 0.1.0"}
 	routes := top.startListingRoutes()
+	routes = append(routes, top.underOwnHost(routes)...)
 	below := top.tier("branch")
 	below.options.Policy.TokenFile = below.write("tokens", payrollTokens)
 	below.start()
 
 	var job string
 	for _, f := range []*fixture{top, below} {
+		f.publishSalaries()
 		job = f.startJob("1.0.0", as("reader")...)
 		telling := f.readEverything(routes, job)
-		for _, list := range []string{"/api/v1/packages", "/api/v1/warm/{id}"} {
+		for _, list := range []string{"/api/v1/packages", "/api/v1/published", "/api/v1/rules", "/api/v1/warm/{id}"} {
 			if !slices.Contains(telling, list) {
 				t.Errorf("%s does not show the namespace to a reader", list)
 			}

@@ -23,7 +23,7 @@ const (
 	pageGroup    = "page" // and any path that is no route
 )
 
-// routes builds the router for one policy. Only the health checks and signing in need no token.
+// routes builds the router for one policy. Only the health checks, discovery and signing in need no token.
 func (s *server) routes(p *policy) chi.Router {
 	router, h := protocol.NewRouter(), p.handlers
 	router.Use(s.observe)
