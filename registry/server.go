@@ -6,6 +6,7 @@ import (
 
 	svchost "github.com/hashicorp/terraform-svchost"
 
+	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
@@ -41,3 +42,13 @@ type unservedError struct{ server string }
 func (e *unservedError) Error() string {
 	return "the server " + e.server + " does not serve that registry; its operator can add it to --allow-host"
 }
+
+// restrictedError is a tfcache server's answer for a namespace that the token may not read.
+type restrictedError struct{ server string }
+
+func (e *restrictedError) Error() string {
+	return "the server " + e.server + " restricts that namespace; its operator can give your token the scope read:NAMESPACE"
+}
+
+// Unwrap makes it a miss, as it is for a plain client.
+func (e *restrictedError) Unwrap() []error { return []error{ErrNotFound, rights.ErrHidden} }

@@ -24,6 +24,8 @@ func statusError(reply *http.Response, spec documentSpec) error {
 		return &unservedError{server: host}
 	case status == http.StatusNotFound && reply.Header.Get(route.UnsignedHeader) != "":
 		return &unsignedError{server: host, digest: reply.Header.Get(route.UnsignedHeader)}
+	case status == http.StatusNotFound && reply.Header.Get(route.RestrictedHeader) != "":
+		return &restrictedError{server: host}
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return &DeniedError{Host: host, Status: status, Reason: reason, HadToken: reply.Request.Header.Get("Authorization") != ""}
 	case blocked != "":

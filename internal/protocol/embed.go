@@ -22,6 +22,7 @@ import (
 	"github.com/tfcache/tfcache/internal/cache"
 	"github.com/tfcache/tfcache/internal/cache/modules"
 	"github.com/tfcache/tfcache/internal/certs"
+	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -126,7 +127,7 @@ func embeddedStatus(err error) int {
 // logCause runs before the reply leaves the server's buffer, so the cause is
 // logged ahead of the client's own message.
 func logCause(log *zap.Logger, w *Response) {
-	if errors.Is(w.Err, registry.ErrNotFound) { // the client says that well itself
+	if errors.Is(w.Err, registry.ErrNotFound) && !errors.Is(w.Err, rights.ErrHidden) { // the client says that well itself
 		log.Debug(w.Err.Error())
 	} else if w.Err != nil && w.Status != statusCallerLeft {
 		log.Error(w.Err.Error())

@@ -2,12 +2,14 @@ package protocol
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"math"
 	"net/http"
 	"time"
 
+	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 )
 
@@ -118,6 +120,9 @@ func (w *Response) Fail(status int, err error) {
 	w.Err = err
 	if is[Unserved](err) {
 		w.Header().Set(route.UnservedHeader, "unserved")
+	}
+	if errors.Is(err, rights.ErrHidden) {
+		w.Header().Set(route.RestrictedHeader, "true")
 	}
 	SendJSON(w, status, map[string][]string{"errors": {err.Error()}})
 }

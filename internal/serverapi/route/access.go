@@ -13,3 +13,6 @@ const (
 	SignIn    = OAuth + "/login"
 	SignOut   = OAuth + "/logout"
 )
+
+// RestrictedHeader comes with the 404 for anything in a namespace that the caller may not read.
+const RestrictedHeader = "Tfcache-Restricted"
