@@ -122,7 +122,7 @@ func (p *policy) restrictionsFor(w *protocol.Response, r *http.Request, group st
 		return nil, err
 	}
 	if p.upstream != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
-		w.Confirm = p.confirmation(r)
+		w.Confirm = p.upstream.Confirmation()
 	}
 	if !fromTier || mark.Stamp == p.description().Stamp() {
 		return p.restrictions(), nil
@@ -136,16 +136,4 @@ func (p *policy) restrictionsFor(w *protocol.Response, r *http.Request, group st
 		}
 		return audience, err
 	}, nil
-}
-
-// confirmation fails if a tier has learnt of new restrictions while it built a reply.
-// It may well have learnt of them by asking its upstream for this very package.
-func (p *policy) confirmation(r *http.Request) func() error {
-	changes := p.upstream.Changes()
-	return func() error {
-		if p.upstream.Changes() == changes {
-			return nil
-		}
-		return fmt.Errorf("%w: the upstream's restrictions have just changed; try again", rights.ErrUndecided)
-	}
 }

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -34,6 +35,7 @@ func TestTheClientsLogInThroughAnIdentityProvider(t *testing.T) {
 			home := testbed.TempDir(t)
 			shell := bed.For(t).With("HOME=" + home)
 			shell.Write(home+"/.terraformrc", config)
+			testbed.Must(t, os.Mkdir(home+"/.terraform.d", 0o700)) // only Terraform's check for updates would make it
 			logIn := func(name string) {
 				login := shell.With("PATH="+browsers).Typing("yes\n").Start(client.Path, "login", "-no-color", host)
 				login.Until("it shows its link", func() bool { return link.MatchString(login.Output()) })

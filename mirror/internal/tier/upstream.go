@@ -281,6 +281,19 @@ func (u *Upstream) Changes() int {
 	return u.state.Load().changes
 }
 
+// Confirmation returns a function that fails once the upstream's restrictions differ from
+// those of now. A tier may learn of a new one by fetching the very package that it covers.
+func (u *Upstream) Confirmation() func() error {
+	before := u.state.Load()
+	return func() error {
+		was, is := before.Description, u.state.Load().Description
+		if slices.Equal(was.Restricted, is.Restricted) && slices.Equal(was.Hidden, is.Hidden) {
+			return nil
+		}
+		return fmt.Errorf("%w: the upstream's restrictions have just changed; try again", rights.ErrUndecided)
+	}
+}
+
 // Publishes reports whether a host is the name of a tfcache server above this one.
 func (u *Upstream) Publishes(host svchost.Hostname) bool {
 	return u.Kind() == Server && (host == u.host || slices.Contains(u.state.Load().Description.Registries, host))
