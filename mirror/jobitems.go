@@ -28,19 +28,12 @@ const (
 
 // readJobRequest returns the items that a well-formed request asks for.
 func readJobRequest(w *protocol.Response, r *http.Request) (items []serverapi.Item, err error) {
-	// A browser that holds the token for the status page must not lend it to other sites.
-	if err := http.NewCrossOriginProtection().Check(r); err != nil {
-		return nil, protocol.WithStatus(http.StatusForbidden, err)
-	}
-	raw, err := io.ReadAll(http.MaxBytesReader(w.ResponseWriter, r.Body, maxJobRequestSize))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, protocol.WithStatus(http.StatusRequestEntityTooLarge, remedy.Add(errors.New("the request is over 1 MiB"), "split it"))
+	raw, err := readBody(w, r, maxJobRequestSize)
+	if err != nil {
+		return nil, err
 	}
 	var request serverapi.JobRequest
-	if err == nil {
-		err = json.Unmarshal(raw, &request)
-	}
-	if err != nil {
+	if err := json.Unmarshal(raw, &request); err != nil {
 		return nil, protocol.Malformed(fmt.Errorf("the request is not a warm job in JSON: %w", err))
 	}
 	if count := len(request.Providers) * len(request.Platforms); len(request.Platforms) == 0 {

@@ -26,7 +26,7 @@ const (
 // routes builds the router for one policy. Only the health checks, discovery and signing in need no token.
 func (s *server) routes(p *policy) chi.Router {
 	router, h := protocol.NewRouter(), p.handlers
-	router.Use(s.observe)
+	router.Use(s.observe, s.countDownloads)
 	router.HandleFunc(route.Health, s.health)
 	router.HandleFunc(route.Ready, s.health)
 	if p.login != nil {
@@ -56,6 +56,8 @@ func (s *server) routes(p *policy) chi.Router {
 		protocol.Get(api, below(route.Releases), h.Handle(p.tellReleases))
 		protocol.Get(api, below(route.Warm)+"/{id}", h.Handle(s.jobs.get))
 		api.Post(below(route.Warm), h.Handle(s.jobs.post))
+		protocol.Get(api, below(route.Uses), h.Handle(s.listUses))
+		api.Post(below(route.Uses), h.Handle(s.takeReport))
 		s.hosting.Routes(api, h)
 		s.accessRoutes(api, p)
 	})

@@ -27,6 +27,7 @@ import (
 	"github.com/tfcache/tfcache/internal/ready"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/mirror/internal/hosting"
+	"github.com/tfcache/tfcache/mirror/internal/ledger"
 	"github.com/tfcache/tfcache/mirror/internal/login"
 	"github.com/tfcache/tfcache/mirror/internal/redirect"
 	"github.com/tfcache/tfcache/mirror/internal/tier"
@@ -45,6 +46,7 @@ type server struct {
 	inventory *inventory
 	metrics   *metrics
 	jobs      *jobs
+	ledger    *ledger.Ledger
 	keys      *keyring
 	hosting   *hosting.API
 	sessions  *login.Sessions
@@ -122,6 +124,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 	s.sessions.KeepIn(s.cache.Store)
 	s.upstream.Recall(ctx, s.cache.Store)
 	s.metrics = newMetrics(s)
+	s.ledger = s.newLedger()
 	s.jobs = newJobs(s)
 	defer s.jobs.tasks.Stop()
 	s.adopt(ctx, first)
@@ -159,6 +162,9 @@ func (s *server) run(ctx context.Context, listener net.Listener) error {
 	}
 	background.Go(func() { s.keepReloading(ctx) })
 	background.Go(func() { s.keepCheckingBucket(ctx) })
+	untilDrained, drained := context.WithCancel(context.WithoutCancel(ctx))
+	defer drained()
+	background.Go(func() { s.keepSharingUses(untilDrained) })
 	background.Go(func() { s.hosting.KeepReconciling(ctx) })
 	if file := s.options.UntilFile; file != "" {
 		background.Go(func() {

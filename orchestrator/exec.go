@@ -22,6 +22,7 @@ import (
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/orchestrator/internal/console"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
+	"github.com/tfcache/tfcache/orchestrator/internal/usereport"
 )
 
 // Exec runs any command in options.Dir, so that each init beneath it uses the
@@ -89,6 +90,7 @@ func (o Options) exec(ctx context.Context, store *cache.Cache, args []string) (e
 	processes := process.NewGroup(1)
 	ctx, stop := processes.Listen(ctx)
 	defer stop()
+	defer o.startUseReports(ctx, o.Dir, func() []usereport.Unit { return notedByShims(shims.Journal) })()
 	exit, err = processes.RunSheltered(ctx, command)
 	if err == nil && ctx.Err() == nil {
 		o.reportUse(args, exit, started.ModTime(), shims.Journal.Entries())

@@ -51,6 +51,8 @@ type Options struct {
 	ServerOnly bool
 	// Rules say what may be installed.
 	Rules Rules
+	// NoUseReports keeps the Server from being told which packages the units use.
+	NoUseReports bool
 
 	// ClientPath names the client. Default: each unit's own, else tofu, else terraform.
 	ClientPath string

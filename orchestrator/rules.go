@@ -96,10 +96,10 @@ func (w *workbench) openScreen(ctx context.Context, own rules.Policy) {
 }
 
 // serverClient calls the server before any unit's client is known, with the token that either client has for it.
-func (w *workbench) serverClient(ctx context.Context) (serverapi.Client, error) {
-	server, err := w.jobClient(ctx, false)
+func (o Options) serverClient(ctx context.Context) (serverapi.Client, error) {
+	server, err := o.jobClient(ctx, false)
 	if err != nil || server.Token == "" {
-		return w.jobClient(ctx, true)
+		return o.jobClient(ctx, true)
 	}
 	return server, nil
 }

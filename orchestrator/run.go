@@ -15,6 +15,7 @@ import (
 	"github.com/tfcache/tfcache/orchestrator/internal/history"
 	"github.com/tfcache/tfcache/orchestrator/internal/plans"
 	"github.com/tfcache/tfcache/orchestrator/internal/runner"
+	"github.com/tfcache/tfcache/orchestrator/internal/usereport"
 )
 
 // Run runs the client with args in every chosen unit, in dependency order,
@@ -84,6 +85,7 @@ func (w *workbench) run(ctx context.Context, args []string, files []reportFile) 
 	}
 	w.giveHooksTheirClients(clients)
 
+	defer w.startUseReports(ctx, e.Root, func() []usereport.Unit { return w.installedInUnits(targets) })()
 	return w.runAndReport(ctx, w.runnerOptions(e, targets, clients, args, past), changed, files)
 }
 

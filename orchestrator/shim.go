@@ -141,6 +141,8 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 		}
 	}
 
+	finishReport := options.startShimReport(ctx, me, root, dataDir)
+	defer finishReport()
 	ran := installs
 	w, ctx, err := open(ctx, options)
 	if (ruled || locked) && err == nil {
@@ -171,6 +173,7 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 		// The command may need no provider. If it does, the client fails.
 		fmt.Fprintln(os.Stderr, "tfcache:", redact.Text(err.Error()))
 	}
+	finishReport()
 	return become()
 }
 

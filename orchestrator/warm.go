@@ -190,14 +190,14 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 }
 
 // jobClient calls the server with the client's credentials for its host.
-func (w *workbench) jobClient(ctx context.Context, terraform bool) (serverapi.Client, error) {
-	config, err := cliconfig.Load(cliconfig.Options{Terraform: terraform, Env: w.Env, WorkDir: w.Dir})
+func (o Options) jobClient(ctx context.Context, terraform bool) (serverapi.Client, error) {
+	config, err := cliconfig.Load(cliconfig.Options{Terraform: terraform, Env: o.Env, WorkDir: o.Dir})
 	if err != nil {
 		return serverapi.Client{}, err
 	}
-	server := serverapi.Client{Server: w.Server}
+	server := serverapi.Client{Server: o.Server}
 	// A CLI config can hold no token for a host that has no such name.
-	if host, invalid := hostname.Parse(w.Server.Host); invalid == nil {
+	if host, invalid := hostname.Parse(o.Server.Host); invalid == nil {
 		server.Token, err = config.Token(ctx, host)
 	}
 	return server, err

@@ -34,6 +34,7 @@ program's own. With --tf-path, that client is also the one that Terragrunt runs.
 	g.bindForceDestroy(cmd.Flags())
 	g.bindInit(cmd.Flags())
 	g.bindPlan(cmd.Flags())
+	g.bindReports(cmd.Flags())
 	return cmd
 }
 

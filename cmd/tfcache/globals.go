@@ -24,6 +24,7 @@ type globals struct {
 	cacheDir            string // complete makes it absolute, or the default
 	serverText          string
 	fastInit, fastPlan  bool
+	reportUses          bool
 	logLevel, logFormat string
 	usersPath           string // PATH as it was given, before the shims were taken off it
 	sources             *settings.Sources
@@ -60,6 +61,7 @@ func (g *globals) complete() (err error) {
 	if given { // only a cache that the user named gets copies of the notes
 		g.CacheDir = g.cacheDir
 	}
+	g.NoUseReports = !g.reportUses
 	g.OrdinaryInit, g.PlainPlan, g.UserAgent = !g.fastInit, !g.fastPlan, "tfcache/"+version()
 	return g.bucket().check()
 }

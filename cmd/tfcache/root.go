@@ -44,7 +44,7 @@ A flag beats the environment, which beats the file.`,
 		}
 		return remedy.Add(err, fmt.Sprintf("see %q", cmd.CommandPath()+" --help"))
 	})
-	addGroup(root, "Run a client:", newRun(g), newEach(g), newExec(g), newShims(g), newGraph(g), newDetect(g), newLock(g))
+	addGroup(root, "Run a client:", newRun(g), newEach(g), newExec(g), newShims(g), newGraph(g), newDetect(g), newLock(g), newUses(g))
 	addGroup(root, "Share a cache:", newServe(g), newConfig(g), newWait(g))
 	addGroup(root, "Publish your own:", newPublish(g), newWithdraw(g))
 	addGroup(root, "Look after a cache:", newWarm(g), newLs(g), newPrune(g), newVerify(g), newExport(g), newImport(g), newDoctor(g))

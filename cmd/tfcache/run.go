@@ -36,6 +36,7 @@ found changes, else 0. It is 3 if --replan saved a new plan for review.`,
 	g.bindForceDestroy(flags)
 	g.bindInit(flags)
 	g.bindPlan(flags)
+	g.bindReports(flags)
 	g.bindOutcomes(flags)
 	flags.StringVar(&o.OutDir, "out-dir", "", "the `folder` in which plan saves its plans, and from which apply and show take them")
 	flags.StringVar(&o.JSONOutDir, "json-out-dir", "", "the `folder` in which plan writes each plan as JSON, for policy and cost tools")

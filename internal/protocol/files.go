@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/remedy"
+	"github.com/tfcache/tfcache/internal/uses"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -75,6 +76,7 @@ func (h *Handlers) providerFile(w *Response, r *http.Request) error {
 		return err
 	}
 	defer archive.Close()
+	w.Download = uses.Package{Provider: pkg.Provider.String(), Version: pkg.Version.String()}
 	if !h.Redirected(w, r, key) {
 		serveFile(w, r, "application/zip", evidence.Digest, archive)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/modulearchive"
 	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/internal/uses"
 )
 
 // The module registry protocol. An archive's URL names the module's version and
@@ -85,6 +86,7 @@ func (h *Handlers) moduleLocation(w *Response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	w.Download = uses.Package{Module: module.address.String(), Version: module.version.String()}
 	location := place.Elsewhere
 	if location == "" {
 		name := moduleArchiveName

@@ -17,6 +17,7 @@ import (
 	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/rules"
+	"github.com/tfcache/tfcache/internal/uses"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -168,6 +169,7 @@ func (p *Published) moduleLocation(w *Response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	w.Download = uses.Package{Module: record.ModuleAt(AskedHost(r)).String(), Version: string(record.Version)}
 	w.Header().Set("X-Terraform-Get", keepNoRedirect(r, p.fileLink(w, r, record, moduleArchiveName)))
 	w.WriteHeader(http.StatusNoContent)
 	return nil
@@ -187,6 +189,7 @@ func (p *Published) providerFile(w *Response, r *http.Request) error {
 	if !isZip {
 		return fmt.Errorf("file %q %w for %s", file, registry.ErrNotFound, record)
 	}
+	w.Download = uses.Package{Provider: record.ProviderAt(AskedHost(r)).String(), Version: string(record.Version)}
 	return p.serveArchive(w, r, record, platform, "application/zip")
 }
 

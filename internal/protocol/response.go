@@ -11,6 +11,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
+	"github.com/tfcache/tfcache/internal/uses"
 )
 
 // A reply may take any time, as long as each piece of it is taken in stallTimeout.
@@ -29,6 +30,8 @@ type Response struct {
 	Sent   int64
 	Rules  string // the rules that may have shortened a version list
 	Err    error  // why the request failed, or got an empty answer
+	// Download is the package whose archive was asked for, or for a module its location.
+	Download uses.Package
 	// Document is the reply, if it was JSON that may be sent to this caller again.
 	Document *Document
 	// Confirm, if set, is asked just before a reply that is no failure begins. Its

@@ -17,6 +17,7 @@
 //	    <version>/evidence.json, <os_arch>/<sha256>.zip, .tar.gz, .used
 //	v1/leases/<id>                                  only in a bucket
 //	v1/server/signing-key, jobs/<id>.json           only in a bucket
+//	v1/server/uses.json.gz                          with no bucket, in v1/local/server
 //	v1/local/                                       only on a disk
 //	    trees/<sha256>/, trees/<sha256>.json, links/<sha256>/<id>, uploads/<id>, silent/<id>, locks/, tmp/
 package layout

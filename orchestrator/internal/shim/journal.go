@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tfcache/tfcache/internal/tf/datadir"
+	"github.com/tfcache/tfcache/internal/uses"
 )
 
 // Journal is the file in which shims tell the process that made them what they did.
@@ -23,6 +24,9 @@ type Entry struct {
 	// LeftToTerragrunt is set if the work was left to Terragrunt's provider cache server.
 	LeftToTerragrunt  bool
 	Downloaded, Saved int64
+	// Root is the root module, with what it uses. They are set only if a server is to be told.
+	Root     string
+	Packages []uses.Package
 }
 
 // Add appends an entry in one write, so that shims which run at once do not mix theirs.
