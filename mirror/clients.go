@@ -26,7 +26,7 @@ func (s *server) clientSite(p *policy) clientsite.Site {
 		}
 		return p.client.Server(p.upstream.ServerURL()), nil
 	}
-	return clientsite.Site{Cache: s.cache.Clients, Source: sourceOf, Handle: p.handlers.Handle}
+	return clientsite.Site{Cache: s.cache.Clients, Source: sourceOf, Handle: p.handlers.Handle, Redirected: p.handlers.Redirected}
 }
 
 // offeredClients lists those of the stored clients that [server.clientSite] offers.

@@ -54,6 +54,9 @@ func commands(t *testing.T, bucket *clouds.Bucket) {
 	// A unit's own credentials are not the bucket's.
 	tfcache("exec", "--offline", "--", "sh", "-c",
 		"cd app; AWS_SECRET_ACCESS_KEY=own AZURE_STORAGE_KEY=b3du GOOGLE_APPLICATION_CREDENTIALS=own.json tofu init")
+	testbed.Must(t, os.RemoveAll(bed.Path("app/.terraform")))
+	bed.OK("tfcache", "shims", "install")
+	bed.With("TFCACHE_STORAGE="+bucket.URL, "TFCACHE_OFFLINE=true").OK(filepath.Join(bed.Home, ".local/share/tfcache/shims/tofu"), "-chdir=app", "init")
 	if got := bed.Registry.Downloads("acme/gadget", "1.0.0"); got != 1 {
 		t.Errorf("it was downloaded %v times", got)
 	}

@@ -10,6 +10,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	goversion "github.com/hashicorp/go-version"
+	"github.com/hashicorp/hc-install/product"
+	"github.com/hashicorp/hc-install/releases"
+
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/clouds"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
@@ -54,7 +58,10 @@ func newFleet(t *testing.T, bucket *clouds.Bucket) *fleet {
 	f.Write("cli.tfrc", f.OK("tfcache", "config", "--modules", "--server", address).Stdout)
 	testbed.Must(t, f.Registry.PublishModule("acme/plain/null", "1.0.0", map[string]string{"main.tf": "# cached\n"}))
 
+	testbed.Must(t, f.Registry.PublishClient(testbed.FakeClient("terraform", "1.5.7")))
+
 	f.start()
+	f.installTerraform()
 	f.Write("network/main.tf", "# published\n")
 	f.OK("tfcache", "publish", "module", "corp/network/aws", "1.0.0", "network", "--server", address)
 	f.OK("tfcache", append(f.WriteDist("dist", standin.Provider{Address: "corp/db", Version: "1.0.0"}), "--server", address)...)
@@ -77,7 +84,7 @@ func (f *fleet) watchBucket() {
 }
 
 func (f *fleet) start(flags ...string) {
-	f.replica.Store(f.With(f.bucket.Env...).Serve(append([]string{"--no-tls", "--token-file", "tokens", "--storage", f.bucket.URL, "--redirect"}, flags...)...))
+	f.replica.Store(f.WithNoClient().With(f.bucket.Env...).Serve(append([]string{"--no-tls", "--token-file", "tokens", "--storage", f.bucket.URL, "--redirect"}, flags...)...))
 }
 
 func (f *fleet) stop() {
@@ -117,6 +124,18 @@ func (f *fleet) wantFromBucket(want int32, shell testbed.Shell, program string, 
 	return output
 }
 
+// installTerraform uses HashiCorp's installer, as Atlantis does. That takes only a zip file's own content type.
+func (f *fleet) installTerraform() (fromBucket int32) {
+	f.t.Helper()
+	f.fromBucket.Store(0)
+	_, err := (&releases.ExactVersion{
+		Product: product.Terraform, Version: goversion.Must(goversion.NewVersion("1.5.7")), InstallDir: f.t.TempDir(), ArmoredPublicKey: f.Registry.ClientKey(),
+		ApiBaseURL: "https://anybody:secret@" + host + "/v1/clients", HTTPClient: &http.Client{Transport: f.Registry.Transport()},
+	}).Install(f.t.Context())
+	testbed.Must(f.t, err)
+	return f.fromBucket.Load()
+}
+
 var runInit = []string{"run", "--server", address, "--server-only", "--", "init"}
 
 func redirects(f *fleet) {
@@ -126,6 +145,9 @@ func redirects(f *fleet) {
 		f.wantFromBucket(archives, f.Shell, client.Path, "init")
 	}
 	f.wantFromBucket(archives, f.Shell, "tfcache", runInit...)
+	if f.installTerraform() != 1 {
+		f.t.Error("a client's archive did not come from the bucket")
+	}
 	f.bucket.SetDown(true)
 	f.wantFromBucket(0, f.Shell, "tofu", "init")
 	f.watchBucket()
@@ -133,26 +155,42 @@ func redirects(f *fleet) {
 
 func fallbacks(f *fleet) {
 	f.start()
+	f.Write("wrapped/main.tf", testbed.Requires("acme/gadget 1.0.0"))
+	f.Write("wrapped/terragrunt.hcl", "")
+	f.fromBucket.Store(0)
+	f.In("wrapped").With("TF_CLI_CONFIG_FILE="+f.Path("cli.tfrc"), "TG_NON_INTERACTIVE=true").OK("terragrunt", "run", "--provider-cache", "--", "init")
+	if f.fromBucket.Load() == 0 {
+		f.t.Error("Terragrunt's own cache did not follow")
+	}
+
 	f.blocked.Store(true)
 	has(f.t, f.wantFromBucket(0, f.Shell, "tfcache", runInit...), "downloading from the server instead")
 	for _, program := range []string{"tofu", "terraform"} {
 		f.wantFromBucket(0, f.With("TF_APPEND_USER_AGENT=no-redirect"), program, "init")
 	}
+	// A tier's guard keeps it from a bucket on a private network.
+	tier := f.Serve("--upstream", address, "--token-file", "tokens")
+	if got := f.status(tier.URL+"/v1/files/modules/registry.opentofu.org/acme/plain/null/1.0.0/module.tar.gz", "secret"); got != http.StatusOK {
+		f.t.Errorf("the tier answered %d", got)
+	}
+	if log := tier.Stop().Output(); !strings.Contains(log, "downloading from the server instead") || signature.MatchString(log) {
+		f.t.Errorf("the tier logged:\n%s", log)
+	}
 	f.stop()
 
 	f.start("--restrict", "corp")
 	defer f.stop()
-	const restricted = "/v1/files/published/modules/corp/network/aws/1.0.0/module.tar.gz"
+	const restricted = address + "/v1/files/published/modules/corp/network/aws/1.0.0/module.tar.gz"
 	if reader, other, stranger := f.status(restricted, "secret"), f.status(restricted, "other"), f.status(restricted, "wrong"); reader != http.StatusTemporaryRedirect || other/100 != 4 || stranger != http.StatusUnauthorized {
 		f.t.Errorf("a reader got %d, another caller %d, and a stranger %d", reader, other, stranger)
 	}
-	if result := f.Run("tfcache", "serve", "--listen", "127.0.0.1:0", "--redirect"); !strings.Contains(result.Stderr, "give --storage") {
+	if result := f.Run("tfcache", "serve", "--listen", "127.0.0.1:0", "--token-file", "tokens", "--redirect"); !strings.Contains(result.Stderr, "give --storage") {
 		f.t.Error(result)
 	}
 }
 
-func (f *fleet) status(path, token string) int {
-	request, err := http.NewRequest(http.MethodGet, address+path, nil)
+func (f *fleet) status(target, token string) int {
+	request, err := http.NewRequest(http.MethodGet, target, nil)
 	testbed.Must(f.t, err)
 	request.Header.Set("Authorization", "Bearer "+token)
 	reply, err := f.Registry.Transport().RoundTrip(request)

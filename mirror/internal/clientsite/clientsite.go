@@ -29,6 +29,8 @@ type Site struct {
 	Source func(*http.Request, clientrelease.Product) (clientrelease.Source, error)
 	// Handle is [protocol.Handlers.Handle].
 	Handle func(func(*protocol.Response, *http.Request) error) http.HandlerFunc
+	// Redirected is [protocol.Handlers.Redirected].
+	Redirected func(w *protocol.Response, r *http.Request, key string) bool
 }
 
 // request is one for a product that is offered.
@@ -124,6 +126,9 @@ func (s Site) archive(w *protocol.Response, r request, archive clientrelease.Arc
 		return err
 	}
 	defer opened.Close()
+	if s.Redirected(w, r.Request, opened.Key()) {
+		return nil
+	}
 	contentType := "application/zip" // hc-install takes no other
 	if archive.Format == clientrelease.Tarball {
 		contentType = "application/gzip"
