@@ -8,6 +8,7 @@ import (
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/rights"
 	"github.com/tfcache/tfcache/mirror/internal/access"
+	"github.com/tfcache/tfcache/mirror/internal/page"
 	"github.com/tfcache/tfcache/mirror/internal/tier"
 	"github.com/tfcache/tfcache/registry"
 )
@@ -42,19 +43,24 @@ func (s *server) admit(p *policy, group string) func(http.Handler) http.Handler 
 
 // refuse answers a caller who is not let in, or could not be judged.
 func (p *policy) refuse(w *protocol.Response, r *http.Request, group string, err error) {
+	status := http.StatusUnauthorized
 	switch {
 	case errors.Is(err, access.ErrForbidden):
-		w.Fail(http.StatusForbidden, err)
+		status = http.StatusForbidden
 	case errors.Is(err, access.ErrIssuerDown), errors.Is(err, access.ErrSessionsDown), errors.Is(err, errKeyUnknown):
-		w.Fail(http.StatusServiceUnavailable, err)
+		status = http.StatusServiceUnavailable
 	default:
 		w.Header().Add("WWW-Authenticate", `Bearer realm="tfcache"`)
 		// This makes a browser ask for the token, in a dialog that would hide the way to sign in.
 		if (group == pageGroup || group == apiGroup) && (p.login == nil || r.URL.Query().Has("token")) {
 			w.Header().Add("WWW-Authenticate", `Basic realm="tfcache: give a token as the password"`)
 		}
-		w.Fail(http.StatusUnauthorized, err)
 	}
+	if page.IsVisit(r) {
+		page.Refuse(w, r, page.Refusal{Status: status, Cause: err, Login: p.login != nil})
+		return
+	}
+	w.Fail(status, err)
 }
 
 // identify names the caller by a file URL's signature, or else by a token.

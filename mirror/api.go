@@ -53,24 +53,32 @@ type listedModule struct {
 	LastUse time.Time       `json:"last_use,omitzero"`
 }
 
-// packages lists only what the server offers. Its folder may also be somebody's
-// own cache, with private providers and repositories in it.
+// recentList is how old a list may be for a caller who asks again and again, as the page does.
+const recentList = 15 * time.Second
+
+// offers reports whether a caller may be told of something that is stored. The server's
+// folder may also be somebody's own cache, with private providers and repositories in it.
+func (p *policy) offers(r *http.Request, host svchost.Hostname, namespace, service, via string) bool {
+	return p.serves(host) && rights.Of(r).MayRead(namespace) && (!registry.IsRedirect(via) || via == p.viewFor(service).Via(r.Context(), host, service))
+}
+
 func (s *server) packages(w *protocol.Response, r *http.Request) error {
-	stored, p := s.inventory.list(0), s.policy.Load()
-	offers := func(host svchost.Hostname, namespace, service, via string) bool {
-		return p.serves(host) && rights.Of(r).MayRead(namespace) && (!registry.IsRedirect(via) || via == p.viewFor(service).Via(r.Context(), host, service))
+	var maxAge time.Duration
+	if r.URL.Query().Has("recent") {
+		maxAge = recentList
 	}
+	stored, p := s.inventory.list(maxAge), s.policy.Load()
 	list := packageList{Packages: []listedPackage{}, Modules: []listedModule{}, Clients: p.offeredClients(stored.clients)}
 	if stored.err != nil {
 		list.Warning = "the list is not whole: " + stored.err.Error()
 	}
 	for _, e := range stored.providers {
-		if offers(e.Package.Provider.Hostname, e.Package.Provider.Namespace, registry.ProvidersService, e.Via) {
+		if p.offers(r, e.Package.Provider.Hostname, e.Package.Provider.Namespace, registry.ProvidersService, e.Via) {
 			list.Packages = append(list.Packages, listedPackage{nameOf(e.Package), e.Digest, e.Size, e.Via, e.LastUse.UTC().Truncate(time.Second)})
 		}
 	}
 	for _, m := range stored.modules {
-		if source, err := hostname.Module(m.Address); err == nil && m.Version != "" && offers(source.Package.Host, source.Package.Namespace, registry.ModulesService, m.Via) {
+		if source, err := hostname.Module(m.Address); err == nil && m.Version != "" && p.offers(r, source.Package.Host, source.Package.Namespace, registry.ModulesService, m.Via) {
 			list.Modules = append(list.Modules, listedModule{m.Address, m.Version, m.Digest, m.Size, m.LastUse.UTC().Truncate(time.Second)})
 		}
 	}
@@ -92,6 +100,8 @@ type serverStatus struct {
 	// ClientConfig is for a client that reaches the server at the "server" in the
 	// query. Behind a proxy, only the caller knows that address.
 	ClientConfig string `json:"client_config,omitempty"`
+	clientSetup
+	serverapi.Condition
 }
 
 type listedFlight struct {
@@ -105,7 +115,7 @@ func (s *server) status(w *protocol.Response, r *http.Request) error {
 	status := serverStatus{
 		Started: s.started.UTC().Truncate(time.Second), Offline: s.options.Offline, Flights: []listedFlight{},
 		Hits: stats.Hits, Misses: stats.Misses, Downloads: stats.Downloads,
-		BytesIn: stats.BytesIn, BytesSaved: stats.BytesSaved, OriginErrors: stats.OriginErrors,
+		BytesIn: stats.BytesIn, BytesSaved: stats.BytesSaved, OriginErrors: stats.OriginErrors, Condition: s.condition(r, p),
 	}
 	for _, host := range p.servedHosts() {
 		status.Hosts = append(status.Hosts, host.ForDisplay())
@@ -120,7 +130,7 @@ func (s *server) status(w *protocol.Response, r *http.Request) error {
 		if err != nil || address.Host == "" {
 			return protocol.Malformed(errors.New("server must be this server's https URL"))
 		}
-		status.ClientConfig = p.clientConfig(address)
+		status.ClientConfig, status.clientSetup = p.clientConfig(address), s.setupFor(p, address)
 	}
 	protocol.SendJSON(w, http.StatusOK, status)
 	return nil

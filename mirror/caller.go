@@ -8,40 +8,24 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/tfcache/tfcache/internal/protocol"
+	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
-	"github.com/tfcache/tfcache/mirror/internal/access"
-	"github.com/tfcache/tfcache/mirror/internal/tier"
 )
 
-// callerReport tells callers who the server takes them for.
-type callerReport struct {
-	Caller access.Caller `json:"caller"`
-	Scopes []string      `json:"scopes"`
-	// Login says whether the server offers a sign-in, and Expires when the caller's ends.
-	Login    bool            `json:"login"`
-	Expires  time.Time       `json:"expires,omitzero"`
-	Upstream *upstreamReport `json:"upstream,omitempty"`
-}
-
-type upstreamReport struct {
-	URL   string    `json:"url"`
-	Kind  tier.Kind `json:"kind"`
-	Error string    `json:"error,omitempty"`
-}
-
+// caller tells callers who the server takes them for.
 func (s *server) caller(w *protocol.Response, r *http.Request) error {
 	p := s.policy.Load()
 	who, err := s.identify(r, p, apiGroup)
 	if err != nil { // it was revoked a moment ago
 		return protocol.WithStatus(http.StatusUnauthorized, err)
 	}
-	report := callerReport{Caller: who.Caller, Scopes: strings.Fields(who.Scopes.String()), Login: p.login != nil, Expires: who.Expires.Truncate(time.Second)}
+	report := serverapi.Caller{Name: string(who.Caller), Scopes: strings.Fields(who.Scopes.String()), Login: p.login != nil, Expires: who.Expires.Truncate(time.Second)}
 	if u := s.upstream; u != nil {
 		failure := u.Ready(r.Context())
 		if failure == nil {
 			failure = u.Failure()
 		}
-		report.Upstream = &upstreamReport{URL: u.URL().String(), Kind: u.Kind()}
+		report.Upstream = &serverapi.Upstream{URL: u.URL().String(), Kind: string(u.Kind())}
 		if failure != nil {
 			report.Upstream.Error = failure.Error()
 		}

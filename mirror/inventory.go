@@ -22,6 +22,8 @@ type inventory struct {
 	began     time.Time
 	downloads int64 // the cache's count when the walk began
 	last      contents
+	// bucketWasDown is as of the walk's end.
+	bucketWasDown bool
 }
 
 // contents is what a walk found. With an error, that is what could be seen.
@@ -32,12 +34,14 @@ type contents struct {
 	err       error
 }
 
-// list may be up to maxAge old, unless this process has stored a package since.
+// list may be up to maxAge old, unless this process has stored a package since, or the
+// bucket has come back.
 func (i *inventory) list(maxAge time.Duration) contents {
 	oldest, downloads := time.Now().Add(-maxAge), i.cache.Stats().Downloads
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.began.After(oldest) && i.downloads >= downloads {
+	mended := i.bucketWasDown && i.cache.Store.BucketTrouble() == nil
+	if i.began.After(oldest) && i.downloads >= downloads && !mended {
 		return i.last
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), walkTimeout)
@@ -54,5 +58,6 @@ func (i *inventory) list(maxAge time.Duration) contents {
 	i.last.providers, i.last.err = upkeep.Archives(ctx, i.cache)
 	walks.Wait()
 	i.last.err = cmp.Or(i.last.err, modulesErr, clientsErr)
+	i.bucketWasDown = i.cache.Store.BucketTrouble() != nil
 	return i.last
 }

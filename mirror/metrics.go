@@ -24,7 +24,6 @@ type metrics struct {
 	requests *prometheus.CounterVec
 	latency  *prometheus.HistogramVec
 	sent     prometheus.Counter
-	reloadOK prometheus.Gauge
 	tokens   prometheus.Gauge
 }
 
@@ -61,6 +60,7 @@ func newMetrics(s *server) *metrics {
 	flag("over_max_size", "1 while what cannot be evicted is more than --max-size, else 0.", func() bool { return c.Stats().Limit.OverMaxSize })
 	flag("ready", "1 while /readyz gives 200, else 0.", func() bool { return s.whyNotReady(context.Background()) == "" })
 	flag("bucket_up", "0 while the bucket is silent, down or refusing, else 1.", func() bool { return c.Store.BucketTrouble() == nil })
+	flag("reload_success", "0 while bad settings are being ignored, else 1.", func() bool { return !s.badSettings.Load() })
 	flag("signing_key_shared", "0 while other replicas may refuse this one's file URLs, else 1.", s.keys.agreed)
 	gauge("pending_uploads", "Uploads that have yet to reach the bucket.", func() int64 { return c.Stats().PendingUploads })
 	gauge("flights", "Archives on their way in, from an origin or the bucket.", func() int64 { return int64(len(c.Flights())) })
@@ -70,19 +70,16 @@ func newMetrics(s *server) *metrics {
 		bytes:    prometheus.NewDesc("tfcache_storage_bytes", "Size of the archives in store.", nil, nil),
 	})
 
-	m := &metrics{
+	return &metrics{
 		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		requests: add.NewCounterVec(prometheus.CounterOpts{Name: "requests_total", Help: "Requests answered."}, []string{"route", "code"}),
 		latency: add.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "request_duration_seconds", Help: "Time from a request to the last byte of its reply.",
 			Buckets: []float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 30, 120},
 		}, []string{"route"}),
-		sent:     add.NewCounter(prometheus.CounterOpts{Name: "sent_bytes_total", Help: "Bytes of replies to callers."}),
-		tokens:   add.NewGauge(prometheus.GaugeOpts{Name: "tokens", Help: "Tokens of the token file that are let in."}),
-		reloadOK: add.NewGauge(prometheus.GaugeOpts{Name: "reload_success", Help: "0 while bad settings are being ignored, else 1."}),
+		sent:   add.NewCounter(prometheus.CounterOpts{Name: "sent_bytes_total", Help: "Bytes of replies to callers."}),
+		tokens: add.NewGauge(prometheus.GaugeOpts{Name: "tokens", Help: "Tokens of the token file that are let in."}),
 	}
-	m.reloadOK.Set(1)
-	return m
 }
 
 func (m *metrics) observe(w *protocol.Response, took time.Duration) {

@@ -57,7 +57,7 @@ func (s *server) reload(running context.Context, asked bool) {
 		if err := s.readAndAdopt(ctx, old.given, old); err != nil {
 			s.rereadSecrets(ctx, *old)
 		}
-		s.metrics.reloadOK.Set(0)
+		s.badSettings.Store(true)
 		message := "the new settings are bad; keeping the old ones"
 		if old.given.TokenFile != "" {
 			message += ", except for tokens that were added to the token file or taken out of it"
@@ -65,7 +65,7 @@ func (s *server) reload(running context.Context, asked bool) {
 		s.log.Error(message, zap.Error(err))
 		return
 	}
-	s.metrics.reloadOK.Set(1)
+	s.badSettings.Store(false)
 	if asked || !reflect.DeepEqual(given, old.given) {
 		s.log.Info("reloaded the settings")
 	}

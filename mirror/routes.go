@@ -10,6 +10,7 @@ import (
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
+	"github.com/tfcache/tfcache/mirror/internal/page"
 	"github.com/tfcache/tfcache/mirror/internal/tier"
 )
 
@@ -60,9 +61,11 @@ func (s *server) routes(p *policy) chi.Router {
 		api.Post(below(route.Uses), h.Handle(s.takeReport))
 		s.hosting.Routes(api, h)
 		s.accessRoutes(api, p)
+		s.pageAPIRoutes(api, h)
+		protocol.Get(api, below(route.Redirect), h.Handle(s.tellRedirect))
 	})
 	group(route.Metrics, metricsGroup, func(metrics chi.Router) { protocol.Get(metrics, "/", s.metrics.handler.ServeHTTP) })
-	group("/", pageGroup, pageRoutes)
+	group("/", pageGroup, page.Routes)
 	return router
 }
 

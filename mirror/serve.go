@@ -57,6 +57,7 @@ type server struct {
 	policy           atomic.Pointer[policy]
 	localCertificate atomic.Pointer[tls.Certificate]
 	draining         atomic.Bool
+	badSettings      atomic.Bool // the last reload failed
 
 	// A request's id is this process's name and a count.
 	name     string

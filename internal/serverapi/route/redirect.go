@@ -1,6 +1,8 @@
 package route
 
 const (
+	// Redirect is the path that says where the server sends a caller for archives.
+	Redirect = API + "/v1/redirect"
 	// BucketHeader marks a redirect to the server's bucket. A caller that does not get
 	// through may ask again with [NoRedirect].
 	BucketHeader = "Tfcache-Bucket"

@@ -106,8 +106,8 @@ func detailOf(record *published.Record, withdrawal *published.Withdrawal) Detail
 	return Detail{Address: record.Address, Summary: record.Summary(withdrawal), Archives: record.Archives, Key: record.Key, Docs: record.Docs}
 }
 
-// describe returns the version that a request's path names, if the caller may read it.
-func (a *API) describe(r *http.Request, kind published.Kind) (Detail, error) {
+// Describe returns the version that a request's path names, if the caller may read it.
+func (a *API) Describe(r *http.Request, kind published.Kind) (Detail, error) {
 	name, err := protocol.PublishedName(r, kind)
 	if err != nil {
 		return Detail{}, err
@@ -125,7 +125,7 @@ func (a *API) describe(r *http.Request, kind published.Kind) (Detail, error) {
 }
 
 func (a *API) version(w *protocol.Response, r *http.Request, kind published.Kind) error {
-	detail, err := a.describe(r, kind)
+	detail, err := a.Describe(r, kind)
 	if err == nil {
 		protocol.SendJSON(w, http.StatusOK, detail)
 	}

@@ -15,6 +15,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"go.uber.org/zap"
 
+	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/cache/throttle"
 	"github.com/tfcache/tfcache/internal/flight"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
@@ -97,6 +98,20 @@ func (d *Redirector) Redirect(w http.ResponseWriter, r *http.Request, key string
 	header.Set(route.BucketHeader, "signed")
 	w.WriteHeader(http.StatusTemporaryRedirect)
 	return true
+}
+
+// Destination returns the scheme and host to which a caller is sent, or why it is sent to none.
+func (d *Redirector) Destination(r *http.Request) (string, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	defer cancel()
+	target, err := d.sign(ctx, layout.Format)
+	if err == nil {
+		err = checkEndpoint(r, target)
+	}
+	if err != nil {
+		return "", err
+	}
+	return target.Scheme + "://" + target.Host, nil
 }
 
 func (d *Redirector) sign(ctx context.Context, key string) (*url.URL, error) {
