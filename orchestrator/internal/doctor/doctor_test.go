@@ -45,6 +45,8 @@ func TestServerFindings(t *testing.T) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		case r.URL.Path == "/private/api/v1/status" && r.Header.Get("Authorization") != "Bearer right":
 			w.WriteHeader(http.StatusUnauthorized)
+		default:
+			_, _ = io.WriteString(w, "{}")
 		}
 	})
 	hangUp := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/hostname"
@@ -89,19 +88,24 @@ func (e *examination) checkToken(ctx context.Context, api serverapi.Client) {
 		e.add(Problem, err.Error(), "run the credentials helper by hand to see why it fails")
 		return
 	}
-	place := fmt.Sprintf(`a credentials %q block in the CLI config`, host.ForDisplay())
-	if server.Port() == "" {
-		place = "TF_TOKEN_" + strings.NewReplacer("-", "__", ".", "_").Replace(host.String()) + " or " + place
+	place := serverapi.TokenPlace(server)
+	getOne := func(otherwise string) string {
+		if services, err := api.Discovery(ctx); err == nil && services.Login != nil {
+			return loginCommand(server) + ", or " + otherwise
+		}
+		return otherwise
 	}
 	switch reply, err := api.Probe(ctx, route.Status); {
 	case err != nil:
 		e.add(Problem, fmt.Sprintf("cannot ask %s for its status: %v", server.Host, err), "check the token in "+place+" for stray characters, and read the server's log")
 	case reply.StatusCode == http.StatusUnauthorized && api.Token == "":
-		e.add(Problem, "it needs a token, and you have none for it", "put one in "+place)
+		e.add(Problem, "it needs a token, and you have none for it", getOne("put one in "+place))
 	case reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden:
-		e.add(Problem, "it refuses your token", "ask its operator for a new one, and put it in "+place)
+		e.add(Problem, "it refuses your token", getOne("ask its operator for a new one, and put it in "+place))
 	case reply.StatusCode != http.StatusOK:
 		e.add(Problem, fmt.Sprintf("it answers /api/v1/status with status %d", reply.StatusCode), "read the server's log")
+	default:
+		e.checkOffer(ctx, api)
 	}
 }
 
