@@ -5,8 +5,13 @@
 #   docker compose exec -T tfcache tfcache config --server https://localhost:8443 > tfcache.tfrc
 #   SSL_CERT_FILE=$PWD/tfcache.pem TF_CLI_CONFIG_FILE=$PWD/tfcache.tfrc tofu init
 #
-# Before you publish the port any wider, put --token-file or --oidc-issuer in
-# place of --allow-anonymous, and set MINIO_ROOT_PASSWORD.
+# Tokens, sign-in, rules and an upstream are set in deploy/compose/server.hcl. Before you
+# open the port any wider, make callers need a token there, and set MINIO_ROOT_PASSWORD.
+#
+# The volume "minio" has the only copy of what is published, and "down --volumes" deletes it.
+#
+# For Google Cloud or Azure, set their variables below, and leave MinIO out:
+#   TFCACHE_STORAGE=gs://bucket/prefix docker compose up --build --wait --no-deps tfcache
 name: tfcache
 
 x-minio-user: &minio-user ${MINIO_ROOT_USER:-tfcache}
@@ -23,9 +28,8 @@ services:
     command:
       - serve
       - --listen=0.0.0.0:8443
-      - --allow-anonymous
-      - --storage=s3://tfcache/cache
-      - --s3-endpoint=http://minio:9000
+      - --config=/etc/tfcache/server.hcl
+      - --storage=${TFCACHE_STORAGE:-s3://tfcache/cache}
       - --cache-dir=/var/cache/tfcache
       - --max-size=20GB
       - --tls-name=tfcache
@@ -35,10 +39,19 @@ services:
     environment:
       AWS_ACCESS_KEY_ID: *minio-user
       AWS_SECRET_ACCESS_KEY: *minio-password
+      AWS_ENDPOINT_URL_S3: http://minio:9000
+      # Google's key file goes in deploy/compose.
+      GOOGLE_APPLICATION_CREDENTIALS: /etc/tfcache/google-key.json
+      # These are passed on if they are set.
+      AZURE_STORAGE_ACCOUNT:
+      AZURE_STORAGE_KEY:
+      AZURE_STORAGE_SAS_TOKEN:
+      AZURE_STORAGE_CONNECTION_STRING:
     ports:
       - 127.0.0.1:8443:8443
     volumes:
       - cache:/var/cache/tfcache
+      - ./deploy/compose:/etc/tfcache:ro
     tmpfs:
       - /tmp
     read_only: true

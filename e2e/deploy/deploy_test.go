@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/tfcache/tfcache/internal/testbed"
+	"github.com/tfcache/tfcache/internal/testbed/issuer"
 	"github.com/tfcache/tfcache/internal/testbed/minio"
 	"github.com/tfcache/tfcache/internal/testbed/tools"
 )
@@ -43,7 +44,7 @@ func newMachine(t *testing.T) *machine {
 }
 
 var (
-	ownFolders = regexp.MustCompile(`(^|[\s="'])(/etc/tfcache|/var/cache|/run/tfcache|/tmp|/shared)\b`)
+	ownFolders = regexp.MustCompile(`(^|[\s="'])(/etc/tfcache|/var/cache|/var/lib|/run/tfcache|/tmp|/shared)\b`)
 	ownPort    = regexp.MustCompile(`(localhost|127\.0\.0\.1|0\.0\.0\.0)?:8?443\b`)
 )
 
@@ -137,6 +138,7 @@ func TestComposeStartsAServerOnMinIO(t *testing.T) {
 		Services map[string]struct {
 			Command, Entrypoint []string
 			Environment         map[string]string
+			Volumes             []struct{ Type, Source, Target string }
 			Healthcheck         struct{ Test []string }
 			Build               struct{ Context, Dockerfile string }
 			Ports               []struct {
@@ -155,13 +157,55 @@ func TestComposeStartsAServerOnMinIO(t *testing.T) {
 	made := m.find(strings.Join(project.Services["bucket"].Entrypoint, " "), `mc mb .* store/(\S+)`)
 	m.swaps = []string{"http://minio:9000", bucket.Endpoint, "s3://" + made + "/", strings.TrimSuffix(bucket.URL, "/") + "/"}
 	for name, value := range service.Environment {
-		m.Shell = m.With(name + "=" + value)
+		m.Shell = m.With(name + "=" + m.local(value))
+	}
+	for _, volume := range service.Volumes {
+		if volume.Type == "bind" {
+			m.Write(m.local(volume.Target+"/server.hcl"), m.Read(filepath.Join(volume.Source, "server.hcl")))
+		}
 	}
 	server := m.start(append([]string{"tfcache"}, service.Command...)...)
 	m.await(server, service.Healthcheck.Test[1:]...)
 	m.installs(server, "", "SSL_CERT_FILE="+m.Path("tmp/tfcache.pem"))
 	m.stop(server)
 	m.holdsGadget(bucket)
+}
+
+func TestAServerStartsWithEverySettingThatAConfigSuggests(t *testing.T) {
+	for _, file := range []string{"deploy/compose/server.hcl", "deploy/systemd/server.hcl"} {
+		t.Run(file, func(t *testing.T) {
+			m, bucket := newMachine(t), minio.Start(t).Bucket(t)
+			m.Registry.Handle(issuer.Host, issuer.New(t))
+			m.swaps = []string{"https://id.example.com", issuer.URL, "https://tf.example.com", m.Serve().URL, "s3://acme-tfcache/cache", bucket.URL}
+			cert, key := m.Registry.KeyPair()
+			config := m.local(regexp.MustCompile(`(?m)^# (\w+ +=)`).ReplaceAllString(m.Read(m.source(file)), "$1"))
+			for name, text := range map[string]string{"tokens": "secret publish:corp", "login-secret": "x", "server.hcl": config, "tls.crt": m.Read(cert), "tls.key": m.Read(key)} {
+				m.Write("etc/tfcache/"+name, text)
+			}
+			m.Shell = m.With(bucket.Env()...)
+			server := m.Serve(append(bucket.Flags(), "--config", m.Path("etc/tfcache/server.hcl"))...)
+			has(t, m.publishesAndAsksDoctor(server.URL, "secret"), "publish:corp", "the server fetches from", "archives come from", "new releases wait 7d")
+		})
+	}
+}
+
+// publishesAndAsksDoctor returns what doctor says of a server once it has a module of its own.
+func (m *machine) publishesAndAsksDoctor(url, token string) string {
+	m.t.Helper()
+	_, host, _ := strings.Cut(url, "://")
+	user := m.With("TFCACHE_SERVER="+url, "TFCACHE_TF_PATH=tofu", "TF_CLI_CONFIG_FILE="+m.Write("user.tfrc", fmt.Sprintf("credentials %q { token = %q }", host, token)))
+	m.Write("network/main.tf", `output "a" { value = 1 }`)
+	user.OK("tfcache", "publish", "module", "corp/network/aws", "1.0.0", "network")
+	return user.In("network").OK("tfcache", "doctor").Stdout
+}
+
+func has(t *testing.T, text string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
 }
 
 func TestTheSystemdUnitStartsReloadsAndStops(t *testing.T) {
@@ -175,10 +219,14 @@ func TestTheSystemdUnitStartsReloadsAndStops(t *testing.T) {
 
 	server := m.start(strings.Fields(m.find(unit, `^ExecStart=(.*)`))...)
 	m.await(server, strings.Fields(m.find(unit, `^ExecStartPost=(.*)`))...)
-	m.Write("etc/tfcache/tokens", "second\n")
+	m.Write("etc/tfcache/tokens", "second publish:corp\n")
 	// The shell's own kill, since a bare system may have no other.
 	m.With(fmt.Sprint("MAINPID=", server.Pid)).OK("sh", "-c", m.find(unit, `^ExecReload=/bin/(.*)`))
 	server.Until("it has reloaded", func() bool { return strings.Contains(server.Output(), "reloaded") })
 	m.installs(server, "second")
+	has(t, m.publishesAndAsksDoctor("https://"+m.address, "second"), "1 module, kept only in the server's cache folder")
 	m.stop(server)
+	if state := "var/lib/" + m.find(unit, `^StateDirectory=(.*)`); !m.Exists(state + "/published") {
+		t.Errorf("what is published is not in %s", state)
+	}
 }

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: tfcache
-description: A verifying cache and network mirror for Terraform and OpenTofu providers
+description: A registry, network mirror and verifying cache for Terraform and OpenTofu
 type: application
-version: 0.1.0
+version: 0.2.0

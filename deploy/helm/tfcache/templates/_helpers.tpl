@@ -40,3 +40,21 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- include "tfcache.name" . }}-storage
 {{- end -}}
 {{- end -}}
+
+{{/* The Secret that holds the server's client secret at the identity provider, or nothing. */}}
+{{- define "tfcache.loginSecret" -}}
+{{- if .Values.auth.login.existingSecret -}}
+{{- .Values.auth.login.existingSecret -}}
+{{- else if .Values.auth.login.clientSecret -}}
+{{- include "tfcache.name" . }}-login
+{{- end -}}
+{{- end -}}
+
+{{/* The claim that holds the cache folder, or nothing. */}}
+{{- define "tfcache.claim" -}}
+{{- with .Values.persistence -}}
+{{- if ternary (or .existingClaim (empty $.Values.storage.url)) .enabled (kindIs "invalid" .enabled) -}}
+{{- .existingClaim | default (include "tfcache.name" $) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}

@@ -1,4 +1,7 @@
+{{- include "tfcache.checks" . }}
+{{- $claim := include "tfcache.claim" . }}
 {{- $tokens := include "tfcache.tokenSecret" . }}
+{{- $secrets := dict "tokens" $tokens "origins" .Values.originConfigSecret "tls" .Values.tlsSecret "login" (include "tfcache.loginSecret" .) "google" .Values.storage.googleKeySecret }}
 {{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tlsSecret) }}
 apiVersion: apps/v1
 kind: Deployment
@@ -8,15 +11,23 @@ metadata:
 spec:
   replicas: {{ include "tfcache.replicas" . }}
   strategy:
+    {{- if $claim }}
+    # A new pod on another node could not mount the claim while the old one has it.
+    type: Recreate
+    {{- else }}
     type: RollingUpdate
     rollingUpdate:
       maxSurge: 1
       maxUnavailable: 0
+    {{- end }}
   selector:
     matchLabels: {{- include "tfcache.selector" . | nindent 6 }}
   template:
     metadata:
       labels: {{- include "tfcache.labels" . | nindent 8 }}
+        {{- range $name, $value := .Values.podLabels }}
+        {{ $name }}: {{ $value | quote }}
+        {{- end }}
       annotations:
         # Files are read again while a pod runs; its environment is not.
         checksum/storage: {{ toJson .Values.storage | sha256sum | quote }}
@@ -37,6 +48,8 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
+        # Otherwise every start makes all files on a claim writable by the group.
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -61,6 +74,12 @@ spec:
             {{- with .Values.storage.region }}
             - {{ printf "--s3-region=%s" . | quote }}
             {{- end }}
+            {{- if .Values.storage.redirect }}
+            - --redirect
+            {{- end }}
+            {{- with .Values.upstream }}
+            - {{ printf "--upstream=%s" . | quote }}
+            {{- end }}
             {{- if $tokens }}
             - --token-file=/etc/tfcache/tokens/tokens
             {{- end }}
@@ -76,8 +95,17 @@ spec:
             {{- else }}
             - --no-tls
             {{- end }}
-          {{- with .Values.env }}
-          env: {{- toYaml . | nindent 12 }}
+          {{- if or .Values.env .Values.storage.googleKeySecret .Values.storage.azureAccount }}
+          env:
+            {{- if .Values.storage.googleKeySecret }}
+            - {name: GOOGLE_APPLICATION_CREDENTIALS, value: /etc/tfcache/google/key.json}
+            {{- end }}
+            {{- with .Values.storage.azureAccount }}
+            - {name: AZURE_STORAGE_ACCOUNT, value: {{ . | quote }}}
+            {{- end }}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           {{- end }}
           {{- with include "tfcache.storageSecret" . }}
           envFrom:
@@ -111,36 +139,30 @@ spec:
             - {name: cache, mountPath: /var/cache}
             - {name: tmp, mountPath: /tmp}
             - {name: config, mountPath: /etc/tfcache/config, readOnly: true}
-            {{- if $tokens }}
-            - {name: tokens, mountPath: /etc/tfcache/tokens, readOnly: true}
+            {{- range $name, $secret := $secrets }}
+            {{- if $secret }}
+            - {name: {{ $name }}, mountPath: /etc/tfcache/{{ $name }}, readOnly: true}
             {{- end }}
-            {{- if .Values.originConfigSecret }}
-            - {name: origins, mountPath: /etc/tfcache/origins, readOnly: true}
-            {{- end }}
-            {{- if .Values.tlsSecret }}
-            - {name: tls, mountPath: /etc/tfcache/tls, readOnly: true}
             {{- end }}
             {{- with .Values.volumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: cache
+          {{- if $claim }}
+          persistentVolumeClaim: {claimName: {{ $claim | quote }}}
+          {{- else }}
           emptyDir: {sizeLimit: {{ .Values.cache.volumeSize | quote }}}
+          {{- end }}
         - name: tmp
           emptyDir: {}
         - name: config
           configMap: {name: {{ include "tfcache.name" . }}}
-        {{- with $tokens }}
-        - name: tokens
-          secret: {secretName: {{ . | quote }}}
+        {{- range $name, $secret := $secrets }}
+        {{- if $secret }}
+        - name: {{ $name }}
+          secret: {secretName: {{ $secret | quote }}}
         {{- end }}
-        {{- with .Values.originConfigSecret }}
-        - name: origins
-          secret: {secretName: {{ . | quote }}}
-        {{- end }}
-        {{- with .Values.tlsSecret }}
-        - name: tls
-          secret: {secretName: {{ . | quote }}}
         {{- end }}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}

@@ -20,3 +20,13 @@ data:
   AWS_ACCESS_KEY_ID: {{ toString .Values.storage.accessKey | b64enc | quote }}
   AWS_SECRET_ACCESS_KEY: {{ required "storage.accessKey needs storage.secretKey" .Values.storage.secretKey | toString | b64enc | quote }}
 {{- end }}
+{{- if and .Values.auth.login.clientSecret (not .Values.auth.login.existingSecret) }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ include "tfcache.loginSecret" . }}
+  labels: {{- include "tfcache.labels" . | nindent 4 }}
+data:
+  client-secret: {{ toString .Values.auth.login.clientSecret | b64enc | quote }}
+{{- end }}
