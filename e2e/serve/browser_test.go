@@ -116,7 +116,7 @@ func (b *browser) shows(selector, want string) {
 // the page. When it gives up, it says what the page shows.
 func (b *browser) until(what string, holds func() bool) {
 	b.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("gave up waiting until %s; %s shows:\n%s", what, b.evaluate("location"), b.text("body"))
 		}

@@ -24,5 +24,5 @@ export async function showAccount(place) {
     await fetch(new URL("oauth/logout", root), { method: "POST" });
     location.assign(root);
   });
-  fill(place, name && element("span", { title: scopes?.length ? `Scopes: ${scopes.join(", ")}` : "No scopes" }, name), expires && signOut);
+  fill(place, name && element("span", { title: scopes?.length ? `Scopes: ${scopes.join(", ")}` : "No scopes" }, name.replace(/^login:/, "")), expires && signOut);
 }
