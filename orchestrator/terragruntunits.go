@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/tfcache/tfcache/internal/install/survey"
+	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/redact"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
@@ -25,22 +26,9 @@ func (w *workbench) chooseWithTerragrunt(ctx context.Context, e *estate.Estate) 
 	if err != nil {
 		return nil, nil, err
 	}
-	both, err := terragrunt.Open(ctx, e, terragrunt.Options{Env: w.Env, Scratch: scratch, Processes: w.processes, Offline: w.Offline})
+	plain, units, err := w.readTerragrunt(ctx, e, scratch, w.processes)
 	if err != nil {
 		return nil, nil, err
-	}
-	changedOrNot := w.Options
-	changedOrNot.ChangedSince = ""
-	targets, err := changedOrNot.choose(ctx, both.Estate)
-	if err != nil {
-		return nil, nil, err
-	}
-	units, plain := both.Read(ctx, targets)
-	if w.ChangedSince != "" {
-		if plain, _, err = w.keepChanged(ctx, e, plain); err != nil {
-			return nil, nil, err
-		}
-		w.Log.Warn("--changed-since takes all of Terragrunt's units, as their inputs cannot be traced")
 	}
 	theirs = make([]survey.Unit, len(units))
 	assembled := make([]terragrunt.Assembled, len(units))
@@ -51,6 +39,26 @@ func (w *workbench) chooseWithTerragrunt(ctx context.Context, e *estate.Estate) 
 	group.Wait()
 	w.assembled = append(w.assembled, assembled...)
 	return plain, theirs, nil
+}
+
+// readTerragrunt chooses among an estate's units and Terragrunt's, and has Terragrunt evaluate its own.
+func (o Options) readTerragrunt(ctx context.Context, e *estate.Estate, scratch string, processes *process.Group) ([]*estate.Target, []*terragrunt.Unit, error) {
+	both, err := terragrunt.Open(ctx, e, terragrunt.Options{Env: o.Env, Scratch: scratch, Processes: processes, Offline: o.Offline})
+	if err != nil {
+		return nil, nil, err
+	}
+	changedOrNot := o
+	changedOrNot.ChangedSince = ""
+	targets, err := changedOrNot.choose(ctx, both.Estate)
+	if err != nil {
+		return nil, nil, err
+	}
+	units, plain := both.Read(ctx, targets)
+	if o.ChangedSince != "" {
+		o.Log.Warn("--changed-since takes all of Terragrunt's units, as their inputs cannot be traced")
+		plain, _, err = o.keepChanged(ctx, e, plain)
+	}
+	return plain, units, err
 }
 
 // assemble readies one of Terragrunt's units for a survey, which fails if that cannot be done.

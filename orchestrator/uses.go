@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/internal/uses"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
-	"github.com/tfcache/tfcache/orchestrator/internal/usereport"
 )
 
 type (
@@ -71,23 +67,13 @@ func (o Options) usesInEstate(ctx context.Context) (all []uses.Use, failures err
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", name, err))
 		}
 	}
-	for _, name := range e.Terragrunt {
-		dir := filepath.Join(e.Root, name)
-		found, err := uses.Of(dir, nil, terragruntDataDirs(dir)...)
-		add(name, found, err)
-	}
-	if len(e.Terragrunt) > 0 && len(e.Targets()) == 0 {
-		return all, failures
-	}
-	targets, err := o.choose(ctx, e)
+	targets, err := o.usesUnderTerragrunt(ctx, e, picker, add)
 	if err != nil {
 		return nil, err
 	}
 	for _, unit := range estate.UnitsOf(targets) {
-		if !slices.Contains(e.Terragrunt, unit.Name) {
-			found, err := uses.Of(unit.Dir, &tfconfig.Search{Dialect: picker.Dialect(ctx, unit.Dir), Memo: configs}, o.dataDirsOf(unit)...)
-			add(unit.Name, found, err)
-		}
+		found, err := uses.Of(unit.Dir, &tfconfig.Search{Dialect: picker.Dialect(ctx, unit.Dir), Memo: configs}, o.dataDirsOf(unit)...)
+		add(unit.Name, found, err)
 	}
 	return all, failures
 }
@@ -99,20 +85,5 @@ func (o Options) dataDirsOf(unit *estate.Unit) (dirs []string) {
 			dirs = append(dirs, dir)
 		}
 	}
-	return dirs
-}
-
-// terragruntDataDirs finds where the client has installed a Terragrunt unit's modules.
-func terragruntDataDirs(unit string) []string {
-	dirs := []string{filepath.Join(unit, datadir.DefaultName)}
-	_ = filepath.WalkDir(filepath.Join(unit, usereport.TerragruntCache), func(path string, entry fs.DirEntry, _ error) error {
-		if entry == nil || !entry.IsDir() || entry.Name()[0] != '.' || entry.Name() == usereport.TerragruntCache {
-			return nil
-		}
-		if entry.Name() == datadir.DefaultName {
-			dirs = append(dirs, path)
-		}
-		return fs.SkipDir
-	})
 	return dirs
 }

@@ -40,9 +40,13 @@ func TestABundleHasWhatTerragruntsUnitsNeed(t *testing.T) {
 	estate := bed.In("estate")
 	writeRealUnits(estate)
 	files := estate.OK("find", ".").Stdout
+	used := estate.OK("tfcache", "uses", "--filter", "live/test/app").Stdout
+	if strings.Count(used, "live/test/app") != 2 || !strings.Contains(used, "acme/widget") || !strings.Contains(used, "net.git") || strings.Contains(used, "stacks") {
+		t.Errorf("want the generated provider and the source's module:\n%s", used)
+	}
 	wantOutput(t, estate.Run("tfcache", "export", bed.Path("bundle.tar")), 0, "2 packages and 1 module")
 	if after := estate.OK("find", ".").Stdout; after != files {
-		t.Errorf("the export left:\n%s", after)
+		t.Errorf("they left:\n%s", after)
 	}
 
 	wantOutput(t, estate.Run("tfcache", "lock", "--filter", "live/test/app..."), 0, "2 lock files written, 0 unchanged")
@@ -89,7 +93,10 @@ generate "provider" {
 	}
 	wantOutput(t, estate.Run("tfcache", "export", "--allow-incomplete", "--filter", "net", "bundle.tar"), 0, "Exported 1 package")
 
-	estate.In("net").OK("tfcache", "lock")
+	net := estate.In("net").With("TG_DOWNLOAD_DIR=" + bed.Path("shared"))
+	net.OK("tfcache", "exec", "--", "terragrunt", "run", "--", "init")
+	wantOutput(t, net.Run("tfcache", "doctor"), 0, "1 provider link in 1 unit")
+	wantOutput(t, net.Run("tfcache", "uses", "--offline"), 0, "git.example.test/net.git")
 	without := onPath(estate.In("net"), filepath.Dir(testbed.Tfcache(t)), filepath.Dir(testbed.Tool(t, tools.OpenTofu)))
 	wantOutput(t, without.Run("tfcache", "warm"), 0, "acme/gadget")
 	wantOutput(t, without.Run("tfcache", "export", "bundle.tar"), 1, "terragrunt is not on PATH")

@@ -1,17 +1,13 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 
 	"github.com/tfcache/tfcache/internal/process"
 	"github.com/tfcache/tfcache/internal/tf/client"
-	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 	"github.com/tfcache/tfcache/orchestrator/internal/terragrunt"
@@ -44,7 +40,7 @@ func (e *examination) findUnits(ctx context.Context) (found units, _ error) {
 	return found, err
 }
 
-// place is where clients have run: a plain unit in one environment, or a folder of Terragrunt's.
+// place is where clients have run: a plain unit in one environment, or a unit of Terragrunt's.
 type place struct {
 	name     string
 	dataDirs []string
@@ -56,17 +52,8 @@ func (u units) places(env client.Env) (places []place) {
 			places = append(places, place{target.Instance.Name, []string{data}})
 		}
 	}
-	dataName, searched := filepath.Base(cmp.Or(env.Get("TF_DATA_DIR"), datadir.DefaultName)), map[string]bool{}
 	for _, unit := range u.terragrunt {
-		// Before 1.0, Terragrunt ran a unit with no source in the unit's own folder.
-		own := place{unit.Name, []string{filepath.Join(unit.Dir, dataName)}}
-		if downloads := unit.DownloadDir(); filepath.Dir(downloads) == unit.Dir {
-			own.dataDirs = append(own.dataDirs, foldersNamed(dataName, downloads)...)
-		} else if !searched[downloads] { // units may share it
-			searched[downloads] = true
-			places = append(places, place{downloads, foldersNamed(dataName, downloads)})
-		}
-		places = append(places, own)
+		places = append(places, place{unit.Name, unit.DataDirs()})
 	}
 	return places
 }
@@ -88,16 +75,4 @@ func (u units) repair() string {
 		return `run "tfcache exec -- terragrunt run --all -- init"; any command under run or exec repairs them too`
 	}
 	return `run "tfcache run -- init"; any command under run or exec repairs them too`
-}
-
-// foldersNamed returns the topmost folders of one name below root. It passes over what it cannot read.
-func foldersNamed(name, root string) (found []string) {
-	_ = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() || entry.Name() != name {
-			return nil
-		}
-		found = append(found, filepath.Join(root, path))
-		return fs.SkipDir
-	})
-	return found
 }

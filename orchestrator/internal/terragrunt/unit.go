@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -94,6 +95,16 @@ func (u *Unit) RemoteSource() string {
 	return source
 }
 
+// SourceModule spells a remote source as a module call would: Terragrunt writes a
+// registry's as tfr://HOST/NAMESPACE/NAME/SYSTEM?version=VERSION, where the host may be empty.
+func (u *Unit) SourceModule(as *client.Client) (source, version string) {
+	address, err := url.Parse(u.RemoteSource())
+	if err != nil || address.Scheme != "tfr" {
+		return u.RemoteSource(), ""
+	}
+	return cmp.Or(address.Host, u.program.Env.Get("TG_TF_DEFAULT_REGISTRY_HOST"), as.DefaultHost().String()) + address.Path, address.Query().Get("version")
+}
+
 // NeedsNetwork reports whether the unit's source is on another machine.
 func (u *Unit) NeedsNetwork() bool {
 	_, address, forced := strings.Cut(u.RemoteSource(), "::")
@@ -119,11 +130,6 @@ func (u *Unit) LockDir() string {
 		return cmp.Or(u.sourceDir(), u.Dir)
 	}
 	return u.Dir
-}
-
-// DownloadDir returns the folder below which Terragrunt runs the client.
-func (u *Unit) DownloadDir() string {
-	return userpath.From(u.Dir, cmp.Or(u.program.Env.Get("TG_DOWNLOAD_DIR"), u.config.DownloadDir, ".terragrunt-cache"))
 }
 
 // Unknown returns the generated configuration files that Terragrunt left empty.

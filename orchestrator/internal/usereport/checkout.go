@@ -14,8 +14,8 @@ import (
 	"github.com/tfcache/tfcache/internal/uses"
 )
 
-// TerragruntCache is the folder in a Terragrunt unit below which its client runs.
-const TerragruntCache = ".terragrunt-cache"
+// terragruntCache is the folder in a Terragrunt unit below which its client runs.
+const terragruntCache = ".terragrunt-cache"
 
 // checkouts names units as other machines know them. It asks git once for each checkout.
 type checkouts struct {
@@ -29,7 +29,7 @@ type checkouts struct {
 // place returns the URL of a unit's repository, if it has one, and the unit's path in
 // it. No part of the path is above the checkout, or else above the base folder.
 func (c *checkouts) place(ctx context.Context, dir string) (repository, path string) {
-	dir, _, _ = strings.Cut(dir, string(filepath.Separator)+TerragruntCache+string(filepath.Separator))
+	dir, _, _ = strings.Cut(dir, string(filepath.Separator)+terragruntCache+string(filepath.Separator))
 	dir = userpath.Physical(dir)
 	top, inCheckout := topOf(dir)
 	if inCheckout {
