@@ -42,3 +42,14 @@ func TestOnlyItsReadersSeeWhoSignedARestrictedProvider(t *testing.T) {
 		}
 	}
 }
+
+func TestThePageIsToldWhichRuleRefusesAVersion(t *testing.T) {
+	f := prepare(t)
+	f.options.Policy.DenyProviders, f.options.Policy.DenyModules = []string{"acme/gadget < 1.9 # it leaks"}, []string{"acme/pet/null"}
+	f.start().get("/api/v1/verdict?provider=registry.opentofu.org/acme/gadget&version=1.0.0").is(200, "refusal", "it leaks")
+	f.get("/api/v1/verdict?provider=registry.opentofu.org/acme/gadget&version=1.9.0").is(200, "{}")
+	f.get("/api/v1/verdict?module=registry.opentofu.org/acme/pet/null&version=1.0.0").is(200, "refusal")
+	for _, query := range []string{"", "provider=gadget", "module=", "module=a/b"} {
+		f.get("/api/v1/verdict?"+query).is(400, "give ?provider=")
+	}
+}

@@ -2,13 +2,19 @@ package mirror
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
+	"net/url"
 	"strings"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/protocol"
 	"github.com/tfcache/tfcache/internal/published"
+	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
 	"github.com/tfcache/tfcache/mirror/internal/page"
 	"github.com/tfcache/tfcache/registry"
@@ -17,6 +23,7 @@ import (
 // pageAPIRoutes adds the routes below [route.API] that only the page reads.
 func (s *server) pageAPIRoutes(api chi.Router, h *protocol.Handlers) {
 	protocol.Get(api, strings.TrimPrefix(route.Signers, route.API), h.Handle(s.signers))
+	protocol.Get(api, strings.TrimPrefix(route.Verdict, route.API), h.Handle(s.verdict))
 	protocol.Get(api, strings.TrimPrefix(route.PublishedAPI, route.API)+"/modules/{namespace}/{name}/{system}/{version}/readme", h.Handle(s.readme))
 }
 
@@ -50,4 +57,45 @@ func (s *server) signers(w *protocol.Response, r *http.Request) error {
 	}
 	protocol.SendJSON(w, http.StatusOK, map[string]map[string]string{"signers": signers})
 	return nil
+}
+
+// verdict says why the rules keep a version from a client, if they do. The waiting time
+// counts from the date in the query, which the page has for what is published here.
+func (s *server) verdict(w *protocol.Response, r *http.Request) error {
+	query := r.URL.Query()
+	name, namespace, err := ruledName(query)
+	if err != nil {
+		return protocol.Malformed(errors.New("give ?provider=host/namespace/type or ?module=host/namespace/name/system"))
+	}
+	if err := rights.Of(r).CheckRead(namespace); err != nil {
+		return err
+	}
+	var verdict struct {
+		Refusal    string    `json:"refusal,omitempty"`
+		WaitsUntil time.Time `json:"waits_until,omitzero"`
+	}
+	inForce, version := s.policy.Load().rulesInForce(), query.Get("version")
+	released, _ := time.Parse(time.RFC3339, query.Get("published")) // with no date, nothing waits
+	if refusal := inForce.Check(name, version); refusal != nil {
+		verdict.Refusal = refusal.Error()
+	} else if wait := inForce.Wait(name, version, released, s.now()); wait != nil {
+		verdict.WaitsUntil = wait.Until
+	}
+	protocol.SendJSON(w, http.StatusOK, verdict)
+	return nil
+}
+
+func ruledName(query url.Values) (_ rules.Name, namespace string, _ error) {
+	if query.Has("module") {
+		module, err := hostname.Module(query.Get("module"))
+		if err != nil {
+			return rules.Name{}, "", err
+		}
+		return rules.RegistryModule(module.Package), module.Package.Namespace, nil
+	}
+	provider, err := hostname.Provider(query.Get("provider"))
+	if err != nil {
+		return rules.Name{}, "", err
+	}
+	return rules.Provider(provider), provider.Namespace, nil
 }

@@ -37,7 +37,7 @@ func organisation(t *testing.T) (*testbed.Server, testbed.Shell) {
 	bed := testbed.New(t)
 	server := bed.Serve("--token-file", bed.Write("tokens", "operator admin # platform\nmember # developer\n"), "--restrict", "payments",
 		"--deny-provider", "hashicorp/null < 3.2.4 # no longer patched", "--deny-provider", "payments/ledger < 1", "--deny-module", "acme/legacy/aws # use corp/network/aws",
-		"--min-release-age", "7d", "--min-release-age-except", "acme/*")
+		"--min-release-age", "7d", "--min-release-age-except", "acme/*", "--min-release-age-except", "corp/db", "--min-release-age-except", "corp/network/aws")
 	shell := through(bed, server.URL, "operator").With("TFCACHE_SERVER="+server.URL, "TFCACHE_TF_PATH=tofu")
 	for _, version := range []string{"1.3.0", "1.4.0", "1.4.1"} {
 		shell.OK("tfcache", shell.WriteDist("dist/"+version, standin.Provider{Address: "corp/db", Version: version})...)
@@ -134,7 +134,7 @@ func TestAPersonBrowsesTheRegistryAndUsesWhatTheyCopy(t *testing.T) {
 	for tab, selector := range map[string]string{"": ".readme", "inputs": "#docs"} {
 		page.visit(server.URL + "/?module=" + host + "/corp/odd/aws&tab=" + tab)
 		page.shows(selector, markup)
-		page.shows("main .notice", markup)
+		has(t, page.text("main"), "withdrawn: "+markup, "too new for the server's rules")
 		page.fits("odd" + tab)
 		if active := page.evaluate(`document.querySelectorAll("main img, main script, main [href^=javascript], main #problem").length + " " + (document.title === "ran")`); active != "0 false" {
 			t.Errorf("a publisher's text became part of the page: %s", active)

@@ -1,4 +1,7 @@
 package route
 
-// Signers says who signed the cached archives of a version. Only the server's page reads it.
-const Signers = API + "/v1/signers"
+// The paths that only a server's page reads.
+const (
+	Signers = API + "/v1/signers" // who signed the cached archives of a version
+	Verdict = API + "/v1/verdict" // what the rules say of a version
+)

@@ -6,6 +6,7 @@ import { element } from "./dom.js";
 import { size } from "./format.js";
 import { linkTo } from "./links.js";
 import { moduleDocs } from "./moduledocs.js";
+import { verdictOn } from "./rules.js";
 import { usedBy } from "./uses.js";
 import { versionList } from "./versions.js";
 import { addressOf, awaiting, badge, card, code, note, notice, snippet, table, when } from "./widgets.js";
@@ -56,6 +57,7 @@ async function describe(entry, versions, query) {
   /** @type {Release} */
   const release = entry.published ? await read(`${publishedPath(entry)}/${pathOf(chosen.version)}`) : chosen;
   const { kind, address } = entry;
+  const verdict = await verdictOn(kind, address, release);
   const block = kind === "provider" ? providerBlock(address, chosen.version) : moduleBlock(address, chosen.version, release.inputs ?? []);
   const use = card(`Use this ${kind}`, snippet(block, "block"), note("First time? ", element("a", { href: linkTo({ view: "setup" }) }, "Set up your client"), "."));
 
@@ -66,6 +68,7 @@ async function describe(entry, versions, query) {
         badge(kind), entry.published ? badge("published", "accent") : badge("cached"),
         entry.published && element("span", { className: "note" }, "Published ", when(release.published), release.publisher && ` by ${release.publisher}`))),
     Boolean(asked) && asked !== chosen.version && notice("warn", `This server does not have version ${asked}.`),
+    verdict,
     release.withdrawn && notice("warn", `This version is withdrawn${release.reason ? `: ${release.reason}` : ""}. No range chooses it, but it installs where it is locked or pinned.`),
     element("div", { className: "columns" },
       element("div", { className: "use" }, use),

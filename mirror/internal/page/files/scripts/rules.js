@@ -3,7 +3,7 @@ import { read } from "./api.js";
 import { element } from "./dom.js";
 import { duration } from "./format.js";
 import { linkTo } from "./links.js";
-import { awaiting, badge, card, code, note, table } from "./widgets.js";
+import { awaiting, badge, card, code, note, notice, table } from "./widgets.js";
 
 /** @import { Kind } from "./catalog.js" */
 
@@ -26,6 +26,23 @@ export function rulesView() {
     note(element("a", { href: linkTo({ view: "uses" }) }, "See whom a new rule would stop")));
 }
 
+/**
+ * Says why the rules keep a version from clients, or is nothing if they do not.
+ * @param {Kind} kind
+ * @param {string} address
+ * @param {{version: string, published?: string}} release
+ */
+export async function verdictOn(kind, address, { version, published = "" }) {
+  try {
+    /** @type {{refusal?: string, waits_until?: string}} */
+    const { refusal, waits_until } = await read("verdict", { [kind]: address, version, published });
+    if (refusal) return notice("bad", `It does not install: ${refusal}.`);
+    return waits_until && notice("warn", `This version is too new for the server's rules until ${new Date(waits_until).toLocaleString()}. Until then it installs only with an exact pin, through `, code("tfcache run --server"), ".");
+  } catch (error) {
+    return notice("warn", `Whether the rules allow this version is not known: ${/** @type {Error} */ (error).message}.`);
+  }
+}
+
 /** @param {RuleSet} set */
 function cardsOf({ upstream, providers, modules, min_release_age_seconds: age, min_release_age_except: exceptions = [] }) {
   const from = upstream ? `, from ${upstream}` : "";
@@ -33,7 +50,7 @@ function cardsOf({ upstream, providers, modules, min_release_age_seconds: age, m
     ...listsCard(`Providers${from}`, "provider", providers),
     ...listsCard(`Modules${from}`, "module", modules),
     ...(age ? [card(`Waiting time${from}`,
-      element("p", {}, "A range passes over a version until it is ", element("strong", {}, duration(age)), " old. An exact pin or a lock file is obeyed."),
+      element("p", {}, "A range passes over a version until it is ", element("strong", {}, duration(age)), " old. Through tfcache, an exact pin or a lock file is obeyed."),
       exceptions.length > 0 && table(exceptions, { "No wait for": ({ rule }) => code(rule), Reason: ({ reason }) => reason }))] : []),
   ];
 }
