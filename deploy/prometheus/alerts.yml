@@ -41,7 +41,7 @@ groups:
         expr: increase(tfcache_cache_deletions_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: Something deleted the cache folder, so all is being fetched again.
+          summary: Something deleted the cache folder, so all is being fetched again. With no bucket, restore what was published.
 
       - alert: TfcacheOverMaxSize
         expr: tfcache_over_max_size == 1

@@ -2,6 +2,7 @@
 // no I/O. docs/storage-format.md says what the files hold.
 //
 //	format
+//	published/                                      the only copy; see [Published]
 //	v1/hosts/<host>.json
 //	v1/servers/<id>.json
 //	v1/providers/<via>/<host>/<namespace>/<type>/
