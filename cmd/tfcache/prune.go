@@ -33,7 +33,8 @@ With addresses, remove those providers and modules instead: one version, or all.
 An address with no host is on both public registries. For a git module, VERSION
 is a ref or a commit. Units keep the unpacked files that they link, unless
 --force is given. The clients' addresses are terraform and opentofu.
-Exit 1 if an address matches nothing.
+Exit 1 if an address matches nothing. What is published is never removed;
+see "tfcache withdraw".
 
 With --storage, packages leave the bucket as well as the cache folder, and
 --max-size on the command line measures the bucket. From the environment or a

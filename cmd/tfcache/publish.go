@@ -45,7 +45,7 @@ platform, SHA256SUMS, its signature, and the manifest if there is one. All else
 in the folder is passed over. The server verifies the signature and every
 checksum before the version shows.`,
 		Example: "  tfcache publish provider corp/db 1.4.0 dist/ --key key.asc --server https://tf.example.com",
-		Args:    cobra.ExactArgs(3),
+		Args:    threeArguments,
 	}
 	key := cmd.Flags().String("key", "", "the `file` with the public key of whoever signed the release")
 	asJSON := jsonFlag(cmd)
@@ -73,7 +73,7 @@ func newPublishModule(g *globals) *cobra.Command {
 		Long: `Publish a module from its folder, less .git, .terraform, state files, and what
 .terraformignore and .gitignore name.`,
 		Example: "  tfcache publish module corp/network/aws 2.0.0 ./network --server https://tf.example.com",
-		Args:    cobra.ExactArgs(3),
+		Args:    threeArguments,
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the files that would be published, and send nothing")
 	asJSON := jsonFlag(cmd)
@@ -106,6 +106,13 @@ func newPublishModule(g *globals) *cobra.Command {
 		return printTable(cmd.OutOrStdout(), rows)
 	}
 	return cmd
+}
+
+func threeArguments(cmd *cobra.Command, args []string) error {
+	if len(args) == 3 {
+		return nil
+	}
+	return remedy.Add(fmt.Errorf("this takes 3 arguments, and not %d", len(args)), "write it as "+cmd.UseLine())
 }
 
 // publishTarget is the version that a command publishes or withdraws.

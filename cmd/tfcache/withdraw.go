@@ -17,7 +17,7 @@ range chooses it. Its files stay, and "tfcache run" and "exec" still install it
 where it is locked or pinned. The token needs the scope publish:NAMESPACE.`,
 		Example: `  tfcache withdraw provider corp/db 1.4.0 --reason "drops indexes" --server https://tf.example.com
   tfcache withdraw module corp/network/aws 2.0.0 --undo --server https://tf.example.com`,
-		Args: cobra.ExactArgs(3),
+		Args: threeArguments,
 	}
 	reason := cmd.Flags().String("reason", "", "the `text` that tells users why")
 	undo := cmd.Flags().Bool("undo", false, "list the version again")

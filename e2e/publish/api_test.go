@@ -73,3 +73,35 @@ func TestWhatIsPublishedNeverStandsInForAPublicRegistrys(t *testing.T) {
 		t.Error(status, body)
 	}
 }
+
+func TestRulesAndTheWaitingTimeBindWhatIsPublished(t *testing.T) {
+	w := newWorld(t)
+	w.serve("--deny-provider", host+"/corp/db 1.1.0", "--min-release-age", "7d", "--min-release-age-except", host+"/corp/db < 1.2.0")
+	for _, version := range []string{"1.0.0", "1.1.0", "1.2.0"} {
+		w.OK("tfcache", w.provider(version)...)
+	}
+	if _, list := w.get("/v1/mirror/" + host + "/corp/db/index.json"); list != `{"versions":{"1.0.0":{}}}` {
+		t.Error(list)
+	}
+	for version, want := range map[string]int{"1.1.0": http.StatusForbidden, "1.2.0": http.StatusOK} {
+		if status, body := w.get("/v1/published/providers/corp/db/" + version + "/download/freebsd/arm"); status != want {
+			t.Error(version, status, body)
+		}
+	}
+	w.Write("unit/main.tf", testbed.LocalBackend+testbed.Requires(host+"/corp/db ~> 1.0"))
+	w.want(w.In("unit").Run("tfcache", "lock", "--server", address), 0, "corp/db 1.0.0", "too new")
+}
+
+func TestAnUploadThatIsNotValidSaysWhy(t *testing.T) {
+	w := newWorld(t)
+	api := w.serve().URL + "/api/v1/published/"
+	for want, request := range map[string][]string{
+		"as curl -F does\"]}\n415":          {"providers/corp/db/1.0.0", "-d", "{}"},
+		"SHA256SUMS\"]}\n422":               {"providers/corp/db/1.0.0", "-F", "key=none"},
+		"the limit is 537 MB\"]}\n413":      {"modules/corp/network/aws/1.0.0", "-d", "x", "-H", "Content-Length: 536870913"},
+		"in at most 64 characters\"]}\n400": {"modules/corp/network/aws/latest", "-d", "x"},
+	} {
+		flags := []string{"-s", "--noproxy", "*", "-X", "PUT", "-H", "Authorization: Bearer release-token", "-H", "Expect: 100-continue", "-w", "%{http_code}", api + request[0]}
+		w.want(w.Run("curl", append(flags, request[1:]...)...), 0, want)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"io"
 	"strings"
 	"testing"
 
@@ -124,4 +125,26 @@ func TestNamesAndVersionsHaveOneSpelling(t *testing.T) {
 			t.Errorf("%q gave %v", text, version)
 		}
 	}
+}
+
+func FuzzReadModule(f *testing.F) {
+	f.Add("main.tf", `variable "a" { default = [1] }`)
+	f.Add("./sub/../main.tf.json", `{"output": {"a": {"description": null}}}`)
+	f.Fuzz(func(t *testing.T, name, text string) {
+		tarball, err := standin.Tarball(map[string]string{name: text})
+		if err != nil {
+			t.Skip("no tar can hold that name")
+		}
+		var stored bytes.Buffer
+		zipped := gzip.NewWriter(&stored)
+		first, err := readModule(bytes.NewReader(tarball), zipped)
+		if err != nil {
+			return
+		}
+		testbed.Must(t, zipped.Close())
+		// A restore reads the stored form again, and must find the same module.
+		if again, err := readModule(&stored, io.Discard); err != nil || again.content() != first.content() {
+			t.Fatal("the stored form is another module:", err)
+		}
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -104,7 +105,11 @@ func (c Client) change(ctx context.Context, method string, address *url.URL, hea
 	// A bare transport follows no redirect, which could carry the token away.
 	response, err := cmp.Or(c.Transport, outbound.Transport()).RoundTrip(request)
 	if err != nil {
-		return PublishedVersion{}, remedy.Add(&registry.OutageError{Host: address.Host, Cause: cmp.Or(context.Cause(ctx), err)}, "running the command again is safe")
+		advice := "running the command again is safe"
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+			advice = `"tfcache doctor" with this --server says how to trust it`
+		}
+		return PublishedVersion{}, remedy.Add(&registry.OutageError{Host: address.Host, Cause: cmp.Or(context.Cause(ctx), err)}, advice)
 	}
 	defer response.Body.Close()
 	var reply struct {
@@ -128,7 +133,7 @@ func (c Client) change(ctx context.Context, method string, address *url.URL, hea
 	case status == http.StatusRequestEntityTooLarge:
 		err = remedy.Add(fmt.Errorf("a proxy in front of %s refused the upload as too large", address.Host), "raise its limit on a request's body")
 	default:
-		err = remedy.Add(fmt.Errorf("%s answered %d and no version", address.Host, status), "check that --server names a tfcache server")
+		err = remedy.Add(fmt.Errorf("%s answered %d and no version", address.Host, status), "check that --server names a tfcache server, with the right scheme and no redirect")
 	}
 	return PublishedVersion{}, err
 }
