@@ -128,6 +128,8 @@ func printRemoved(cmd *cobra.Command, removed []upkeep.PrunedArchive, asJSON boo
 		}
 		if archive.Module && len(names) == 0 {
 			names = append(names, fmt.Sprintf("module archive %.12s", archive.Digest))
+		} else if archive.PublishedCopy && len(names) == 0 {
+			names = append(names, fmt.Sprintf("local copy of published archive %.12s", archive.Digest))
 		} else if len(names) == 0 {
 			names = append(names, fmt.Sprintf("unpacked files %.12s", archive.Digest))
 		}

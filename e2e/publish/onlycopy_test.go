@@ -65,10 +65,14 @@ func outlastsUpkeep(w *world, buckets *minio.Server) {
 		operator.Run(program, "prune", "--force", "corp/db", host+"/corp/db", host+"/corp/network/aws")
 	}
 	w.want(w.follow("tfcache verify\ntfcache ls published", s.env...), 0, "Checked 2 published versions", "corp/db (published)")
-	w.serveFrom(s)
+	server := w.serveFrom(s)
 	unit := w.unit("unit", "1.0.0", "1.0.0")
 	unit.OK("tofu", "init")
 	w.wantInstalled(unit, "1.0.0 1.0.0")
+	if buckets != nil {
+		w.want(operator.Run("tfcache", "prune", "--older-than", "0s", "--cache-dir", server.CacheDir), 0, "local copy of published archive")
+		w.unit("again", "1.0.0", "1.0.0").OK("tofu", "init")
+	}
 }
 
 func isBackedUpAndRestored(w *world, buckets *minio.Server) {

@@ -45,8 +45,10 @@ type PrunedArchive struct {
 	Modules []modules.Module
 	// Clients have these bytes.
 	Clients []clientrelease.Archive
-	Size    int64
-	LastUse time.Time
+	// PublishedCopy is set if the folder had a copy of an archive that stays published in the bucket.
+	PublishedCopy bool
+	Size          int64
+	LastUse       time.Time
 }
 
 // Pruned is what [Prune] did, or would do.
@@ -80,7 +82,7 @@ func Prune(ctx context.Context, c *cache.Cache, options PruneOptions) (result Pr
 		archive := describe(c, files)
 		archive.Modules = named[files.Digest]
 		due := archive.LastUse.Before(options.UnusedSince) || options.MaxSize != nil && result.Left > *options.MaxSize && archive.Size > 0
-		onlyRecords := len(archive.Packages)+len(archive.Clients) == 0 && !archive.Module && !files.HasTree
+		onlyRecords := len(archive.Packages)+len(archive.Clients) == 0 && !archive.Module && !archive.PublishedCopy && !files.HasTree
 		if onlyRecords {
 			due = c.Store.Now().Sub(archive.LastUse) > evict.StrayAfter
 		}
@@ -123,6 +125,7 @@ func describe(c *cache.Cache, files *evict.Files) PrunedArchive {
 		if (kind == layout.Zip || files.HasTree && kind == layout.TreeHash) && !slices.Contains(archive.Packages, a.Package) {
 			archive.Packages = append(archive.Packages, a.Package)
 		}
+		archive.PublishedCopy = archive.PublishedCopy || strings.HasPrefix(file.Key, layout.PublishedCopies)
 		archive.Module = archive.Module || strings.HasPrefix(file.Key, layout.Modules) && evict.IsArchive(file)
 	}
 	counted := files.Bucket
