@@ -8,6 +8,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
+	"github.com/tfcache/tfcache/internal/testbed/tools"
 )
 
 // withFakeClients has a unit for Terraform 1.5.7 and one for OpenTofu 1.9, whose releases are scripts.
@@ -39,6 +40,23 @@ func TestEachAndExecGiveAUnitItsClient(t *testing.T) {
 		t.Errorf("a unit for Terraform has a tofu: %s", result)
 	}
 	says(t, user.Run("tfcache", "exec", "--", "tofu", "-chdir=a", "init"), ".terraform-version is for Terraform, so OpenTofu is not installed for it")
+}
+
+func TestTerragruntGetsTheClientThatItsEstatePins(t *testing.T) {
+	terragrunt := testbed.Tool(t, tools.Terragrunt)
+	bed, user := withFakeClients(t)
+	bed.Write("live/.terraform-version", "1.14.9\n")
+	bed.Write("live/old/.terraform-version", "1.5.7\n")
+	for _, unit := range []string{"live/new", "live/old"} {
+		bed.Write(unit+"/main.tf", testbed.LocalBackend)
+		bed.Write(unit+"/terragrunt.hcl", "")
+	}
+	user = firstOnPath(user, filepath.Dir(terragrunt)).In("live").With("TG_NON_INTERACTIVE=true", "TG_NO_COLOR=true")
+	says(t, user.OK("tfcache", "exec", "--", "terragrunt", "run", "--all", "--", "fmt"), "Terraform v1.5.7", "Terraform v1.14.9")
+	says(t, user.OK("tfcache", "export", bed.Path("bundle.tar")), "2 clients")
+	if listed := user.OK("tfcache", "ls").Stdout; strings.Contains(listed, "opentofu") {
+		t.Errorf("an estate for Terraform got OpenTofu:\n%s", listed)
+	}
 }
 
 func TestAHookFindsItsUnitsClient(t *testing.T) {

@@ -1,8 +1,10 @@
 package sweep
 
 import (
+	"context"
 	"errors"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -11,10 +13,13 @@ import (
 
 	"github.com/tfcache/tfcache/internal/bundle"
 	"github.com/tfcache/tfcache/internal/cache"
+	"github.com/tfcache/tfcache/internal/cache/clients"
 	"github.com/tfcache/tfcache/internal/cache/upkeep"
+	"github.com/tfcache/tfcache/internal/clientrelease"
 	"github.com/tfcache/tfcache/internal/testbed"
 	"github.com/tfcache/tfcache/internal/testbed/faults"
 	"github.com/tfcache/tfcache/internal/testbed/standin"
+	"github.com/tfcache/tfcache/registry"
 )
 
 // scenario is some work to sweep faults over.
@@ -78,6 +83,9 @@ func scenarios() []scenario {
 		{name: "a module", bucket: true, hangCosts: otherHang, work: (*world).getModule, survives: withOrigin, achieves: func(w *world) {
 			w.run("a new replica, offline", w.elsewhere(true), w.getModule)
 		}},
+		{name: "the install of a client", bucket: true, hangCosts: otherHang, work: installClient, survives: withOrigin, achieves: func(w *world) {
+			w.run("a new replica, offline", w.elsewhere(true), func(c *cache.Cache) error { return installClient(w, c) })
+		}},
 		{name: "an import", bucket: true, offline: true, hangCosts: otherHang, work: importBundle, survives: never, achieves: inBucket},
 		{name: "a prune", bucket: true, hangCosts: otherHang, work: prune, survives: never, prepare: fillToPrune, spares: linkedAndRecent, achieves: onlyOldIsGone},
 	}
@@ -122,6 +130,20 @@ func leaveUploads(w *world) {
 	outage := &faults.Injector{Root: w.root}
 	outage.Strike(faults.GoesDown)
 	w.run("filling the folder", w.options(outage), func(c *cache.Cache) error { return w.serve(w.view(c), w.packages[0]) })
+}
+
+// installClient asks for a range, which also takes the maker's list.
+func installClient(w *world, c *cache.Cache) error {
+	makers := registry.NewClient(registry.Options{Transport: w.registry.Direct()}).Origin(registry.OriginOptions{})
+	program, err := c.Clients.Install(context.Background(), makers, clients.Request{Wants: []clientrelease.Want{{Product: clientrelease.Terraform}}})
+	if err != nil {
+		return err
+	}
+	// The cache may have been deleted after it gave the program.
+	if text, err := os.ReadFile(program.Path); !strings.Contains(string(text), "Terraform v1.5.7") && (err == nil || !w.trial.is(faults.Deleted)) {
+		w.Errorf("the client is %q, %v", text, err)
+	}
+	return nil
 }
 
 func importBundle(w *world, c *cache.Cache) error {

@@ -117,7 +117,7 @@ func (w *world) try(t trial, usual time.Duration) (got outcome) {
 	}
 	end := func() { got.took, got.reached, got.points = time.Since(began), injector.Heal(), injector.Points() }
 
-	c, err := cache.Open(w.Context(), w.options(injector))
+	c, err := w.open(w.Context(), w.options(injector))
 	opened := err == nil
 	if opened {
 		err = s.work(w, c)

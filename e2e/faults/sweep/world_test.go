@@ -47,6 +47,7 @@ func newOrigin(t *testing.T) *origin {
 		o.packages, o.archives[pkg], o.hashes[pkg] = append(o.packages, pkg), archive, hash
 	}
 	testbed.Must(t, bed.Origin.PublishModule("acme/pet/null", "1.0.0", map[string]string{"main.tf": "# pet"}))
+	testbed.Must(t, bed.Origin.PublishClient(testbed.FakeClient("terraform", "1.5.7")))
 
 	v := bed.Open()
 	bed.Serves(v, o.packages[0])
@@ -110,10 +111,19 @@ func (w *world) elsewhere(offline bool) cache.Options {
 	return options
 }
 
+// open takes the stand-in for the clients' makers.
+func (w *world) open(ctx context.Context, options cache.Options) (*cache.Cache, error) {
+	c, err := cache.Open(ctx, options)
+	if err == nil {
+		c.Clients.Keys.StandIn = w.registry.ClientKey()
+	}
+	return c, err
+}
+
 // run is one whole process, which must succeed.
 func (w *world) run(what string, options cache.Options, work func(*cache.Cache) error) {
 	w.Helper()
-	c, err := cache.Open(context.Background(), options)
+	c, err := w.open(context.Background(), options)
 	if err == nil {
 		err = errors.Join(work(c), c.Close())
 	}

@@ -3,12 +3,14 @@ package pick
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
 	"github.com/tfcache/tfcache/internal/clientrelease"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/registry"
 )
 
 // Install returns the path of a client for the first of the wants that has a release.
@@ -149,6 +151,9 @@ func (p *Picker) findOrInstall(ctx context.Context, u unit, candidates []Product
 		wants, asker = append(wants, want), cmp.Or(asker, pinned.file)
 	}
 	path, err := p.options.Install(ctx, wants)
+	if errors.Is(err, registry.ErrNotFound) {
+		err = remedy.Add(err, "check the version that the unit asks for")
+	}
 	if err != nil {
 		return "", fmt.Errorf("installing the client for %s: %w", cmp.Or(asker, filepath.Clean(u.root)), err)
 	}
