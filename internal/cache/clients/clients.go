@@ -125,7 +125,9 @@ func (c *Cache) Open(ctx context.Context, from clientrelease.Source, a clientrel
 	if opened, err := c.openStored(id); err == nil || store.Failure(err) != nil {
 		return opened, err
 	}
-	call, _ := source.Start(c.sources, &c.fetching, id.Key(), func(ctx context.Context) (layout.ClientArchive, error) { return c.fetch(ctx, from, id) })
+	call, _ := source.Start(c.sources, &c.fetching, id.Key(), func(ctx context.Context) (layout.ClientArchive, error) {
+		return c.fetch(ctx, from, id, evidence)
+	})
 	fetched, err := call.Wait(ctx)
 	if err != nil {
 		return Opened{}, err
@@ -147,7 +149,7 @@ func (c *Cache) openStored(id layout.ClientArchive) (Opened, error) {
 }
 
 // fetch gets an archive onto the disk, from the nearest place that has it.
-func (c *Cache) fetch(ctx context.Context, from clientrelease.Source, id layout.ClientArchive) (layout.ClientArchive, error) {
+func (c *Cache) fetch(ctx context.Context, from clientrelease.Source, id layout.ClientArchive, evidence clientrelease.Evidence) (layout.ClientArchive, error) {
 	key := id.Key()
 	err := c.store.FetchOnce(ctx, store.FetchJob{
 		Name: key, Offline: c.sources.Offline,
@@ -158,7 +160,7 @@ func (c *Cache) fetch(ctx context.Context, from clientrelease.Source, id layout.
 			return nil
 		},
 		Fetch: func(ctx context.Context) (keys []string, err error) {
-			id, err = c.download(ctx, from, id)
+			id, err = c.download(ctx, from, id, evidence)
 			return id.Keys(), err
 		},
 	})
@@ -166,7 +168,7 @@ func (c *Cache) fetch(ctx context.Context, from clientrelease.Source, id layout.
 }
 
 // download stages an archive from the source, checks it and publishes it.
-func (c *Cache) download(ctx context.Context, from clientrelease.Source, id layout.ClientArchive) (layout.ClientArchive, error) {
+func (c *Cache) download(ctx context.Context, from clientrelease.Source, id layout.ClientArchive, evidence clientrelease.Evidence) (layout.ClientArchive, error) {
 	a := id.Archive
 	c.store.Log.Info("downloading " + a.String())
 	file, err := c.store.Staging.Receive(id.Key(), registry.Package{}, func(sink registry.Sink) error {
@@ -178,7 +180,7 @@ func (c *Cache) download(ctx context.Context, from clientrelease.Source, id layo
 	defer file.Discard()
 	if file.Digest != id.Digest {
 		// A maker may sign a release anew, with other bytes.
-		evidence, err := c.fetchEvidence(ctx, from, a.Release)
+		evidence, err = c.fetchEvidence(ctx, from, a.Release)
 		if err != nil || evidence.Digests(a.Release)[a] != file.Digest {
 			c.store.Log.Debug("no newer evidence vouches for the archive", zap.Error(err))
 			return id, c.sources.CountFailure(ctx, remedy.Add(errMismatch(a, file.Digest), "it was not kept; try again"))
@@ -186,7 +188,11 @@ func (c *Cache) download(ctx context.Context, from clientrelease.Source, id layo
 		id.Digest = file.Digest
 	}
 	c.sources.CountDownload()
-	return id, c.store.Publish(id.Key(), file)
+	if err := c.store.Publish(id.Key(), file); err != nil {
+		return id, err
+	}
+	// The evidence was stored first, but the folder may have been deleted or pruned since.
+	return id, store.Save(ctx, c.store, layout.ClientEvidence(a.Release), evidence)
 }
 
 func errMismatch(a clientrelease.Archive, got registry.Digest) error {
