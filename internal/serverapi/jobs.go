@@ -5,23 +5,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
-	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
 
 const (
-	maxReplySize = 32 << 20
-
 	// Polls start quick, for a job that finds everything cached, and slow down.
 	firstPause, longestPause = 50 * time.Millisecond, 2 * time.Second
 	// maxFailedPolls is how many polls in a row may fail: enough for a restart.
@@ -128,37 +123,9 @@ func (c Client) Run(ctx context.Context, request JobRequest, progress func(Job))
 }
 
 func (c Client) callJob(ctx context.Context, method string, address *url.URL, body []byte) (Job, error) {
-	response, err := c.send(ctx, method, address, body)
-	if err != nil {
-		return Job{}, &registry.OutageError{Host: address.Host, Cause: err}
+	job, err := call[Job](ctx, c, method, address, body)
+	if err == nil && job.ID == "" {
+		err = remedy.Add(fmt.Errorf("%s answered with no job", address), checkServer)
 	}
-	defer response.Body.Close()
-	raw, err := io.ReadAll(io.LimitReader(response.Body, maxReplySize))
-	if err != nil {
-		return Job{}, &registry.OutageError{Host: address.Host, Cause: err}
-	}
-	var reply struct {
-		Job
-		Errors []string `json:"errors"`
-	}
-	unreadable := json.Unmarshal(raw, &reply)
-	reason := usertext.Printable(strings.Join(reply.Errors, "; "))
-
-	switch status := response.StatusCode; {
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return Job{}, &registry.DeniedError{Host: address.Host, Status: status, HadToken: c.Token != "", Reason: reason}
-	case status == http.StatusNotFound && method == http.MethodGet:
-		return Job{}, registry.ErrNotFound
-	case status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
-		outage := &registry.OutageError{Host: address.Host, Status: status}
-		if reason != "" {
-			outage.Cause = errors.New(reason)
-		}
-		return Job{}, outage
-	case reason != "":
-		return Job{}, fmt.Errorf("%s refused the job: %s", address.Host, reason)
-	case unreadable != nil || reply.ID == "":
-		return Job{}, remedy.Add(fmt.Errorf("%s answered %d and no job", address, status), "check that --server names a tfcache server")
-	}
-	return reply.Job, nil
+	return job, err
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/tfcache/tfcache/internal/outbound"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
-	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -112,16 +111,12 @@ func (c Client) change(ctx context.Context, method string, address *url.URL, hea
 		return PublishedVersion{}, remedy.Add(&registry.OutageError{Host: address.Host, Cause: cmp.Or(context.Cause(ctx), err)}, advice)
 	}
 	defer response.Body.Close()
-	var reply struct {
-		PublishedVersion
-		Errors []string `json:"errors"`
+	var version PublishedVersion
+	if response.StatusCode < http.StatusMultipleChoices && decode(response, &version) == nil && version.Version != "" {
+		version.Created = response.StatusCode == http.StatusCreated
+		return version, nil
 	}
-	unreadable := json.NewDecoder(io.LimitReader(response.Body, maxReplySize)).Decode(&reply)
-	reason := usertext.Printable(strings.Join(reply.Errors, "; "))
-	switch status := response.StatusCode; {
-	case status < http.StatusMultipleChoices && unreadable == nil && reply.Version != "":
-		reply.Created = status == http.StatusCreated
-		return reply.PublishedVersion, nil
+	switch status, reason := response.StatusCode, reasonIn(response); {
 	case status == http.StatusUnauthorized:
 		err = &registry.DeniedError{Host: address.Host, Status: status, HadToken: c.Token != "", Reason: reason}
 	case status == http.StatusNotFound && strings.HasPrefix(reason, "route "), status == http.StatusMethodNotAllowed:

@@ -37,7 +37,7 @@ func (c Client) ReportUses(ctx context.Context, reports ...uses.Report) error {
 func (c Client) Uses(ctx context.Context, question uses.Question) (uses.Answer, error) {
 	address := c.Server.JoinPath(route.Uses)
 	address.RawQuery = question.Query().Encode()
-	answer, err := getDocument[uses.Answer](ctx, c, address)
+	answer, err := call[uses.Answer](ctx, c, http.MethodGet, address, nil)
 	if errors.Is(err, ErrNoRoute) {
 		err = remedy.Add(fmt.Errorf("%s keeps no records of use", c.Server.Host), "upgrade tfcache on that server")
 	}
