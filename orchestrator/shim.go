@@ -16,6 +16,7 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/shimfolder"
 	"github.com/tfcache/tfcache/internal/tf/client"
+	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/orchestrator/internal/shim"
 	"github.com/tfcache/tfcache/storage"
@@ -117,6 +118,7 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 	ruled := options.mayRefuse() && install.MayStartProviders(parsed)
 	locked := install.UsesLockedModules(parsed, root)
 	links, dangling := shim.Links(dataDir)
+	placesOnly := false // Terragrunt's cache has no modules, so the locked ones are still for tfcache to install
 	switch {
 	case installs && shim.UnderTerragruntCache(env):
 		// A client may unpack through a link, into the cache's tree.
@@ -126,7 +128,10 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 			}
 		}
 		_ = me.Journal.Add(shim.Entry{DataDir: dataDir, LeftToTerragrunt: true}) // only exec's last warning needs it
-		return become()
+		if !modulelock.Exists(root) {
+			return become()
+		}
+		placesOnly = true
 	case !installs && len(links) == 0 && !plans && !ruled && !locked:
 		return become()
 	case me.Installed && !installs && !dangling && !install.MayStartProviders(parsed):
@@ -139,6 +144,13 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 		if err := shim.UseBucketEnv(options.Storage, bucketEnv); err != nil {
 			return 1, err
 		}
+	}
+
+	if placesOnly {
+		if err := options.placeLockedModules(ctx, call); err != nil {
+			return 1, err
+		}
+		return become()
 	}
 
 	finishReport := options.startShimReport(ctx, me, root, dataDir)
@@ -175,6 +187,18 @@ func runAsShim(ctx context.Context, me *shim.Shim, options Options, args []strin
 	}
 	finishReport()
 	return become()
+}
+
+func (o Options) placeLockedModules(ctx context.Context, call client.Call) error {
+	w, ctx, err := open(ctx, o)
+	if err != nil {
+		return err
+	}
+	if call.Client, err = w.clientFor(ctx, call); err == nil {
+		call.Env = w.Env
+		err = w.session.PlaceLockedModules(ctx, call)
+	}
+	return errors.Join(err, context.Cause(ctx), w.Close())
 }
 
 // serveShim runs a command that installs, and readies the unit for any other.

@@ -217,4 +217,8 @@ func TestALockHoldsUnderTerragrunt(t *testing.T) {
 	wantText(t, w.Read("live/app/"+moduleLock), w.first)
 	w.moveTag()
 	wantText(t, w.In("live/app").OK("tfcache", "exec", "--", "terragrunt", "plan").Output(), `"v1"`)
+
+	testbed.Must(t, os.RemoveAll(w.Path("live/app/.terragrunt-cache")))
+	withItsCache := w.In("live/app").OK("tfcache", "exec", "--", "terragrunt", "run", "--provider-cache", "--", "plan")
+	wantText(t, withItsCache.Output(), `"v1"`, "--provider-cache")
 }

@@ -89,6 +89,26 @@ func (u *unit) closeModuleLock() error {
 	return nil
 }
 
+// PlaceLockedModules installs the modules in the unit's module lock file, ahead of an init
+// or a get that the client runs without tfcache. The client then keeps them.
+func (s *Session) PlaceLockedModules(ctx context.Context, call client.Call) error {
+	u, err := s.newUnit(ctx, call)
+	if err != nil {
+		return err
+	}
+	if upgrade, _ := u.moduleFlags(); !u.getsModules() || u.args.Bool(upgrade) {
+		return nil
+	}
+	defer u.takeTurn(ctx)()
+	if err := u.openModuleLock(false); err != nil || u.moduleLock == nil {
+		return err
+	}
+	if _, err := u.installLockedModules(ctx, u.forModules(ctx)); err != nil {
+		return err
+	}
+	return u.closeModuleLock()
+}
+
 // checkLockedModules returns an error if the unit has a module lock file, and one of these
 // calls has installed something else.
 func (u *unit) checkLockedModules(calls []tfconfig.RemoteCall) error {
