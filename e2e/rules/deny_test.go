@@ -81,6 +81,15 @@ func TestModuleRules(t *testing.T) {
 		t.Errorf("the unit has %q", got)
 	}
 
+	// A forced destroy takes a denied version only where no other fits.
+	for constraint, want := range map[string]string{"~> 1.0": "1.0.0", "1.1.0": "1.1.0"} {
+		forced := newUnit(unit, "forced"+want, moduleCall("acme/net/aws", constraint))
+		forced.OK("tfcache", "run", "--force-destroy", "--", "init")
+		if got := forced.Read(".terraform/modules/it/main.tf"); got != "# "+want {
+			t.Errorf("%s gave %q", constraint, got)
+		}
+	}
+
 	testbed.NewGit(t, bed.Registry).Commit("infra/net", map[string]string{"main.tf": ""}, "v1.0.0")
 	unit = newUnit(bed.Shell, "git", moduleCall("git::https://git.example.test/infra/net.git?ref=v1.0.0", ""))
 	wantSaid(t, unit.Run("tfcache", "run", "--allow-module=git.example.test/platform", "--", "init"), 1, "module git.example.test/infra/net matches none")

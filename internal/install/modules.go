@@ -21,6 +21,12 @@ func (u *unit) moduleFlags() (replace, keep string) {
 	return "upgrade", "-get=false"
 }
 
+// getsModules reports whether the client would install the unit's modules.
+func (u *unit) getsModules() bool {
+	gets := u.args.Command == "get" || u.args.Command == "init" && !u.args.Off("get") && !u.args.Has("from-module")
+	return gets && !u.args.Help && !u.args.Conflict()
+}
+
 // installModules places the unit's modules from the cache, ahead of an init or
 // a get. The unit has been read, and is again if that changes anything.
 func (u *unit) installModules(ctx context.Context) error {
@@ -29,8 +35,7 @@ func (u *unit) installModules(ctx context.Context) error {
 	if err := u.openModuleLock(upgrade); err != nil {
 		return err
 	}
-	fetches := u.args.Command == "get" || u.args.Command == "init" && !u.args.Off("get") && !u.args.Has("from-module")
-	if !fetches || u.args.Help || u.args.Conflict() {
+	if !u.getsModules() {
 		return nil
 	}
 	if u.moduleLock == nil && (len(u.needs.RemoteCalls) == 0 || !upgrade && !u.needs.LacksRemoteModule()) {
@@ -61,8 +66,7 @@ func (u *unit) forModules(ctx context.Context) modules.Unit {
 	unit := modules.Unit{
 		Dir: u.root, DataDir: u.env.Get("TF_DATA_DIR"), TestDirectory: u.args.Value("test-directory"),
 		Dialect: u.client.Dialect(), RefRule: u.client.GitRefRule(), Client: u.fetcher.Profile.HTTP, Registries: u.fetcher.Profile.Direct, Alias: u.fetcher.Alias,
-		Screen:   u.moduleScreen(),
-		TakesOCI: u.client.TakesOCIModules(), Lock: u.moduleLock,
+		Screen: u.options.Screen, Forced: u.fetcher.Forced, TakesOCI: u.client.TakesOCIModules(), Lock: u.moduleLock,
 		Git: sync.OnceValues(func() (*gitclone.User, error) {
 			return gitclone.ReadUser(ctx, gitclone.ForUser(u.call.Env, u.root), u.gitDir)
 		}),

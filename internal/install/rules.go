@@ -11,7 +11,6 @@ import (
 
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/rules"
-	"github.com/tfcache/tfcache/internal/rules/screen"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/datadir"
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
@@ -61,7 +60,7 @@ func (u *unit) checkCommand() error {
 // isForced reports whether the command is part of a destroy that the user forces past the
 // rules. An init and a show are, since Terragrunt and reviewers run them on the way.
 func (u *unit) isForced() bool {
-	if !u.options.ForceDestroy || u.args.Bool("upgrade") {
+	if upgrade, _ := u.moduleFlags(); !u.options.ForceDestroy || u.args.Bool(upgrade) {
 		return false
 	}
 	switch u.args.Command {
@@ -95,19 +94,11 @@ func (u *unit) checkProviders(lock lockfile.File, providers []tfaddr.Provider) (
 	return refused
 }
 
-// moduleScreen is nil in a forced destroy, which needs the modules that the configuration names.
-func (u *unit) moduleScreen() *screen.Screen {
-	if u.fetcher.Forced {
-		return nil
-	}
-	return u.options.Screen
-}
-
 // checkModules judges the installed modules. The manifest also keeps records of calls that are
 // gone, so the configuration has the last word, but is read only if some record is refused.
 func (u *unit) checkModules() (refused error) {
-	policy := u.moduleScreen().Policy()
-	if len(policy) == 0 {
+	policy := u.options.Screen.Policy()
+	if len(policy) == 0 || u.fetcher.Forced {
 		return nil
 	}
 	records, _ := u.data.ReadManifest() // the client loads no module with a broken one

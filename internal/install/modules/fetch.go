@@ -59,7 +59,7 @@ func (in *Installer) startFetch(unit Unit, call tfconfig.Call, locked *moduleloc
 		// Units with different CLI configs may find different modules under one name.
 		key := fmt.Sprintln(unit.Registries.Via(in.tasks.Context(), module.Package.Host, registry.ModulesService), module.Package, call.Version, unit.Upgrade)
 		if unit.Screen != nil {
-			key += fmt.Sprint(unit.lockedVersions(module.Package))
+			key += fmt.Sprint(unit.lockedVersions(module.Package), unit.Forced)
 		}
 		f := in.start(key, user, locked, func(ctx context.Context) (*modules.Archive, error) {
 			if locked != nil {

@@ -91,6 +91,8 @@ type Unit struct {
 	Alias hostalias.Alias
 	// Screen has the rules and the waiting time. It may be nil.
 	Screen *screen.Screen
+	// Forced is set for a destroy, in which a call gets a refused module if no other will do.
+	Forced bool
 	// Calls are the remote calls that are in sight before the client runs.
 	Calls []tfconfig.RemoteCall
 	// Upgrade replaces what is installed, as -upgrade and -update do.

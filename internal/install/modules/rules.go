@@ -33,7 +33,7 @@ func (c constraint) pinnedVersion() string {
 // checkRules returns a [rules.Refusal] if no version of what a call names may be installed, so that nobody is asked for it.
 func checkRules(unit Unit, call tfconfig.Call) (err error) {
 	policy := unit.Screen.Policy()
-	if len(policy) == 0 {
+	if len(policy) == 0 || unit.Forced {
 		return nil
 	}
 	if module, ok := unit.Dialect.RegistryModule(call.Source); !ok {
@@ -72,6 +72,9 @@ func (in *Installer) offered(ctx context.Context, unit Unit, module tfaddr.Modul
 		return newest, newest != nil
 	})
 	taken := wanted.newest(screened.Offered)
+	if taken == nil && unit.Forced {
+		return known, nil
+	}
 	if pinned := wanted.pinnedVersion(); taken == nil && why == nil && pinned != "" { // a server lists no version that it denies
 		why = policy.Check(rules.RegistryModule(module), pinned)
 	}
@@ -103,13 +106,20 @@ func (unit Unit) pinnedVersions(module tfaddr.ModulePackage) (pinned []string) {
 
 // CheckModule is for [protocol.ModuleRules].
 func (s ClientSource) CheckModule(module tfaddr.ModulePackage, version *goversion.Version) error {
+	if s.unit.Forced {
+		return nil
+	}
 	return s.unit.Screen.CheckModule(module, version)
 }
 
 // ScreenModule is for [protocol.ModuleRules]. The client does not say which call it asks
 // for, so every version that the unit has locked or pinned is spared the wait.
 func (s ClientSource) ScreenModule(ctx context.Context, _ *cache.View, module tfaddr.ModulePackage, list registry.ModuleList) (screen.Result[*goversion.Version], error) {
-	screened, err := screenList(ctx, s.unit, module, list, screen.Asker{Locked: slices.Concat(s.unit.lockedVersions(module), s.unit.pinnedVersions(module))})
+	unit := s.unit
+	if unit.Forced { // nothing tells whether the call has another version to take
+		unit.Screen = nil
+	}
+	screened, err := screenList(ctx, unit, module, list, screen.Asker{Locked: slices.Concat(unit.lockedVersions(module), unit.pinnedVersions(module))})
 	why := screened.PassedOver(func(all []*goversion.Version) (*goversion.Version, bool) {
 		newest := constraint{}.newest(all)
 		return newest, newest != nil
@@ -137,7 +147,7 @@ func (unit Unit) lockedVersions(module tfaddr.ModulePackage) (versions []string)
 
 // checkLockedVersion returns a [rules.Refusal], with the way on, if a call is locked to a version that may not be installed.
 func checkLockedVersion(unit Unit, call tfconfig.Call, module tfaddr.ModulePackage, entry modulelock.Entry) error {
-	if err := unit.Screen.Policy().Check(rules.RegistryModule(module), entry.Version); err != nil {
+	if err := unit.Screen.Policy().Check(rules.RegistryModule(module), entry.Version); err != nil && !unit.Forced {
 		return remedy.Add(fmt.Errorf("%s: %w", call.Position, err), fmt.Sprintf(
 			`change any constraint that pins it, and run "tfcache lock --upgrade module.%s"; to destroy the unit as it is, give tfcache --force-destroy`, entry.Key))
 	}
