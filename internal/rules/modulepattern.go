@@ -5,8 +5,10 @@ import (
 	"errors"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tfcache/tfcache/internal/hostname"
 )
@@ -33,10 +35,18 @@ type moduleAddress struct {
 	query         url.Values
 }
 
+// s3Host matches each name of S3, and captures any bucket in it. A bucket's name is the same in every region.
+var s3Host = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:(.+)\.)?s3(?:\.dualstack)?(?:[.-][a-z]{2}(?:-[a-z]+)+-[0-9])?\.amazonaws\.com$`)
+})
+
 func splitModuleAddress(source string) (a moduleAddress) {
 	rest, query, _ := strings.Cut(source, "?")
 	a.query, _ = url.ParseQuery(query) // it keeps the pairs that it can read
 	a.ref = cmp.Or(a.query.Get("ref"), a.query.Get("rev"), a.query.Get("tag"))
+	for _, prefix := range []string{"refs/", "tags/", "heads/"} { // git takes a name with or without these
+		a.ref = strings.TrimPrefix(a.ref, prefix)
+	}
 	if getter, after, forced := strings.Cut(rest, "::"); forced && !strings.ContainsAny(getter, "/[") {
 		a.origin, a.getter, rest = fromElsewhere, strings.ToLower(getter), after
 	}
@@ -54,6 +64,9 @@ func splitModuleAddress(source string) (a moduleAddress) {
 	}
 	if host, err := spellHost(a.host); err == nil {
 		a.host = host
+	}
+	if inS3 := s3Host().FindStringSubmatch(a.host); inS3 != nil {
+		a.host, rest = "s3.amazonaws.com", inS3[1]+"/"+rest
 	}
 	if unescaped, err := url.PathUnescape(rest); err == nil {
 		rest = unescaped
@@ -82,14 +95,17 @@ func parseModulePattern(text string) (*modulePattern, error) {
 	}
 	a.query.Del("ref")
 	switch {
-	case strings.Contains(a.login, ":"):
-		return nil, errors.New("it holds a password")
+	case strings.Contains(a.login, ":"), a.login != "" && strings.Contains(text, "://") && !strings.Contains(text, "ssh://"):
+		return nil, errors.New("it holds a login, and a rule is shown to all whom it binds")
 	case a.subdir != "":
 		return nil, errors.New("it has a sub-folder, and a rule covers a whole package")
 	case len(a.query) > 0:
 		return nil, errors.New("it has a query other than ?ref=")
 	case strings.ContainsAny(text, `[\`) || strings.HasPrefix(text, ".") || a.host == "" && !strings.Contains(text, "file://"):
 		return nil, errors.New("it does not start with an address that a remote module can have")
+	case a.host == "github.com" || a.host == "bitbucket.org": // the clients take neither for a registry
+		p.only = fromElsewhere
+		return p, nil
 	case a.origin == fromElsewhere || strings.ContainsAny(a.host, ".:"):
 		return p, nil
 	}

@@ -46,6 +46,12 @@ func TestAModuleRuleCoversEverySpellingOfItsSource(t *testing.T) {
 		{"git::*", "github.com/acme/net", "", true},
 		{"git::*", "https://example.com/net.zip", "", false},
 		{"s3.amazonaws.com/acme", "s3::https://s3.amazonaws.com/acme/net.zip", "", true},
+		{"acme.s3.amazonaws.com", "acme.s3.amazonaws.com/net.zip", "", true},
+		{"s3.amazonaws.com/acme", "s3::https://acme.s3.eu-west-1.amazonaws.com/net.zip", "", true},
+		{"acme.s3-eu-west-1.amazonaws.com/net.zip", "s3::https://s3-eu-west-1.amazonaws.com/acme/net.zip", "", true},
+		{"s3.amazonaws.com/acme", "s3::https://other.s3.amazonaws.com/acme/net.zip", "", false},
+		{"github.com/acme/net 1.4.0", "github.com/acme/net?ref=refs/tags/v1.4.0", "", true},
+		{"github.com/acme/net?ref=main", "github.com/acme/net?ref=heads/main", "", true},
 		{"git::file:///srv/git", "git::file:///srv/git/net?ref=v1", "", true},
 	} {
 		rule, err := ParseRule(KindModule, c.rule)
@@ -58,7 +64,7 @@ func TestAModuleRuleCoversEverySpellingOfItsSource(t *testing.T) {
 }
 
 func TestABadModuleRuleIsNamedWithoutItsPassword(t *testing.T) {
-	for _, text := range []string{"", "# why", "acme/net", "./local", "/srv/git", "acme/net/aws//sub", "acme/net/aws ~", "a/b/c/d/e", "git::https://me:secret@example.com/a", "example.com/a?depth=1"} {
+	for _, text := range []string{"", "# why", "acme/net", "./local", "/srv/git", "acme/net/aws//sub", "acme/net/aws ~", "a/b/c/d/e", "git::https://me:secret@example.com/a", "https://secret@example.com/a", "example.com/a?depth=1"} {
 		_, err := Settings{DenyModules: []string{text}}.Parse(ThisServer)
 		if err == nil || !strings.HasPrefix(err.Error(), "--deny-module ") || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v", text, err)
@@ -99,6 +105,14 @@ func TestRulesReachAMachineWithTheirReasonsAndWithoutRestrictedNames(t *testing.
 		if err := policy.Check(Module("acme/net/aws"), "1.0.0"); err == nil || strings.Contains(err.Error()+string(raw), "hidden") {
 			t.Errorf("got %v from %s", err, raw)
 		}
+	}
+}
+
+func TestARuleForARepositoryBindsThoseWhoMayNotReadANamespaceOfItsName(t *testing.T) {
+	served := mustParse(t, Settings{DenyModules: []string{"github.com/acme/net"}})
+	bound, err := served.Document(func(string) bool { return false }).Policy("tf.example.com")
+	if err != nil || bound.Check(Module("github.com/acme/net"), "") == nil {
+		t.Errorf("the rule is lost: %v", err)
 	}
 }
 

@@ -38,6 +38,8 @@ const (
 	sharedFor = 5 * time.Minute
 	// patience is how long a run waits for the server before it goes by what it remembers.
 	patience = 3 * time.Second
+
+	unknownRules = "the server's rules are unknown, and bind nothing until it answers"
 )
 
 // note is what is remembered.
@@ -55,6 +57,9 @@ func (m Memory) Policy(ctx context.Context) rules.Policy {
 		known = m.renew(ctx, known)
 	}
 	if known.Rules == nil {
+		if m.Offline {
+			m.Log.Warn(unknownRules)
+		}
 		return nil
 	}
 	policy, _ := known.Rules.Policy(m.Server.Host) // read and ask have checked it
@@ -82,7 +87,7 @@ func (m Memory) renew(ctx context.Context, known note) note {
 	case err == nil:
 		next.Rules = &document
 	case known.Rules == nil:
-		m.Log.Warn("the server's rules are unknown, and bind nothing until it answers", zap.Error(err))
+		m.Log.Warn(unknownRules, zap.Error(err))
 	case len(known.Rules.Sets) > 0:
 		m.Log.Warn("the server did not give its rules; going by those that it gave last", zap.Error(err))
 	}
