@@ -14,7 +14,11 @@ import (
 // Of lists what a root module has installed or locked. With a search, it adds what
 // the configuration asks for and has neither. The uses name no unit.
 func Of(root string, search *tfconfig.Search, dataDirs ...string) (found []Use, _ error) {
-	packages, failure := Installed(root, dataDirs...)
+	var dialect tfconfig.Dialect
+	if search != nil {
+		dialect = search.Dialect
+	}
+	packages, failure := installed(root, dialect, dataDirs)
 	for _, pkg := range packages {
 		found = append(found, Use{Package: pkg})
 	}
@@ -37,7 +41,7 @@ func Of(root string, search *tfconfig.Search, dataDirs ...string) (found []Use, 
 		}
 	}
 	for _, call := range needs.RemoteCalls {
-		if pkg, remote := Module(withHost(call.Source, search.Dialect), ""); remote && call.Installed == nil {
+		if pkg, remote := Module(withHost(call.Source, dialect), ""); remote && call.Installed == nil {
 			add(wanted(pkg, call.Version))
 		}
 	}

@@ -15,24 +15,25 @@ import (
 	"github.com/tfcache/tfcache/internal/tf/lockfile"
 	"github.com/tfcache/tfcache/internal/tf/modulelock"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
+	"github.com/tfcache/tfcache/registry"
 )
 
 // Installed lists what is in a root module's lock files, and the remote modules in
 // its data folders, sorted. With an error, it returns what could be read.
-func Installed(root string, dataDirs ...string) (packages []Package, _ error) {
+func Installed(root string, dataDirs ...string) ([]Package, error) {
+	return installed(root, tfconfig.Dialect{}, dataDirs)
+}
+
+func installed(root string, dialect tfconfig.Dialect, dataDirs []string) (packages []Package, _ error) {
 	lock, _, failure := lockfile.Read(root)
 	for provider, entry := range lock {
 		packages = append(packages, Package{Provider: provider.String(), Version: entry.Version.String()})
+		dialect.OpenTofu = dialect.OpenTofu || provider.Hostname == registry.OpenTofuHost
 	}
 	addModule := func(source, version string) {
 		if pkg, remote := Module(source, version); remote {
 			packages = append(packages, pkg)
 		}
-	}
-	locked, _, err := modulelock.Read(root)
-	failure = errors.Join(failure, err)
-	for _, entry := range locked {
-		addModule(entry.Source, entry.Version)
 	}
 	for _, dir := range dataDirs {
 		records, err := datadir.Dir(dir).ReadManifest()
@@ -41,8 +42,18 @@ func Installed(root string, dataDirs ...string) (packages []Package, _ error) {
 			addModule(record.Source, record.Version)
 		}
 	}
+	// The module lock file leaves out a public registry's host. An installed copy tells which it is.
+	locked, _, err := modulelock.Read(root)
+	for _, entry := range locked {
+		isCopy := func(pkg Package) bool {
+			return pkg.Version == entry.Version && strings.HasSuffix(pkg.Module, "/"+entry.Source)
+		}
+		if !slices.ContainsFunc(packages, isCopy) {
+			addModule(withHost(entry.Source, dialect), entry.Version)
+		}
+	}
 	slices.SortFunc(packages, ComparePackages)
-	return slices.Compact(packages), failure
+	return slices.Compact(packages), errors.Join(failure, err)
 }
 
 // Module names the module at a source, unless that is on this machine. It drops the
@@ -50,12 +61,17 @@ func Installed(root string, dataDirs ...string) (packages []Package, _ error) {
 func Module(source, version string) (_ Package, remote bool) {
 	address, query, _ := strings.Cut(source, "?")
 	_, unforced, _ := strings.Cut(address, "::")
-	if place := cmp.Or(unforced, address); place == "" || (tfconfig.Call{Source: place}).Local() || onThisMachine(place) {
+	place := cmp.Or(unforced, address)
+	if place == "" || (tfconfig.Call{Source: place}).Local() || onThisMachine(place) {
 		return Package{}, false
 	}
 	values, _ := url.ParseQuery(query) // it keeps the pairs that it can read
-	// A "?" may also be in a password, so the login goes first.
-	address, _, _ = strings.Cut(redact.Address(source), "?")
+	if parsed, err := url.Parse(place); err == nil && parsed.Host != "" {
+		parsed.User = nil
+		address = strings.TrimSuffix(address, place) + parsed.String()
+	} else { // the "?" may be in a password, so the login goes first
+		address, _, _ = strings.Cut(redact.Address(source), "?")
+	}
 	address, _ = getter.SourceDirSubdir(address)
 	return Package{Module: address, Version: cmp.Or(version, values.Get("ref"), values.Get("rev"), values.Get("tag"), values.Get("digest"))}, true
 }
