@@ -94,8 +94,8 @@ func ruledName(query url.Values) (_ rules.Name, namespace string, _ error) {
 		return rules.RegistryModule(module.Package), module.Package.Namespace, nil
 	}
 	provider, err := hostname.Provider(query.Get("provider"))
-	if err != nil {
-		return rules.Name{}, "", err
+	if err != nil || !provider.HasKnownNamespace() {
+		return rules.Name{}, "", cmp.Or(err, errors.New("it has no namespace"))
 	}
 	return rules.Provider(provider), provider.Namespace, nil
 }

@@ -51,6 +51,7 @@ func organisation(t *testing.T) (*testbed.Server, testbed.Shell) {
 	unit(shell, "estate/prod/app", "hashicorp/null 3.3.0", "acme/gadget")
 	unit(shell, "estate/prod/db", "hashicorp/null 3.2.4")
 	shell.In("estate").OK("tfcache", "run", "--", "init")
+	unit(shell, "plain", "hashicorp/null 3.3.0", "acme/gadget").OK("tofu", "init")
 	return server, shell
 }
 

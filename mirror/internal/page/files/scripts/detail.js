@@ -64,7 +64,7 @@ async function describe(entry, versions, query) {
   return element("div", { className: "stack" },
     element("div", { className: "title" },
       element("h1", {}, addressOf(address)),
-      element("p", { className: "kinds" }, element("span", { className: "version" }, chosen.version), chosen === latest && !release.withdrawn && badge("latest", "good"),
+      element("p", { className: "kinds" }, element("span", { className: "version" }, chosen.version), chosen === latest && !release.withdrawn && badge(entry.published ? "latest" : "newest here", "good"),
         badge(kind), entry.published ? badge("published", "accent") : badge("cached"),
         entry.published && element("span", { className: "note" }, "Published ", when(release.published), release.publisher && ` by ${release.publisher}`))),
     Boolean(asked) && asked !== chosen.version && notice("warn", `This server does not have version ${asked}.`),

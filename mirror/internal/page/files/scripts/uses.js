@@ -3,7 +3,7 @@ import { read } from "./api.js";
 import { element } from "./dom.js";
 import { count } from "./format.js";
 import { linkTo, remember } from "./links.js";
-import { addressOf, awaiting, badge, card, note, notice, table, when } from "./widgets.js";
+import { addressOf, awaiting, badge, card, note, table, when } from "./widgets.js";
 
 /** @import { Kind } from "./catalog.js" */
 /** @import { Child } from "./dom.js" */
@@ -46,7 +46,7 @@ function subjectOf({ provider, module, version }) {
  * @param {Record<string, (use: Use) => Child>} more Columns between the unit and its version.
  */
 function usesTable({ uses, warning }, summary, more) {
-  return element("div", { id: "uses" }, warning && notice("warn", warning), note(summary),
+  return element("div", { id: "uses" }, note(summary, warning && ` Note that ${warning}.`),
     uses.length > 0 && table(uses, { Unit: unitOf, Caller: (use) => use.caller, ...more, Version: versionOf, "Last seen": (use) => when(use.last_seen) }));
 }
 
@@ -58,7 +58,7 @@ export function usedBy(kind, address) {
   /** @type {Promise<Uses>} */
   const answer = read("uses", { match: address });
   return card("Used by",
-    awaiting(answer, (found) => usesTable(found, found.uses.length > 0 ? `${count(found.uses.length, "use")}, of all versions` : "No use is on record.", {})),
+    awaiting(answer, (found) => usesTable(found, found.uses.length > 0 ? `${count(found.uses.length, "use")}, of all versions.` : "No use is on record.", {})),
     element("p", {}, element("a", { href: linkTo({ view: "uses", kind: `deny_${kind}`, rule: address }) }, "See whom a rule would stop")));
 }
 
@@ -76,7 +76,7 @@ export function usesView(query) {
     const answer = read("uses", [["match", match.value.trim()], [kind.value, proposed]].filter(([, value]) => value));
     results.replaceChildren(awaiting(answer, (found) => {
       const amount = found.uses.length;
-      const listed = amount > 0 ? count(amount, "use") : "No use is on record. Runners report theirs when they are given --server, and plain clients count by their downloads.";
+      const listed = amount > 0 ? `${count(amount, "use")}.` : "No use is on record. Runners report theirs when they are given --server, and plain clients count by their downloads.";
       return usesTable(found, proposed ? `This rule would stop ${amount > 0 ? count(amount, "use") : "nobody on record"}.` : listed, { Uses: subjectOf });
     }));
   };
