@@ -12,7 +12,7 @@ func TestADeniedVersionIsNotChosenThoughItIsCached(t *testing.T) {
 	t.Parallel()
 	bed := testbed.New(t)
 	bed.OK("tfcache", "warm", "acme/gadget@1.10.0")
-	ruled := bed.With("TFCACHE_DENY_PROVIDER=acme/gadget 1.10.0 # eats state")
+	ruled := bed.With("TFCACHE_DENY_PROVIDER=acme/gadget@1.10.0 # eats state")
 	for i, command := range [][]string{
 		{"run", "--", "init"}, {"run", "--fast-init=false", "--", "init"}, {"run", "--fast-init=false", "--route=mirror", "--", "init"},
 		{"exec", "--", "tofu", "init"}, {"lock"},

@@ -36,7 +36,7 @@ var examples = map[Kind]string{
 }
 
 // ParseRule reads "address [constraint] [# reason]". In an address, "*" stands for
-// any text within one part, and no host means any host.
+// any text within one part, and no host means any host. An "@" may come before the constraint.
 func ParseRule(kind Kind, text string) (Rule, error) {
 	r, err := parseRule(kind, text)
 	if err != nil {
@@ -48,12 +48,11 @@ func ParseRule(kind Kind, text string) (Rule, error) {
 var constraintAfterAt = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`@([\s<>=!~]*[0-9][^/:@]*)$`) })
 
 // ParseQuery reads "address[@constraint]", which names providers or modules.
-func ParseQuery(text string) (Rule, error) {
-	return ParseRule(KindAny, constraintAfterAt().ReplaceAllString(text, " $1"))
-}
+func ParseQuery(text string) (Rule, error) { return ParseRule(KindAny, text) }
 
 func parseRule(kind Kind, text string) (r Rule, err error) {
 	text, reason, _ := strings.Cut(text, "#")
+	text = constraintAfterAt().ReplaceAllString(text, " $1")
 	r.text, r.reason = strings.Join(strings.Fields(text), " "), strings.Join(strings.Fields(reason), " ")
 	if strings.ContainsFunc(r.text, unicode.IsControl) {
 		return r, errors.New("it holds a control character")

@@ -63,7 +63,7 @@ func TestRulesOfferOrNameTheRuleThatRefuses(t *testing.T) {
 }
 
 func TestABadRuleIsNamed(t *testing.T) {
-	for _, text := range []string{"", "aws", "a/b/c/d", "acme/db@1.0", "acme/db >= banana", "acme/[a", "acme/db 99999999999999999999", "https://example.com/a/b",
+	for _, text := range []string{"", "aws", "a/b/c/d", "acme/db@latest", "acme/db >= banana", "acme/[a", "acme/db 99999999999999999999", "https://example.com/a/b",
 		"xn--bcher-*.test/a/b", "acme/terraform-provider-db", "example.com/acme", "example.com:http/a/b", "/a/b", "a/b?"} {
 		if _, err := parse(nil, []string{text}); err == nil || !strings.Contains(err.Error(), `--deny-provider "`+text+`"`) {
 			t.Errorf("%q: got %v", text, err)
