@@ -49,7 +49,7 @@ func TestALockedUnitStopsAndCanStillBeDestroyed(t *testing.T) {
 	unit = unit.With("TFCACHE_DENY_PROVIDER=acme/widget 1.3.0 # eats state")
 	for _, command := range [][]string{
 		{"run", "--", "plan"}, {"run", "--", "init"}, {"run", "--", "destroy", "-auto-approve"}, {"lock"},
-		{"exec", "--", "tofu", "plan"}, {"exec", "--fast-plan=false", "--", "tofu", "apply", "keep"},
+		{"exec", "--", "tofu", "providers", "lock"}, {"exec", "--", "tofu", "plan"}, {"exec", "--fast-plan=false", "--", "tofu", "apply", "keep"},
 		{"run", "--force-destroy", "--", "apply", "-auto-approve"}, {"exec", "--force-destroy", "--", "tofu", "apply", "keep"},
 	} {
 		wantSaid(t, unit.Run("tfcache", command...), 1, "deny acme/widget 1.3.0 (eats state)", "tfcache lock --upgrade acme/widget", "--force-destroy")

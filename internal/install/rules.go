@@ -171,9 +171,9 @@ func (u *unit) checkAfterInit(ctx context.Context, old lockfile.File, before []b
 	return errors.Join(err, snapshot{filepath.Join(u.root, lockfile.Name), before, lockFileMode}.write())
 }
 
-// explainFailedInit names the rule behind a locked version that the client was not offered.
-// That happens to a provider which only the state, or a module that was not yet installed, requires.
-func (u *unit) explainFailedInit() {
+// explainRefusedLock names the rule behind a locked version that the client was not offered. In an
+// init, that happens to a provider which only the state, or a module that was not yet installed, requires.
+func (u *unit) explainRefusedLock() {
 	if err := u.checkProviders(u.lock, u.lock.Providers()); err != nil && !u.args.Bool("upgrade") {
 		u.call.Tell(err.Error())
 	}

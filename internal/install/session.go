@@ -180,6 +180,9 @@ func (u *unit) runDownloading(ctx context.Context) (exit int, err error) {
 	g := u.newGateway(ctx, u.everyHost())
 	defer g.Close()
 	exit, err = u.runThrough(ctx, g, u.call)
+	if exit != 0 && err == nil && u.args.Command == "providers" {
+		u.explainRefusedLock()
+	}
 	if exit == 0 && err == nil && u.args.Command == "get" {
 		if err := u.checkModules(); err != nil {
 			return 1, err

@@ -191,7 +191,7 @@ func (u *unit) init(ctx context.Context) (exit int, err error) {
 	if err == nil && exit == 0 {
 		err = u.checkAfterInit(ctx, oldLock, oldLockBytes)
 	} else if err == nil {
-		u.explainFailedInit()
+		u.explainRefusedLock()
 	}
 	if err != nil {
 		return 1, err
