@@ -47,11 +47,6 @@ type record struct {
 
 func (r record) exists() bool { return len(r.Seen) > 0 }
 
-func (r record) answers(listed []string, now time.Time) bool {
-	isNew := func(version string) bool { _, seen := r.Seen[version]; return !seen }
-	return !slices.ContainsFunc(listed, isNew) && (r.Recheck.IsZero() || now.Before(r.Recheck))
-}
-
 // Book keeps the dates of one cache. It is safe for concurrent use.
 type Book struct {
 	store   *store.Store
@@ -65,11 +60,17 @@ func NewBook(s *store.Store, offline bool) *Book {
 	return &Book{s, offline, recent}
 }
 
+// suffices reports whether a record can answer for a list without anybody being asked.
+func (b *Book) suffices(r record, listed []string) bool {
+	isNew := func(version string) bool { _, seen := r.Seen[version]; return !seen }
+	return !slices.ContainsFunc(listed, isNew) && (r.Recheck.IsZero() || b.offline || b.store.Now().Before(r.Recheck))
+}
+
 // Dates returns the dates of the listed versions. It makes a request only for a version that
 // is new to it. The error says that the record of an earlier sight could not be read.
 func (b *Book) Dates(ctx context.Context, from Sources, pkg Package, listed []string) (Dates, error) {
 	key := layout.DatesOf(pkg.folder())
-	if known, _ := b.recent.Get(key); known.answers(listed, b.store.Now()) {
+	if known, _ := b.recent.Get(key); b.suffices(known, listed) {
 		return known.Dates, nil
 	}
 	defer b.store.Locks.Lock(ctx, key)()
@@ -80,7 +81,7 @@ func (b *Book) Dates(ctx context.Context, from Sources, pkg Package, listed []st
 	if remembered, _ := b.recent.Get(key); !known.exists() { // the folder may be read-only, or deleted
 		known = remembered
 	}
-	if !known.answers(listed, b.store.Now()) {
+	if !b.suffices(known, listed) {
 		if known, err = b.update(ctx, from, pkg, known, listed); err != nil {
 			return Dates{}, err
 		}
@@ -112,7 +113,9 @@ func (b *Book) update(ctx context.Context, from Sources, pkg Package, known reco
 	if firstSight && len(next.Published) == 0 {
 		b.store.Log.Warn("no release date is known for " + pkg.String() + ", so the versions that it has today count as old enough; later ones will wait")
 	}
-	if err != nil || askErr != nil || next.awaitsDate(now) {
+	if b.offline {
+		next.Recheck = now // nobody was asked
+	} else if err != nil || askErr != nil || next.awaitsDate(now) {
 		next.Recheck = now.Add(source.FreshFor)
 	}
 	return next, nil

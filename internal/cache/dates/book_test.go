@@ -119,3 +119,16 @@ func TestABucketThatIsDownIsNoFirstSight(t *testing.T) {
 		t.Errorf("got %v", dates)
 	}
 }
+
+func TestAFirstSightOfflineIsCorrectedOnline(t *testing.T) {
+	bed := newPublicBed(t)
+	bed.Origin.SetDate(cachebed.Thing, "1.0.0", longAgo)
+	view := bed.Open()
+	list, err := view.Versions(bed.Context(), bed.Pkg.Provider, cache.Freshness{})
+	testbed.Must(t, err)
+	offline, err := NewBook(view.Cache.Store, true).Dates(bed.Context(), Sources{Transport: bed.Origin.Transport()}, OfProvider(bed.Context(), view, bed.Pkg.Provider, list), []string{"1.0.0"})
+	testbed.Must(t, err)
+	if online := mustLook(bed, view); !offline.Of("1.0.0").IsZero() || !online.Of("1.0.0").Equal(longAgo) {
+		t.Errorf("got %v offline, and then %v", offline, online)
+	}
+}
