@@ -51,6 +51,9 @@ func (r routeOfServer) target(t *testing.T, namespace, job string) string {
 	if strings.HasPrefix(r.pattern, "/v1/files/") && strings.Contains(r.pattern, "/providers/") {
 		values["{name}"], values["{file}"] = archive, archive
 	}
+	if strings.HasPrefix(r.pattern, "/v1/clients/") {
+		values["{name}"] = "x" // a file of a client's release, which a 404 repeats
+	}
 	return routeParameter.ReplaceAllStringFunc(r.pattern, func(parameter string) string {
 		if values[parameter] == "" && r.namesNamespace() {
 			t.Errorf("this test needs a value for %s in %s", parameter, r.pattern)
@@ -67,7 +70,7 @@ func (r routeOfServer) queries(namespace string) []string {
 		return []string{""}
 	}
 	address := r.host + "/" + namespace + "/salaries"
-	return []string{"", "?provider=" + address, "?module=" + address + "/null"}
+	return []string{"", "?version=1.0.0&provider=" + address, "?version=1.0.0&module=" + address + "/null", "?match=" + address}
 }
 
 // underOwnHost returns the routes that a server answers in another way for its own host name.
