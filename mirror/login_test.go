@@ -70,7 +70,8 @@ func TestASignInHoldsOnEveryReplicaUntilItEnds(t *testing.T) {
 	provider, other := idp.Start(t, f.origin), beside(t, f.origin)
 	next := f.withLogin(provider).options.Policy
 	f.options.Reload = func(context.Context) (Policy, error) { return next, nil }
-	f.options.Storage = new(faults.Injector).Bucket(&faults.Objects{})
+	objects := &faults.Objects{}
+	f.options.Storage = new(faults.Injector).Bucket(objects)
 	other.withLogin(provider).options.Storage = f.options.Storage
 	provider.Register(f.start().url, other.start().url)
 	maintainer, developer := provider.Person(t, idp.Maintainer), provider.Person(t, idp.Developer)
@@ -98,8 +99,16 @@ func TestASignInHoldsOnEveryReplicaUntilItEnds(t *testing.T) {
 	other.get("/api/v1/caller", as(token)...).is(401)
 
 	other.get("/api/v1/caller", as(unscoped)...).is(200)
+	if kept := objects.Keys("/logins/"); len(kept) != 1 || strings.Contains(kept[0], unscoped) {
+		t.Errorf("the bucket has %q", kept)
+	}
 	other.ahead.Add(int64(24 * time.Hour))
 	other.get("/api/v1/caller", as(unscoped)...).is(401, "expired")
+	other.ahead.Add(int64(time.Hour))
+	other.reload()
+	if kept := objects.Keys("/logins/"); len(kept) != 0 {
+		t.Errorf("the bucket still has %q", kept)
+	}
 
 	testbed.Must(t, f.stop())
 	for _, secret := range []string{token, unscoped, idp.ClientSecret, "code_"} {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -136,6 +138,24 @@ func TestATierFillsFromAnyNetworkMirror(t *testing.T) {
 
 	below := f.tier("").start()
 	below.get(below.archiveURL("1.0.0")).is(200, f.gadget("1.0.0"))
+}
+
+func TestATierFillsFromAServerThatKnowsNothingOfTiers(t *testing.T) {
+	top := prepare(t).start()
+	target, err := url.Parse(top.url)
+	testbed.Must(t, err)
+	old := &httputil.ReverseProxy{Transport: top.origin.Transport(), Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL.Path = strings.Replace(strings.TrimPrefix(r.In.URL.Path, "/below"), "/v1/tier", "/v1/none", 1)
+		r.Out.Header.Del("Tfcache-Tier")
+		r.SetURL(target)
+	}}
+	top.origin.Handle("old.example.test", old)
+	below := beside(t, top.origin)
+	below.options.Upstream = "https://old.example.test/below"
+	if below.start().signedFiles(gadgetRegistry) != top.signedFiles(gadgetRegistry) {
+		t.Error("the key, archive, checksums or signature are not the upstream's")
+	}
+	below.get("/api/v1/caller").is(200, `"kind":"tfcache"`)
 }
 
 func TestALoopOfUpstreamsIsAnError(t *testing.T) {
