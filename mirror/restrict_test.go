@@ -177,7 +177,7 @@ func TestOnlyReadersSeeARestrictedNamespaceOnAnyRoute(t *testing.T) {
 		f.publishSalaries()
 		job = f.startJob("1.0.0", as("reader")...)
 		telling := f.readEverything(routes, job)
-		for _, list := range []string{"/api/v1/packages", "/api/v1/published", "/api/v1/rules", "/api/v1/warm/{id}"} {
+		for _, list := range []string{"/api/v1/packages", "/api/v1/published", "/api/v1/rules", "/api/v1/uses", "/api/v1/warm/{id}"} {
 			if !slices.Contains(telling, list) {
 				t.Errorf("%s does not show the namespace to a reader", list)
 			}
