@@ -92,9 +92,6 @@ func (s *server) listUses(w *protocol.Response, r *http.Request) error {
 		all = slices.DeleteFunc(all, func(use uses.Use) bool { return use.Caller != w.Caller })
 	}
 	listed := slices.DeleteFunc(filter.Apply(all), func(use uses.Use) bool {
-		if caller.Admin() {
-			return false
-		}
 		namespace, has := use.Namespace()
 		return has && !caller.MayRead(namespace)
 	})
