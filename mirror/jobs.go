@@ -64,12 +64,12 @@ func (j *jobs) post(w *protocol.Response, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	j.server.settlePublished(r, items)
 	for i, item := range items {
 		if !rights.Of(r).MayRead(namespaceOf(item)) {
 			items[i].State, items[i].Error = serverapi.Failed, rights.ErrHidden.Error()
 		}
 	}
+	j.server.settlePublished(r, items) // it passes over what was refused above
 	job := serverapi.Job{ID: rand.Text(), State: serverapi.Running, Updated: j.server.now(), Items: items}
 	saved := make(chan struct{})
 	if started := j.start(job, saved); !started {

@@ -15,6 +15,11 @@ func TestARestrictedNamespaceReachesOnlyItsReadersThroughATier(t *testing.T) {
 	w.publish("1.0.0")
 	direct := w.unit("direct", "1.0.0", "1.0.0")
 	direct.OK("tofu", "init")
+	job := w.OK("curl", "-sS", "--cacert", w.Registry.CAFile(), "-H", "Authorization: Bearer bare-token",
+		"-d", `{"providers": [{"address": "`+host+`/corp/db"}], "platforms": ["freebsd_arm"]}`, address+"/api/v1/warm").Stdout
+	if !strings.Contains(job, "more rights") || strings.Contains(job, "1.0.0") {
+		t.Errorf("an outsider's warm job says: %s", job)
+	}
 
 	// The tier has the world's token, and its own for its callers.
 	tier, err := url.Parse(w.Serve("--upstream", address, "--token-file", w.Write("branch-tokens", "reader read:corp\noutsider\n")).URL)
