@@ -16,10 +16,10 @@ import (
 var followers = []string{"terraform", "opentofu", "tfcache", "terragrunt", "hc-install", "go-http-client"}
 
 // follows reports whether a request can be answered from a signed URL. That holds only for
-// a GET, and a bucket would not know this server's ETags.
+// a GET, and a bucket would not know this server's ETags and dates.
 func follows(r *http.Request) bool {
 	agent := strings.ToLower(r.UserAgent())
-	return r.Method == http.MethodGet && !hasAny(r, "If-Match", "If-None-Match", "If-Range") &&
+	return r.Method == http.MethodGet && !hasAny(r, "If-Match", "If-None-Match", "If-Range", "If-Modified-Since", "If-Unmodified-Since") &&
 		slices.ContainsFunc(followers, func(name string) bool { return strings.Contains(agent, name) })
 }
 
