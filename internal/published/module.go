@@ -23,7 +23,7 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
-// The limits of a module's upload, which docs/limits.md states.
+// The limits of a module's upload, which docs/publishing.md states.
 const (
 	MaxModuleUpload   = 512 << 20
 	maxModuleUnpacked = 2 << 30
@@ -35,7 +35,7 @@ const (
 func AlwaysLeftOut(name string) bool {
 	name = strings.ToLower(name)
 	return slices.Contains([]string{".git", ".terraform", ".terragrunt-cache"}, name) ||
-		strings.HasSuffix(name, ".tfstate") || strings.Contains(name, ".tfstate.")
+		strings.HasSuffix(name, ".tfstate") || strings.Contains(name, ".tfstate.") && !isConfiguration(name)
 }
 
 // ReceiveModule stages a module from a tar.gz that any tool made. It is packed again as

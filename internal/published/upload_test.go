@@ -106,6 +106,10 @@ func TestAModuleIsDescribedAndItsStateLeftOut(t *testing.T) {
 	files[".git/config"], files["sub/terraform.tfstate.backup"], files["sub/.terraform/x"] = "", "", ""
 	_, err = publishModule(t.Context(), store, "1.0.0", files)
 	testbed.Must(t, err)
+	files["remote.tfstate.tf"] = ""
+	if _, err := publishModule(t.Context(), store, "1.0.0", files); !errors.Is(err, ErrConflict) {
+		t.Errorf("a configuration file was taken for state: %v", err)
+	}
 }
 
 func TestNamesAndVersionsHaveOneSpelling(t *testing.T) {
