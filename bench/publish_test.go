@@ -116,7 +116,7 @@ func storeCopies(b *testing.B, bucket storage.Bucket, record published.Record, a
 	for n := range count {
 		record.Version = published.Version(fmt.Sprintf("1.%d.0", count-1-n))
 		list.Versions = append(list.Versions, record.Summary(nil))
-		raw, err := json.Marshal(record)
+		raw, err := record.Encode()
 		put(layout.PublishedRecord(parts, string(record.Version)), raw, err)
 	}
 	raw, err := json.Marshal(list)

@@ -85,6 +85,10 @@ func (s *Store) copyToDisk(ctx context.Context, record *Record, archive Archive,
 	return s.cache.Publish(key, file)
 }
 
+func (s *Store) checkArchive(ctx context.Context, record *Record, archive Archive) error {
+	return s.ReadArchive(ctx, record, archive, func(io.Reader) error { return nil })
+}
+
 // ReadArchive gives use the stored archive itself, and makes no copy. It reads what use
 // leaves, and only then knows whether the error is [ErrDamaged].
 func (s *Store) ReadArchive(ctx context.Context, record *Record, archive Archive, use func(io.Reader) error) error {

@@ -22,7 +22,7 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
-// The limits of a provider's upload, which docs/limits.md states.
+// The limits of a provider's upload, which docs/publishing.md states.
 const (
 	MaxProviderUpload = 8 << 30
 	maxPlatforms      = 64
@@ -246,8 +246,9 @@ func (r *Record) checkProvider() error {
 			return mismatch(file, archive.Digest, want)
 		}
 	}
-	// The platforms differ in nothing else that a client checks.
-	verdict, err := r.Evidence(r.Archives[0]).Verify(registry.Policy{Terraform: true})
+	// The platforms differ in nothing else that a client checks. This policy takes a key or a
+	// signature that has expired since [NewSigning] took it, so that a backup never goes stale.
+	verdict, err := r.Evidence(r.Archives[0]).Verify(registry.Policy{})
 	if refusal, ok := errors.AsType[*registry.VerifyError](err); ok {
 		return errors.New("clients would refuse it: " + refusal.Reason)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/tfcache/tfcache/internal/cache/layout"
@@ -43,7 +44,7 @@ func (s *Store) stage(content io.Reader) (staging.File, error) {
 // bytes, it returns the earlier record and false; with others, the error is [ErrConflict].
 func (s *Store) Publish(ctx context.Context, draft Draft, publisher string) (_ *Record, created bool, _ error) {
 	draft.Record.Published, draft.Record.Publisher = s.cache.Now().UTC().Truncate(time.Millisecond), publisher
-	raw, err := json.Marshal(draft.Record)
+	raw, err := draft.Record.Encode()
 	if err != nil {
 		return nil, false, err
 	}
@@ -55,7 +56,27 @@ func (s *Store) Publish(ctx context.Context, draft Draft, publisher string) (_ *
 	if listErr := s.reindex(context.WithoutCancel(ctx), record.Name, record.Version); listErr != nil && err == nil {
 		err = remedy.Add(fmt.Errorf("%s is stored, but not yet listed: %w", record, listErr), "publish it again")
 	}
+	if err == nil {
+		err = s.checkUnsent(ctx, record, draft)
+	}
 	return record, created, err
+}
+
+// checkUnsent reads the archives of an earlier record that a draft could not store again,
+// since it has the same files packed in another way. Success must mean that they install.
+func (s *Store) checkUnsent(ctx context.Context, record *Record, draft Draft) error {
+	for _, archive := range record.Archives {
+		if draft.Record.hasArchive(archive.Digest) {
+			continue
+		}
+		if err := s.checkArchive(ctx, record, archive); errors.Is(err, ErrDamaged) {
+			return remedy.Add(fmt.Errorf("the stored archive of %s %w, and these files are packed in another way", record, ErrDamaged),
+				"import a backup, or publish with the tool that first did")
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // commit looks, stores the archives, creates the record, and reads it back. It returns
@@ -104,12 +125,7 @@ func conflict(with *Record) error {
 }
 
 func (r *Record) hasArchive(digest registry.Digest) bool {
-	for _, archive := range r.Archives {
-		if archive.Digest == digest {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.Archives, func(archive Archive) bool { return archive.Digest == digest })
 }
 
 // SetWithdrawal takes a version off the lists, or with nil puts it back.

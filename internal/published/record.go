@@ -1,6 +1,7 @@
 package published
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -113,12 +114,48 @@ func (r *Record) ArchiveFor(platform registry.Platform) (Archive, error) {
 	return Archive{}, fmt.Errorf("a package for %s was %w in %s", platform, registry.ErrNotFound, r)
 }
 
-// ParseRecord reads a stored record, and checks that it names a version that can be stored.
+// storedRecord is a record with a checksum of its own. Without one, damage that left
+// valid JSON would pass for the version: into a backup, and past a restore.
+type storedRecord struct {
+	Record
+	Checksum registry.Digest `json:"checksum"`
+}
+
+// checksumOf covers every other field of a stored record, even a later release's,
+// whatever their order and the space between them.
+func checksumOf(raw []byte) (registry.Digest, error) {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(raw, &fields); err != nil {
+		return registry.Digest{}, err
+	}
+	delete(fields, "checksum")
+	compact, err := json.Marshal(fields)
+	return sha256.Sum256(compact), err
+}
+
+// Encode returns the record as it is stored.
+func (r *Record) Encode() ([]byte, error) {
+	raw, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	checksum, err := checksumOf(raw)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(storedRecord{*r, checksum})
+}
+
+// ParseRecord undoes [Record.Encode], and checks that the record names a version that can be stored.
 func ParseRecord(raw []byte) (*Record, error) {
-	var record Record
-	if err := json.Unmarshal(raw, &record); err != nil {
+	var stored storedRecord
+	if err := json.Unmarshal(raw, &stored); err != nil {
 		return nil, fmt.Errorf("the record cannot be read: %w", err)
 	}
+	if checksum, err := checksumOf(raw); err != nil || checksum != stored.Checksum {
+		return nil, errors.New("the record does not have its checksum")
+	}
+	record := stored.Record
 	name, err := ParseName(record.Kind, record.Address)
 	if err != nil || name != record.Name || !record.Version.valid() || len(record.Archives) == 0 {
 		return nil, errors.New("the record lacks a valid name, version or archive")

@@ -50,8 +50,8 @@ type restored struct {
 // NewRestore changes nothing.
 func (s *Store) NewRestore() *Restore { return &Restore{store: s} }
 
-// Add checks a version as if it were being published, except that its key may have expired
-// since. archives has the staged files, by digest. Add changes nothing in the store.
+// Add checks a version as if it were being published, except that its key or signature may have
+// expired since. archives has the staged files, by digest. Add changes nothing in the store.
 func (r *Restore) Add(ctx context.Context, backup Backup, archives map[registry.Digest]staging.File) (*Record, error) {
 	record, err := ParseRecord(backup.Record)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -97,7 +96,7 @@ func (s *Store) verify(ctx context.Context, entry Entry) (bytes int64, damage []
 	case errors.Is(err, registry.ErrNotFound):
 		report(recordKey, "its record is missing")
 	case errors.Is(err, ErrDamaged):
-		report(recordKey, "its record cannot be read")
+		report(recordKey, "its record is damaged")
 	}
 	if err != nil {
 		return 0, damage, unlessLost(err)
@@ -108,7 +107,7 @@ func (s *Store) verify(ctx context.Context, entry Entry) (bytes int64, damage []
 		}
 	}
 	for _, archive := range record.Archives {
-		err := s.ReadArchive(ctx, record, archive, func(io.Reader) error { return nil })
+		err := s.checkArchive(ctx, record, archive)
 		if errors.Is(err, ErrDamaged) {
 			report(record.ArchiveKey(archive), "its archive is missing, or has another checksum")
 		} else if err != nil {
