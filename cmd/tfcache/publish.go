@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tfcache/tfcache/internal/hostname"
 	"github.com/tfcache/tfcache/internal/published"
 	"github.com/tfcache/tfcache/internal/published/dist"
 	"github.com/tfcache/tfcache/internal/quantity"
@@ -137,19 +136,13 @@ func (g *globals) parseTarget(kind published.Kind, address, version string) (tar
 
 // publishClient calls the server with the user's token for its host.
 func (g *globals) publishClient(ctx context.Context) (serverapi.Client, error) {
-	server := serverapi.Client{Server: g.Server}
 	if g.Server == nil {
-		return server, errors.New("give the server's address, like --server https://tf.example.com")
+		return serverapi.Client{}, errors.New("give the server's address, like --server https://tf.example.com")
 	}
 	if g.Offline {
-		return server, errors.New("this needs the server, and --offline forbids requests")
+		return serverapi.Client{}, errors.New("this needs the server, and --offline forbids requests")
 	}
-	config, err := g.cliConfig(ctx)
-	// A CLI config can hold no token for a host that has no such name.
-	if host, invalid := hostname.Parse(g.Server.Host); err == nil && invalid == nil {
-		server.Token, err = config.Token(ctx, host)
-	}
-	return server, err
+	return g.serverClient(ctx)
 }
 
 func (g *globals) publish(cmd *cobra.Command, target publishTarget, upload serverapi.Upload, asJSON bool) error {
