@@ -60,7 +60,7 @@ the bucket of --storage: all of it, or the given namespaces and addresses.`,
 		if backup && (format == "mirror" || typed(flags, "all") || typed(flags, "platform")) {
 			return remedy.Add(errors.New("--published writes whole versions to a bundle"), "leave out --all, --platform and --format")
 		} else if backup {
-			return exportPublished(cmd, g, args[0], args[1:])
+			return exportPublished(cmd, g, args[0], args[1:], allowIncomplete)
 		}
 		g.MaxSize = 0 // what is fetched must stay until it is written
 		warm := orchestrator.WarmOptions{Targets: args[1:], ArchivesOnly: true}
@@ -83,6 +83,9 @@ the bucket of --storage: all of it, or the given namespaces and addresses.`,
 			if all {
 				if chosen, err = bundle.SelectAll(ctx, c, warm.Platforms); err == nil {
 					chosen.Published, err = selectPublished(ctx, c, nil)
+				}
+				if err == nil && allowIncomplete && format != "mirror" {
+					chosen.Published, err = withoutDamaged(ctx, cmd, c, chosen.Published)
 				}
 			} else {
 				chosen, err = selectWarmed(ctx, c, warmed)

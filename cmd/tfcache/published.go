@@ -17,6 +17,7 @@ import (
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/serverapi"
 	"github.com/tfcache/tfcache/internal/serverapi/route"
+	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/registry"
 )
 
@@ -101,7 +102,7 @@ func listPublishedOn(ctx context.Context, server serverapi.Client) (lines []list
 }
 
 // exportPublished writes a backup of the named namespaces and packages, or with no names of all.
-func exportPublished(cmd *cobra.Command, g *globals, file string, names []string) error {
+func exportPublished(cmd *cobra.Command, g *globals, file string, names []string, allowIncomplete bool) error {
 	if err := refuseServer(cmd, g, "export --published"); err != nil {
 		return err
 	}
@@ -113,8 +114,25 @@ func exportPublished(cmd *cobra.Command, g *globals, file string, names []string
 		if len(entries) == 0 {
 			return remedy.Add(fmt.Errorf("nothing is published in %s", published.New(c.Store).Place()), "give the server's --cache-dir or --storage")
 		}
+		if allowIncomplete {
+			if entries, err = withoutDamaged(ctx, cmd, c, entries); err != nil {
+				return err
+			}
+		}
 		return export(ctx, cmd, c, bundle.Selection{Published: entries}, file, false)
 	})
+}
+
+// withoutDamaged keeps a version that is lost for good from stopping every backup of the others.
+func withoutDamaged(ctx context.Context, cmd *cobra.Command, c *cache.Cache, entries []published.Entry) ([]published.Entry, error) {
+	audit, err := published.New(c.Store).Verify(ctx)
+	for _, damage := range audit.Damage {
+		if at := slices.Index(entries, damage.Entry); at >= 0 {
+			cmd.PrintErrf("Skipped %s %s: %s.\n", damage.Name, damage.Version, usertext.Printable(damage.Problem))
+			entries = slices.Delete(entries, at, at+1)
+		}
+	}
+	return entries, err
 }
 
 // selectPublished returns the versions of the named namespaces and packages, or with no names all.

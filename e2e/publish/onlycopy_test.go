@@ -98,6 +98,7 @@ func isBackedUpAndRestored(w *world, buckets *minio.Server) {
 		w.t.Error("the repair touched the only copy")
 	}
 	w.want(operator.Run("tfcache", "export", "--published", "backup.tar"), 1, "damaged")
+	w.want(operator.Run("tfcache", "export", "--published", "rest.tar", "--allow-incomplete"), 0, "Skipped module corp/network/aws 1.1.0", "Exported 2 published versions")
 
 	for _, target := range []store{first, w.newStore(buckets)} {
 		w.want(w.follow("tfcache import", target.env...), 0, "Imported 4 published versions", "Checked 4 published versions")
