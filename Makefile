@@ -6,7 +6,7 @@ TAGS := -tags disable_grpc_modules
 COMMIT = $(if $(wildcard .git),$(shell git describe --always --dirty --abbrev=40 --exclude '*'))
 export CGO_ENABLED := 0
 
-.PHONY: api build check demo test test-as-user compare-series compare-aws sweep lint vet cross bench reference release
+.PHONY: api build check demo test test-as-user compare-series compare-aws compare-release sweep lint vet cross bench reference release
 
 build:
 	go build $(TAGS) -ldflags "-X main.commit=$(COMMIT)" -o bin/tfcache ./cmd/tfcache
@@ -24,7 +24,7 @@ check:
 TESTS := ./...
 # These start tfcache thousands of times, mostly in one unit, which takes too long with the
 # race detector. They get it when TESTS names them.
-WITHOUT_RACE := $(addprefix ./e2e/,compare fastplan init modules upkeep lock pipeline deploy cli alias compat)
+WITHOUT_RACE := $(addprefix ./e2e/,compare fastplan init modules upkeep lock pipeline deploy cli alias compat clients publish rules)
 # "make vet" does the vetting.
 GO_TEST := go test $(TAGS) -vet=off -count=1 -timeout 60m
 TEST_TOOLS := tofu old-tofu terraform terraform-1.14 terraform-1.5 terragrunt minio helm actionlint docker-compose git-lfs postgresql node azurite oidc-provider fake-gcs-server
@@ -50,6 +50,14 @@ compare-series:
 compare-aws:
 	@$(FETCH) tofu terraform minio aws-provider
 	go test $(TAGS),aws -count=1 -timeout 30m ./e2e/fastplan -run AWSProvider
+
+# Builds the last release from git's history, and checks that its upkeep spares published data.
+RELEASE := 69ebab2
+compare-release:
+	@$(FETCH) tofu terraform minio
+	rm -rf bin/release && mkdir -p bin/release && git archive $(RELEASE) | tar -x -C bin/release
+	go build -C bin/release -o ../tfcache-$(RELEASE) ./cmd/tfcache && rm -r bin/release
+	go test $(TAGS) -count=1 ./e2e/publish -run OnlyCopy -release $(CURDIR)/bin/tfcache-$(RELEASE)
 
 # Makes the disk and the bucket go wrong at every call in turn, in about ten minutes. "make test" runs a sample.
 sweep:
