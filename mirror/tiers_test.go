@@ -56,9 +56,9 @@ type providerRecord struct {
 }
 
 // signedFiles returns all that a client checks of acme/gadget 1.0.0, from a registry's URL for it.
-func (f *fixture) signedFiles(base string, headers ...string) string {
+func (f *fixture) signedFiles(base string) string {
 	f.Helper()
-	r := f.get(base+"1.0.0/download/"+strings.Replace(standin.ThisPlatform, "_", "/", 1), headers...).is(200)
+	r := f.get(base + "1.0.0/download/" + strings.Replace(standin.ThisPlatform, "_", "/", 1)).is(200)
 	record := decode[providerRecord](r)
 	files := fmt.Sprint(record.Keys)
 	for _, link := range []string{record.Archive, record.Sums, record.Signature} {

@@ -9,15 +9,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/quantity"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/pick"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
 )
 
-func (o Options) newPicker(memos atomicfile.Folder) *pick.Picker {
-	return pick.New(pick.Options{Path: o.ClientPath, Env: o.Env, Memos: memos})
+// newPicker is for a command that opens no cache, and so remembers and installs no client.
+func (o Options) newPicker() *pick.Picker {
+	return pick.New(pick.Options{Path: o.ClientPath, Env: o.Env})
 }
 
 // clientFor returns the client for a call that is for no unit of an estate.

@@ -32,7 +32,7 @@ func Detect(ctx context.Context, options Options, asked DetectOptions) error {
 	if err != nil {
 		return err
 	}
-	picker := o.newPicker(atomicfile.Folder{})
+	picker := o.newPicker()
 	reading := estate.Options{Memo: new(tfconfig.Memo), Env: o.Env, Dialect: func(dir string) tfconfig.Dialect { return picker.Dialect(ctx, dir) }}
 	root, err := estate.FindRoot(o.Dir)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
@@ -32,7 +31,7 @@ func Graph(ctx context.Context, options Options, format GraphFormat) error {
 	if err != nil {
 		return err
 	}
-	picker := o.newPicker(atomicfile.Folder{})
+	picker := o.newPicker()
 	if err := picker.Check(ctx); err != nil && o.ClientPath != "" {
 		return err
 	}

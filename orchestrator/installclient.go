@@ -156,7 +156,7 @@ func (o Options) clientsToInstall(ctx context.Context, program string) []string 
 	case o.ClientPath != "":
 		return []string{program}
 	}
-	names := o.newPicker(atomicfile.Folder{}).Commands(ctx, client.Call{Dir: o.Dir, Env: client.Env(o.Env).WithoutArgs()})
+	names := o.newPicker().Commands(ctx, client.Call{Dir: o.Dir, Env: client.Env(o.Env).WithoutArgs()})
 	return append(names, program)
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tfcache/tfcache/internal/atomicfile"
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/tf/client"
 	"github.com/tfcache/tfcache/internal/tf/tfconfig"
@@ -53,7 +52,7 @@ func (o Options) askServerForUses(ctx context.Context, question uses.Question) (
 
 // usesInEstate fails if any unit cannot be read, since a list that lacks one would mislead.
 func (o Options) usesInEstate(ctx context.Context) (all []uses.Use, failures error) {
-	picker, configs := o.newPicker(atomicfile.Folder{}), new(tfconfig.Memo)
+	picker, configs := o.newPicker(), new(tfconfig.Memo)
 	e, err := o.loadEstate(ctx, picker, configs, "")
 	if err != nil {
 		return nil, err

@@ -129,7 +129,8 @@ func TestClientsAreListedExportedVerifiedAndPrunedByName(t *testing.T) {
 	says(t, inside.Run("tfcache", "run", "--", "fmt"), "not in the cache")
 
 	program := user.In("a").OK("tfcache", "each", "--", "sh", "-c", "command -v terraform").Stdout
-	program = strings.TrimSpace(program[strings.Index(program, bed.CacheDir):])
+	_, program, _ = strings.Cut(program, bed.CacheDir)
+	program = bed.CacheDir + strings.TrimSpace(program)
 	testbed.Must(t, os.Chmod(program, 0o755))
 	testbed.WriteProgram(t, program, "damaged")
 	if result := user.Run("tfcache", "verify"); result.Exit != 1 || !strings.Contains(result.Stdout, "Terraform 1.5.7") {

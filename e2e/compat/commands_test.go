@@ -55,8 +55,11 @@ func (e *examination) examineSettings(command string, flags []string) {
 		env = append(env, "TFCACHE_"+strings.ToUpper(key)+"=?")
 	}
 	args := []string{command, "--config", e.Write(e.Home+"/lists.hcl", file)}
-	if command == "export" || command == "import" || command == "exec" {
+	switch command {
+	case "export", "import", "exec":
 		args = append(args, "argument")
+	case "withdraw":
+		args = append(args, "module", "acme/pet/null", "1.0.0")
 	}
 	fromFile := e.With("TFCACHE_CACHE_DIR=").Run("tfcache", args...).Stderr
 	fromBoth := e.With(env...).Run("tfcache", args...).Stderr

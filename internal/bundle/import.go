@@ -82,11 +82,12 @@ func (in *importer) readBundle(ctx context.Context, path string, want *registry.
 	}
 	// Files in other folders are a later version's, which this one can do without.
 	for _, e := range bundle.entries {
-		if strings.HasPrefix(e.name, providersFolder) {
+		switch {
+		case strings.HasPrefix(e.name, providersFolder):
 			err = in.readPackage(ctx, bundle, e)
-		} else if strings.HasPrefix(e.name, modulesFolder) {
+		case strings.HasPrefix(e.name, modulesFolder):
 			err = in.readModule(bundle, e)
-		} else if strings.HasPrefix(e.name, clientsFolder) {
+		case strings.HasPrefix(e.name, clientsFolder):
 			err = in.readClient(bundle, e)
 		}
 		if err != nil {

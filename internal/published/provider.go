@@ -172,7 +172,7 @@ func (u *ProviderUpload) check() (err error) {
 		file := u.zips[platform]
 		record.Archives, u.draft.files[file.Digest] = append(record.Archives, Archive{platform, file.Digest, file.Size}), file
 	}
-	record.Content = record.Signing.content()
+	record.Content = record.content()
 	if err := record.checkProvider(); err != nil {
 		return err
 	}
@@ -252,7 +252,7 @@ func (r *Record) checkProvider() error {
 	if refusal, ok := errors.AsType[*registry.VerifyError](err); ok {
 		return errors.New("clients would refuse it: " + refusal.Reason)
 	}
-	if err == nil && (verdict.Signer != r.Signer || r.Content != r.Signing.content()) {
+	if err == nil && (verdict.Signer != r.Signer || r.Content != r.content()) {
 		return errors.New("the record does not agree with its signature")
 	}
 	return err

@@ -56,13 +56,13 @@ func publishDuring(s *site, fault faults.Fault, point faults.Point, files map[st
 	_, absent := next.Get(ctx, db, "1.0.0")
 	if absent == nil || unlisted == nil || failure == nil {
 		testbed.Must(s, unlisted)
-		mustServe(s.T, next, db, "1.0.0")
+		mustServe(s.T, next, db)
 	} else if !errors.Is(absent, registry.ErrNotFound) || !errors.Is(unlisted, registry.ErrNotFound) {
 		s.Fatal(absent, unlisted)
 	}
 	_, err = publishProvider(ctx, next, files)
 	testbed.Must(s, err)
-	mustServe(s.T, next, db, "1.0.0")
+	mustServe(s.T, next, db)
 }
 
 func TestEachFolderIsSyncedBeforePublishingSucceeds(t *testing.T) {
@@ -147,7 +147,7 @@ func TestAReplicaServesWhatItHasServedWhileTheBucketHangs(t *testing.T) {
 		store := s.open()
 		_, err := publishModule(t.Context(), store, "1.0.0", map[string]string{"main.tf": ""})
 		testbed.Must(t, err)
-		mustServe(t, store, network, "1.0.0")
+		mustServe(t, store, network)
 		s.Strike(faults.Hangs)
 		defer s.Heal()
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second) // a client allows twice that
@@ -155,7 +155,7 @@ func TestAReplicaServesWhatItHasServedWhileTheBucketHangs(t *testing.T) {
 		if list, err := store.List(ctx, network, true); err != nil || list.Latest() != "1.0.0" {
 			t.Fatal(list, err)
 		}
-		mustServe(t, store, network, "1.0.0")
+		mustServe(t, store, network)
 		if _, err := store.List(t.Context(), db, false); err == nil || errors.Is(err, registry.ErrNotFound) {
 			t.Errorf("an outage gave: %v", err)
 		}

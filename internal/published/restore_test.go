@@ -62,5 +62,5 @@ func TestPublishingAgainSucceedsOnlyIfTheVersionInstalls(t *testing.T) {
 	}
 	_, err = publishModule(t.Context(), store, "1.0.0", files)
 	testbed.Must(t, err)
-	mustServe(t, store, network, "1.0.0")
+	mustServe(t, store, network)
 }

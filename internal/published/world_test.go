@@ -93,10 +93,10 @@ func publishModule(ctx context.Context, store *Store, version Version, files map
 	return record, err
 }
 
-// mustServe reads each of a version's archives, as a client's request does.
-func mustServe(t *testing.T, store *Store, name Name, version Version) {
+// mustServe reads each archive of version 1.0.0, as a client's request does.
+func mustServe(t *testing.T, store *Store, name Name) {
 	t.Helper()
-	record, err := store.Get(t.Context(), name, version)
+	record, err := store.Get(t.Context(), name, "1.0.0")
 	testbed.Must(t, err)
 	for _, archive := range record.Archives {
 		file, err := store.Open(t.Context(), record, archive)

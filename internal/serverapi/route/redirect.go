@@ -6,7 +6,7 @@ const (
 	// BucketHeader marks a redirect to the server's bucket. A caller that does not get
 	// through may ask again with [NoRedirect].
 	BucketHeader = "Tfcache-Bucket"
-	// NoRedirect, as a word of the User-Agent, makes a server send an archive itself. That is
+	// NoRedirect is a word in the User-Agent that makes a server send an archive itself. That is
 	// the one header that a user can add to for a plain client, with TF_APPEND_USER_AGENT.
 	NoRedirect = "no-redirect"
 )
