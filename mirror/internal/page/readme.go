@@ -24,6 +24,10 @@ const (
 	maxLinkBytes = 2 << 20
 )
 
+// maxSteps does the same for a README that could take minutes to parse, since the parser
+// may go through all of the text for each mark.
+const maxSteps = 2_000_000_000
+
 // anchorPrefix keeps a publisher's headings from taking the ids of the page's own elements.
 const anchorPrefix = "readme-"
 
@@ -40,7 +44,7 @@ var markdown = goldmark.New(
 func Readme(source string) string {
 	source = strings.TrimPrefix(source, "\ufeff")
 	plain := `<pre class="prose">` + html.EscapeString(source) + "</pre>"
-	if mostCells(source) > maxCells {
+	if mostCells(source) > maxCells || mostSteps(source) > maxSteps {
 		return plain
 	}
 	raw, linkBytes := []byte(source), 0
@@ -72,6 +76,14 @@ func mostCells(source string) (cells int) {
 		cells += width
 	}
 	return cells
+}
+
+// mostSteps is a text's size times the number of its marks that can open a quote, list, link or emphasis.
+func mostSteps(source string) (steps int64) {
+	for _, mark := range []string{">", "- ", "+ ", ". ", ") ", "[", "*", "_", "~"} {
+		steps += int64(strings.Count(source, mark)) * int64(len(source))
+	}
+	return steps
 }
 
 // inert renders the nodes through which a publisher could reach the reader's browser.
@@ -125,8 +137,9 @@ func linkTags(destination string) (opening, closing string) {
 	return `<a href="` + html.EscapeString(destination) + `" rel="nofollow noopener noreferrer">`, "</a>"
 }
 
-// layoutTags are comments, and the tags that terraform-docs writes into its tables.
-var layoutTags = regexp.MustCompile(`(?is)<!--.*?-->|(<br\s*/?>)|<a name="([\w-]+)">|</a>|</?pre>`)
+// layoutTags are comments, and the tags that terraform-docs writes into its tables. An
+// unclosed comment takes the rest, as in a browser, so that no search for its end is repeated.
+var layoutTags = regexp.MustCompile(`(?is)<!--.*?(?:-->|$)|(<br\s*/?>)|<a name="([\w-]+)">|</a>|</?pre>`)
 
 // asText escapes HTML, apart from layoutTags, for which it writes markup of its own.
 func asText(raw string) string {

@@ -22,6 +22,7 @@ var readmes = map[string]string{
 	"![build](https://example.test/badge.svg)":    `<span class="image">build</span>`,
 	"<script>document.title=1</script>":           "&lt;script&gt;document.title=1&lt;/script&gt;",
 	"in <region>, <img src=x onerror=y>":          "in &lt;region&gt;, &lt;img src=x onerror=y&gt;",
+	"<div>a<!--</a><!--</a>b":                     "&lt;div&gt;a</p>",
 	"<!-- BEGIN_TF_DOCS -->\nText":                "<p>Text</p>",
 	"```\"><b>\n<i>\n```":                         "&lt;i&gt;",
 	"|a|\n|:-:|\n|<a name=\"input_a\"></a>x<br>|": `<td align="center"><span id="readme-input_a"></span>x<br></td>`,
@@ -38,9 +39,10 @@ func TestAReadmeIsMarkdownAndItsHTMLIsText(t *testing.T) {
 func TestAReadmeThatWouldSwellIsPlainText(t *testing.T) {
 	for name, source := range map[string]string{
 		"a wide table": strings.Repeat("|a", 20_000) + "\n" + strings.Repeat("|-", 20_000) + "\n" + strings.Repeat("a\n", 20_000),
+		"deep quotes":  strings.Repeat(">", 200_000),
 		"a long link":  "[a]: https://example.test/" + strings.Repeat("x", 100_000) + "\n\n" + strings.Repeat("[a]\n\n", 20_000),
 	} {
-		if got := Readme(source); !strings.HasPrefix(got, "<pre") || len(got) > 2*len(source) {
+		if got := Readme(source); !strings.HasPrefix(got, "<pre") || len(got) > 5*len(source) {
 			t.Errorf("%s gives %d bytes: %.40s", name, len(got), got)
 		}
 	}
