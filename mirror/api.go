@@ -70,7 +70,10 @@ func (s *server) packages(w *protocol.Response, r *http.Request) error {
 	stored, p := s.inventory.list(maxAge), s.policy.Load()
 	list := packageList{Packages: []listedPackage{}, Modules: []listedModule{}, Clients: p.offeredClients(stored.clients)}
 	if stored.err != nil {
-		list.Warning = "the list is not whole: " + stored.err.Error()
+		list.Warning = "the list is not whole: a part of the store cannot be read"
+		if rights.Of(r).MayReadAll() {
+			list.Warning = "the list is not whole: " + stored.err.Error()
+		}
 	}
 	for _, e := range stored.providers {
 		if p.offers(r, e.Package.Provider.Hostname, e.Package.Provider.Namespace, registry.ProvidersService, e.Via) {

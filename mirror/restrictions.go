@@ -8,6 +8,7 @@ import (
 
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/rights"
+	"github.com/tfcache/tfcache/internal/uses"
 )
 
 // readRestricted reads the namespaces that this server itself restricts.
@@ -48,6 +49,13 @@ func (p *policy) audience(namespace string) (rights.Audience, error) {
 		inherited = rights.Nobody // a tier with no tokens cannot tell a reader from anybody else
 	}
 	return max(own, inherited), err
+}
+
+// restrictsAlone reports whether a tier restricts a package that its upstream, if told of it, might show to anybody.
+func (p *policy) restrictsAlone(pkg uses.Package) bool {
+	namespace, _ := pkg.Namespace()
+	namespace = rights.Fold(namespace)
+	return slices.Contains(p.restricted, namespace) && p.upstream.Inherited().Audience(namespace) == rights.Everybody
 }
 
 // namesRestricted reports whether any part of a file's path is a restricted

@@ -158,6 +158,31 @@ func TestATierFillsFromAServerThatKnowsNothingOfTiers(t *testing.T) {
 	below.get("/api/v1/caller").is(200, `"kind":"tfcache"`)
 }
 
+func TestATierBehindAProxyThatDropsItsMarkServesNothing(t *testing.T) {
+	top := prepare(t)
+	top.options.Policy.TokenFile, top.options.Policy.Restrict = top.write("tokens", "branch read:acme\n"), []string{"acme"}
+	target, err := url.Parse(top.start().url)
+	testbed.Must(t, err)
+	top.origin.Handle("proxy.example.test", &httputil.ReverseProxy{Transport: top.origin.Transport(), Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.Header.Del("Tfcache-Tier")
+		r.SetURL(target)
+	}})
+	below := beside(t, top.origin)
+	below.options.Upstream = "https://proxy.example.test"
+	below.useUpstreamToken("branch")
+	below.start().get(gadgetRegistry+"versions").is(503, "drops the header Tfcache-Tier")
+}
+
+func TestATierKeepsBackUsesOfWhatItAloneRestricts(t *testing.T) {
+	top := prepare(t).start()
+	below := top.tier("").withToken()
+	below.options.Policy.Restrict = []string{"payroll"}
+	packages := `[{"provider":"` + salariesProvider + `","version":"1.0.0"},{"provider":"registry.opentofu.org/acme/gadget","version":"1.0.0"}]`
+	below.start().do(http.MethodPost, "/api/v1/uses", `{"units":[{"unit":"app","packages":`+packages+`}],"downloads":`+packages+`}`, bearer...).is(204)
+	testbed.Must(t, below.stop())
+	top.get("/api/v1/uses").is(200, "acme/gadget").lacks("payroll")
+}
+
 func TestALoopOfUpstreamsIsAnError(t *testing.T) {
 	itself := prepare(t)
 	itself.options.Listen = testbed.FreeAddress(t)

@@ -144,6 +144,11 @@ func (s *server) forwardUses(ctx context.Context, after time.Time) time.Time {
 	if !isTfcache {
 		return after
 	}
+	keptBack := s.policy.Load().restrictsAlone
+	report.Downloads = slices.DeleteFunc(report.Downloads, keptBack)
+	for i, unit := range report.Units {
+		report.Units[i].Packages = slices.DeleteFunc(unit.Packages, keptBack)
+	}
 	if err := upstream.ReportUses(ctx, report.Split()...); err != nil {
 		s.log.Debug("the upstream was not told which packages are in use", zap.Error(err))
 		return after

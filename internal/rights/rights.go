@@ -63,6 +63,9 @@ func (r Rights) Admin() bool { return r.Scopes.admin }
 // MayRead is for lists, which leave out whatever the caller may not read.
 func (r Rights) MayRead(namespace string) bool { return r.CheckRead(namespace) == nil }
 
+// MayReadAll reports whether the caller may be told why a list is not whole. The cause can name any namespace.
+func (r Rights) MayReadAll() bool { return r.Restrictions == nil || r.Admin() }
+
 // MayPublish reports whether the caller may add and withdraw a namespace's versions.
 func (r Rights) MayPublish(namespace string) bool { return r.Scopes.publishes(Fold(namespace)) }
 

@@ -4,6 +4,7 @@
 package hosting
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
@@ -55,6 +56,10 @@ type listedPackage struct {
 
 func (a *API) catalog(w *protocol.Response, r *http.Request) error {
 	lists, err := a.Store.Catalog(r.Context())
+	if err != nil && r.Context().Err() == nil && !rights.Of(r).MayReadAll() {
+		a.Log.Error("cannot list what is published", zap.Error(err))
+		return protocol.WithStatus(protocol.StatusOf(err), errors.New("what is published cannot be listed now; the server's log has the cause"))
+	}
 	if err != nil {
 		return err
 	}

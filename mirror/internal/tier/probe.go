@@ -37,6 +37,10 @@ var errRefused = errors.New("it does not accept this server's token")
 // errNotServer says that whatever answered is no tfcache server, or lacks the route.
 var errNotServer = errors.New("it no longer answers as the tfcache server that it was")
 
+// errMarkDropped says that the upstream cannot tell the tier from a reader, and so would
+// hand it restricted packages with no word of the restriction.
+var errMarkDropped = errors.New("a proxy in front of it drops the header " + Header)
+
 // probe finds out what the upstream is. Any mirror will refuse, or misunderstand, both requests.
 func (u *Upstream) probe(ctx context.Context, hops int, known record) (record, error) {
 	if hops >= maxHops {
@@ -52,6 +56,12 @@ func (u *Upstream) probe(ctx context.Context, hops int, known record) (record, e
 	}
 	if err != nil && !errors.Is(err, errNotServer) {
 		return record{}, err
+	}
+	var unmarked struct {
+		Depth *int `json:"depth"`
+	}
+	if json.Unmarshal(reply.body, &unmarked) == nil && unmarked.Depth != nil {
+		return record{}, remedy.Add(errMarkDropped, "have it pass that header on, in requests and in replies")
 	}
 	// A proxy's 404 must not pass for the news that nothing is restricted any more.
 	if known.Description.Stamp() != "" {
