@@ -46,11 +46,19 @@ func TestATokenFileIsReadAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestADoubtfulTokenLineIsRefusedUnquoted(t *testing.T) {
-	for _, line := range []string{"Bearer hunter2", `"hunter2"`, "hunter2\u200b", "ci = hunter2"} {
+	for _, line := range []string{"Bearer hunter2", `"hunter2"`, "hunter2\u200b", "ci = hunter2", " publish:hunter2 # release"} {
 		_, err := readTokens(t, "good\n"+line)
 		if err == nil || !strings.Contains(err.Error(), "tokens:2:") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", line, err)
 		}
+	}
+}
+
+func TestATokenMayBeginLikeAScope(t *testing.T) {
+	token := "read:" + strings.Repeat("3f", 16)
+	tokens, err := readTokens(t, token+" # ci")
+	if who, found := tokens.find(token); err != nil || !found || who.Scopes.String() != "" {
+		t.Errorf("got %v, %t, %v", who, found, err)
 	}
 }
 

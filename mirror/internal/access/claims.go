@@ -35,12 +35,14 @@ func (c Claims) emailIsUnverified() bool {
 type Conditions struct {
 	flag     string
 	patterns map[string][]*regexp.Regexp
+	// anyEmail lets an address match that the issuer marks as unverified.
+	anyEmail bool
 }
 
 // ParseConditions takes each as "name=pattern", where "*" stands for any text.
 // Errors name the flag that gave them.
 func ParseConditions(flag string, texts []string) (Conditions, error) {
-	c := Conditions{flag, map[string][]*regexp.Regexp{}}
+	c := Conditions{flag: flag, patterns: map[string][]*regexp.Regexp{}}
 	for _, text := range texts {
 		name, pattern, _ := strings.Cut(text, "=")
 		name, pattern = strings.TrimSpace(name), strings.TrimSpace(pattern)
@@ -56,6 +58,9 @@ func ParseConditions(flag string, texts []string) (Conditions, error) {
 // Check returns an [ErrForbidden] that names the first claim that is not met.
 func (c Conditions) Check(claims Claims) error {
 	for _, name := range slices.Sorted(maps.Keys(c.patterns)) {
+		if name == "email" && !c.anyEmail && claims.emailIsUnverified() {
+			return fmt.Errorf("%w: the issuer marks its email as unverified, so no %s allows it", ErrForbidden, c.flag)
+		}
 		if !c.allows(name, claims) {
 			return fmt.Errorf("%w: its claim %q is %.200s, which no %s allows", ErrForbidden, name, cmp.Or(string(claims[name]), "absent"), c.flag)
 		}
@@ -65,9 +70,6 @@ func (c Conditions) Check(claims Claims) error {
 
 // allows takes a claim that is text, a number, true or false, or a list of those.
 func (c Conditions) allows(name string, claims Claims) bool {
-	if name == "email" && claims.emailIsUnverified() {
-		return false
-	}
 	var items []json.RawMessage
 	if json.Unmarshal(claims[name], &items) != nil {
 		items = []json.RawMessage{claims[name]}

@@ -141,6 +141,7 @@ func NewOIDC(issuer *Issuer, audience string, claims []string, grants Grants) (*
 	if err != nil {
 		return nil, err
 	}
+	required.anyEmail = true // such tokens have always got in, though they earn no scope
 	return &OIDC{issuer, audience, required, grants}, nil
 }
 

@@ -65,6 +65,15 @@ func TestOIDCClaimsMayBeNumbersAndTruths(t *testing.T) {
 	}
 }
 
+func TestAnUnverifiedEmailGetsInUnlessAClaimForbidsIt(t *testing.T) {
+	for claim, want := range map[string]error{"sub=*": nil, "email_verified=true": ErrForbidden} {
+		gate, signer, _ := oidcGate(t, "email=*@example.test", claim)
+		if _, err := admit(t, gate, "Bearer "+signer.Token(issuer.Claims{"email": "a@example.test", "email_verified": false})); !errors.Is(err, want) {
+			t.Errorf("with %s: got %v", claim, err)
+		}
+	}
+}
+
 func TestAnIssuersOutageIsNoBadTokenAndIsNotRemembered(t *testing.T) {
 	gate, signer, network := oidcGate(t, "sub=*")
 	expect := func(when string, want error) {

@@ -67,6 +67,7 @@ func parseTokens(name, text string) (tokens *Tokens, err error) {
 // parseTokenLine never quotes the line, since any word of it may be the token.
 func parseTokenLine(line string) (token string, holder Identity, err error) {
 	const form = "write the token alone, or like: TOKEN publish:corp # name"
+	const secretLength = 32
 	token, rest := strings.TrimSpace(line), ""
 	if token == "" || token[0] == '#' {
 		return "", holder, nil
@@ -80,8 +81,11 @@ func parseTokenLine(line string) (token string, holder Identity, err error) {
 	if holder.Scopes, err = rights.ParseScopes(scopes); err != nil {
 		return "", holder, remedy.Add(fmt.Errorf("the line has more than one word, and %w", err), form)
 	}
-	// So would a line whose token a template has left empty. "admin" has always been a possible token.
-	if _, err := rights.ParseScopes(token); err == nil && (strings.Contains(token, ":") || holder.Scopes.String() != "") {
+	// So would a line whose token a template has left empty. "admin" has always been a possible
+	// token, and so has a secret with a prefix like "read:", which is longer than namespaces are.
+	_, secret, prefixed := strings.Cut(token, ":")
+	likeScope := prefixed && (len(secret) < secretLength || strings.Contains(secret, ","))
+	if _, err := rights.ParseScopes(token); err == nil && (likeScope || holder.Scopes.String() != "") {
 		return "", holder, remedy.Add(errors.New("the line starts with a scope, where its token should be"), form)
 	}
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }) {
