@@ -254,6 +254,7 @@ func TestTheChartRefusesValuesThatCannotWork(t *testing.T) {
 		"storage.redirect=true": "set storage.url", "storage.url=gs://abc,storage.region=x": "s3:// alone", "storage.url=azblob://abc": "storage.azureAccount",
 		"storage.url=s3://abc,persistence.enabled=true": "one replica", "persistence.enabled=false,auth.tokens={a publish:corp}": "lost with the pod",
 		"auth.login.clientId=a": "auth.login.issuer", "auth.allowAnonymous=true,auth.restrict={a}": "told apart",
+		"auth.restrict={a},settings.restrict={b}": "list them all",
 	} {
 		if result := m.Run(testbed.Tool(t, tools.Helm), "template", m.source(chart), "--set", value); result.Exit == 0 || !strings.Contains(result.Stderr, want) {
 			t.Error(result)

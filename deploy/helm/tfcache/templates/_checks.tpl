@@ -21,6 +21,9 @@
 {{- if and $auth.login.clientId (not (or $auth.login.issuer $auth.oidc.issuer)) -}}
 {{- fail "auth.login.clientId needs auth.login.issuer" -}}
 {{- end -}}
+{{- if and $auth.restrict .Values.settings.restrict -}}
+{{- fail "auth.restrict would replace settings.restrict, and open its namespaces: list them all in auth.restrict" -}}
+{{- end -}}
 {{- if and $auth.restrict (not (or (include "tfcache.tokenSecret" .) $auth.oidc.issuer $auth.login.clientId)) -}}
 {{- fail "auth.restrict needs callers who can be told apart: set auth.tokens, auth.oidc or auth.login" -}}
 {{- end -}}
