@@ -75,7 +75,7 @@ func (g Gate) Admit(ctx context.Context, r *http.Request) (Identity, error) {
 		return Identity{}, Unknown(`none was sent; run "tofu login" or "terraform login" for this host, or set TF_TOKEN_<host>`)
 	}
 	if token == "" {
-		return Identity{}, Unknown("none was sent; set TF_TOKEN_<host>, or add a credentials block to the CLI config")
+		return Identity{}, Unknown("none was sent; add a credentials block for this host and any port to the CLI config, or set TF_TOKEN_<host> if there is no port")
 	}
 	if who, ok := g.Tokens.find(token); ok {
 		return who, nil
