@@ -41,6 +41,9 @@ var errNotServer = errors.New("it no longer answers as the tfcache server that i
 // hand it restricted packages with no word of the restriction.
 var errMarkDropped = errors.New("a proxy in front of it drops the header " + Header)
 
+// isShutOut reports whether the upstream is up, and yet the tier cannot learn what it restricts.
+func isShutOut(err error) bool { return errors.Is(err, errRefused) || errors.Is(err, errMarkDropped) }
+
 // probe finds out what the upstream is. Any mirror will refuse, or misunderstand, both requests.
 func (u *Upstream) probe(ctx context.Context, hops int, known record) (record, error) {
 	if hops >= maxHops {

@@ -62,7 +62,7 @@ type Upstream struct {
 type record struct {
 	Kind        Kind        `json:"kind"`
 	Description Description `json:"description"`
-	// Refused is set while the upstream refuses the tier, which then cannot learn of new restrictions.
+	// Refused is set while the upstream refuses the tier or never sees its mark. The tier then cannot learn of new restrictions.
 	Refused bool `json:"refused,omitempty"`
 }
 
@@ -179,7 +179,7 @@ func (u *Upstream) ask(ctx context.Context, hops int) error {
 		err = u.explain(err)
 	}
 	// A failure on another's behalf may be due to that caller's hops, or to its leaving.
-	if err == nil || errors.Is(err, errRefused) || hops == 0 && ctx.Err() == nil {
+	if err == nil || isShutOut(err) || hops == 0 && ctx.Err() == nil {
 		u.update(ctx, state{record: found, rules: policy, began: began, ended: time.Now(), failure: err})
 	}
 	return err
@@ -194,7 +194,7 @@ func (u *Upstream) update(ctx context.Context, next state) {
 	}
 	if next.failure != nil {
 		next.record, next.rules = old.record, old.rules
-		next.Refused = old.Refused || errors.Is(next.failure, errRefused)
+		next.Refused = old.Refused || isShutOut(next.failure)
 	}
 	changed := !reflect.DeepEqual(old.record, next.record)
 	if next.changes = old.changes; changed {
