@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	_ "github.com/tfcache/tfcache/cmd/tfcache/internal/lategc" // for a quick start as a shim
 	"github.com/tfcache/tfcache/internal/modulegetter/helper"
 	"github.com/tfcache/tfcache/internal/redact"
 )

@@ -51,6 +51,18 @@ func TestInstalledShimsServeAPlainShell(t *testing.T) {
 	}
 }
 
+// A collection would add a fifth to the cost of a command that a shim only passes on.
+func TestAShimPassesOnWithNoGarbageCollection(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	bed.OK("tfcache", "shims", "install", "shims")
+	testbed.WriteProgram(t, bed.Path("tofu"), "#!/bin/sh\n")
+	shell := onPath(bed.Shell, bed.Dir, filepath.Dir(testbed.Tfcache(t))).With("GOGC=", "GODEBUG=gctrace=1")
+	if result := shell.OK(bed.Path("shims/tofu"), "output"); result.Stderr != "" {
+		t.Error(result)
+	}
+}
+
 // A folder that holds other programs stays on PATH, where the manager finds the shim again.
 func TestInstalledShimsNeverCallThemselves(t *testing.T) {
 	t.Parallel()
