@@ -103,7 +103,7 @@ func (r Record) owns(path string) bool {
 		return false
 	}
 	found, err := describe(path)
-	return err == nil && found == r.Files[filepath.Base(path)]
+	return err == nil && found == r.Files[nameOf(path)]
 }
 
 func describe(path string) (File, error) {

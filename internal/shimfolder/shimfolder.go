@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/userfile"
@@ -43,6 +44,14 @@ func Names() []string {
 		return []string{"terraform.exe", "tofu.exe"}
 	}
 	return []string{"terraform", "tofu"}
+}
+
+// nameOf returns a file's name as a record has it. Windows also starts tofu.exe as tofu.EXE.
+func nameOf(path string) string {
+	if runtime.GOOS == "windows" {
+		return strings.ToLower(filepath.Base(path))
+	}
+	return filepath.Base(path)
 }
 
 // Default returns the folder to use if the user names none. It is outside the
@@ -78,7 +87,7 @@ func Read(dir string) (record Record, err error) {
 // lists reports whether the file at path looks like the shim that was recorded.
 // It reads no file, as it runs before every command.
 func (r Record) lists(path string) bool {
-	recorded, listed := r.Files[filepath.Base(path)]
+	recorded, listed := r.Files[nameOf(path)]
 	if !listed {
 		return false
 	}
