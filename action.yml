@@ -112,4 +112,7 @@ runs:
     - name: Drop what is no longer used
       if: inputs.cache == 'true' && steps.cache.outputs.cache-hit == 'false'
       shell: bash
-      run: tfcache prune --storage= --older-than 30d
+      run: |
+        # Only the folder is pruned, and a bucket's settings are an error without the bucket.
+        unset TFCACHE_CONFIG "${!TFCACHE_S3_@}"
+        tfcache prune --storage= --older-than 30d

@@ -151,10 +151,11 @@ func TestTheActionGivesALaterJobTheCache(t *testing.T) {
 	inputs["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(m.Read("release.tar.gz"))))
 	for range 2 {
 		job := newActionJob(m, inputs)
+		job.Shell = job.With("TFCACHE_S3_ENCRYPTION=AES256") // the action's own steps use no bucket
 		if result := job.run(steps); result.Exit != 0 {
 			t.Fatal(result)
 		}
-		job.OK("sh", "-c", "tofu init && test -L .terraform/providers/*/acme/gadget/*/*")
+		job.With("TFCACHE_S3_ENCRYPTION=").OK("sh", "-c", "tofu init && test -L .terraform/providers/*/acme/gadget/*/*")
 		if saved := job.save(); !strings.Contains(saved, ".zip") || strings.Contains(saved, "trees") {
 			t.Errorf("want archives and no trees:\n%s", saved)
 		}
