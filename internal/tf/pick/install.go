@@ -110,7 +110,7 @@ func (p *Picker) checkNotTheOthers(ctx context.Context, u unit, product Product)
 		return err
 	}
 	return remedy.Add(fmt.Errorf("%s is for %s, so %s is not installed for it", wanted.file, wanted.product, product),
-		fmt.Sprintf("call %s, as Terragrunt does with TFCACHE_TF_PATH=%[1]s; to move the unit, name %s in its version file", wanted.product.command(), product))
+		fmt.Sprintf("call %s, as Terragrunt does with TG_TF_PATH=%[1]s; to move the unit, name %s in its version file", wanted.product.command(), product))
 }
 
 // Commands lists the clients that should seem to be installed to a program that starts
