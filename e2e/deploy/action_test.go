@@ -140,7 +140,9 @@ func (j *actionJob) save() string {
 func TestTheActionGivesALaterJobTheCache(t *testing.T) {
 	m := newMachine(t)
 	needs(t, "curl", "openssl")
-	m.OK("tar", "-I", "gzip -1", "-cf", "release.tar.gz", "-C", filepath.Dir(testbed.Tfcache(t)), "tfcache")
+	// tar fails if a file's time changes under it, and other packages' tests touch the program.
+	m.OK("cp", testbed.Tfcache(t), m.Write("release/tfcache", ""))
+	m.OK("tar", "-I", "gzip -1", "--mode=755", "-cf", "release.tar.gz", "-C", "release", "tfcache")
 	m.Registry.Handle("tfcache.example.com", http.FileServer(http.Dir(m.Dir)))
 	steps := readAction(m).Runs.Steps
 	inputs := map[string]string{"archive": "https://tfcache.example.com/release.tar.gz", "sha256": strings.Repeat("0", 64)}
