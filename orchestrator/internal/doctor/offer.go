@@ -30,6 +30,12 @@ func (e *examination) checkOffer(ctx context.Context, api serverapi.Client) {
 		e.checkCaller(api.Server, caller)
 		e.check = "upstream"
 		e.checkUpstream(caller.Upstream)
+		// A tier that cannot tell what is restricted fails each request below, for the cause just given.
+		if caller.Upstream != nil && caller.Upstream.Error != "" {
+			if _, err := api.Rules(ctx); err != nil {
+				return
+			}
+		}
 	}
 	e.check = "redirect"
 	e.checkRedirect(ctx, api)
