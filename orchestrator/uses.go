@@ -39,8 +39,8 @@ func Uses(ctx context.Context, options Options, question UsesQuestion) (UsesAnsw
 }
 
 func (o Options) askServerForUses(ctx context.Context, question uses.Question) (uses.Answer, error) {
-	if o.Offline || len(o.Filters)+len(o.Environments) > 0 || o.ChangedSince != "" {
-		return uses.Answer{}, remedy.Add(errors.New("--offline, --filter, --env and --changed-since are for the units on this machine, and --server answers for all"),
+	if o.Offline || o.Dir != "." || len(o.Filters)+len(o.Environments) > 0 || o.ChangedSince != "" {
+		return uses.Answer{}, remedy.Add(errors.New("--offline, --dir, --filter, --env and --changed-since are for the units on this machine, and --server answers for all"),
 			`leave them out, or give --server ""`)
 	}
 	server, err := o.serverClient(ctx)

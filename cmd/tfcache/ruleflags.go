@@ -23,7 +23,7 @@ func (r ruleFlags) bind(flags *pflag.FlagSet) {
 	flags.StringArrayVar(r.allowModules, "allow-module", nil, "take only the remote modules that match some such `rule`, like 'acme/*/*' or 'github.com/acme'")
 	flags.StringArrayVar(r.denyModules, "deny-module", nil, "refuse the modules that match this `rule`, like 'acme/network/aws 2.1.0 # the reason'")
 	flags.Var((*quantity.Duration)(r.minReleaseAge), "min-release-age", "have ranges pass over versions of providers and registry modules that are younger than this, like 7d")
-	flags.StringArrayVar(r.exceptions, "min-release-age-except", nil, "let what matches this `rule` be chosen at any age, like 'acme/*' or 'hashicorp/aws 6.1.1'")
+	flags.StringArrayVar(r.exceptions, "min-release-age-except", nil, "let what matches this `rule` be chosen at any age, like 'hashicorp/aws 6.1.1', 'acme/*' for providers or 'acme/*/*' for modules")
 }
 
 // bindRules adds the flags that say what may be installed.

@@ -139,7 +139,7 @@ func stopped(err error, upgrade string) error {
 	if refusal, _ := errors.AsType[*rules.Refusal](err); refusal.AllVersions {
 		return remedy.Add(err, `take it out of the configuration and run "tfcache run -- init"`+destroy)
 	}
-	return remedy.Add(err, fmt.Sprintf("change any constraint that pins it, and run %s%s", upgrade, destroy))
+	return remedy.Add(err, fmt.Sprintf("change any constraint that pins it, and with the same rules and --server run %s%s", upgrade, destroy))
 }
 
 // checkBeforeInit refuses an init that would keep a refused version, before anything is fetched.

@@ -149,7 +149,7 @@ func (unit Unit) lockedVersions(module tfaddr.ModulePackage) (versions []string)
 func checkLockedVersion(unit Unit, call tfconfig.Call, module tfaddr.ModulePackage, entry modulelock.Entry) error {
 	if err := unit.Screen.Policy().Check(rules.RegistryModule(module), entry.Version); err != nil && !unit.Forced {
 		return remedy.Add(fmt.Errorf("%s: %w", call.Position, err), fmt.Sprintf(
-			`change any constraint that pins it, and run "tfcache lock --upgrade module.%s"; to destroy the unit as it is, give tfcache --force-destroy`, entry.Key))
+			`change any constraint that pins it, and with the same rules and --server run "tfcache lock --upgrade module.%s"; to destroy the unit as it is, give tfcache --force-destroy`, entry.Key))
 	}
 	return nil
 }
