@@ -1,6 +1,8 @@
 package main
 
 import (
+	"strings"
+
 	"github.com/tfcache/tfcache/internal/cache/layout"
 	"github.com/tfcache/tfcache/internal/clientrelease"
 	"github.com/tfcache/tfcache/internal/quantity"
@@ -12,12 +14,12 @@ func nameOfClient(a clientrelease.Archive) packageName {
 	return packageName{Client: string(a.Product), Version: a.Version.String(), Platform: a.Platform.String()}
 }
 
-// andClients follows [amountOf], if there are any.
-func andClients(clients int) string {
+// andClients adds the clients, if there are any, to what [amountOf] has listed.
+func andClients(amount string, clients int) string {
 	if clients == 0 {
-		return ""
+		return amount
 	}
-	return " and " + quantity.Count(clients, "client")
+	return strings.NewReplacer(", and ", ", ", " and ", ", ").Replace(amount) + " and " + quantity.Count(clients, "client")
 }
 
 // archivesOf identifies the clients that were warmed.

@@ -171,6 +171,6 @@ func export(ctx context.Context, cmd *cobra.Command, c *cache.Cache, chosen bund
 			return err
 		}
 	}
-	cmd.PrintErrf("Exported %s.\n", amountWithPublished(len(chosen.Packages), len(chosen.Modules), len(chosen.Published))+andClients(len(chosen.Clients)))
+	cmd.PrintErrf("Exported %s.\n", andClients(amountWithPublished(len(chosen.Packages), len(chosen.Modules), len(chosen.Published)), len(chosen.Clients)))
 	return nil
 }

@@ -83,7 +83,7 @@ func reportImport(cmd *cobra.Command, imported bundle.Imported, checked, asJSON 
 	for _, path := range imported.Skipped {
 		cmd.PrintErrf("Skipped %s, which is not in the mirror layout.\n", usertext.Printable(path))
 	}
-	cmd.PrintErrf("Imported %s.\n", amountWithPublished(len(imported.Packages), len(imported.Modules), len(imported.Published))+andClients(len(imported.Clients)))
+	cmd.PrintErrf("Imported %s.\n", andClients(amountWithPublished(len(imported.Packages), len(imported.Modules), len(imported.Published)), len(imported.Clients)))
 	if imported.Unsigned > 0 {
 		cmd.PrintErrf("%d came from a mirror, and so are not signed: only lock files vouch for them.\n", imported.Unsigned)
 	}

@@ -133,7 +133,7 @@ func printListing(cmd *cobra.Command, lines []listing) error {
 		total, trees[l.Digest] = total+l.Size+l.UnpackedSize-trees[l.Digest], l.UnpackedSize
 	}
 	err := printTable(cmd.OutOrStdout(), rows)
-	cmd.PrintErrf("%s, %s\n", amountWithPublished(len(lines)-modules-own-clients, modules, own)+andClients(clients), quantity.Size(total))
+	cmd.PrintErrf("%s, %s\n", andClients(amountWithPublished(len(lines)-modules-own-clients, modules, own), clients), quantity.Size(total))
 	return err
 }
 

@@ -154,7 +154,7 @@ func pruneSummary(pruned upkeep.Pruned, options upkeep.PruneOptions, lead string
 				clients++
 			}
 		}
-		return fmt.Sprintf("%s (%s)", amountOf(len(archives)-modules-clients, modules)+andClients(clients), quantity.Size(size))
+		return fmt.Sprintf("%s (%s)", andClients(amountOf(len(archives)-modules-clients, modules), clients), quantity.Size(size))
 	}
 	verb := "Removed"
 	if options.DryRun {

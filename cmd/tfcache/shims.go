@@ -92,7 +92,7 @@ func removeShims(cmd *cobra.Command, dirs []string, path string) (failures error
 		dirs = shimfolder.Installed(path)
 	}
 	if len(dirs) == 0 {
-		cmd.PrintErrln("There are no shims on PATH or in the default folder.")
+		cmd.PrintErrln("There are no shims on PATH or in the default folder. If you installed them elsewhere, name that folder.")
 	}
 	for _, dir := range dirs {
 		left, err := shimfolder.Remove(dir)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tfcache/tfcache/internal/remedy"
 	"github.com/tfcache/tfcache/internal/usertext"
 	"github.com/tfcache/tfcache/internal/uses"
 	"github.com/tfcache/tfcache/orchestrator"
@@ -30,10 +32,13 @@ With rules on the command line, it lists only the uses that those rules would st
 		Example: `  tfcache uses 'hashicorp/aws@< 6'
   tfcache uses --server https://tfcache.example.com terraform-aws-modules/vpc/aws
   tfcache uses --server https://tfcache.example.com --deny-provider 'hashicorp/aws 6.1.0'`,
-		Args: func(cmd *cobra.Command, args []string) error {
+		Args: func(_ *cobra.Command, args []string) error {
 			// Settings are not applied yet. Rules from the environment or a file are in force, and no proposal.
 			typed = question
-			return cobra.MaximumNArgs(1)(cmd, args)
+			if len(args) > 1 {
+				return remedy.Add(errors.New("uses takes one address"), "put any constraint in the same argument, like 'hashicorp/aws@< 6'")
+			}
+			return nil
 		},
 	}
 	asJSON, flags, proposed := jsonFlag(cmd), cmd.Flags(), &question.Proposed

@@ -108,7 +108,7 @@ func reportAudit(cmd *cobra.Command, audit upkeep.Audit, failures []error, own [
 	}
 
 	left := len(slices.DeleteFunc(lines, func(l line) bool { return l.Repaired })) - len(own)
-	cmd.PrintErrf("Checked %s (%s): ", amountOf(audit.Packages, audit.Modules)+andClients(audit.Clients), quantity.Size(audit.Bytes))
+	cmd.PrintErrf("Checked %s (%s): ", andClients(amountOf(audit.Packages, audit.Modules), audit.Clients), quantity.Size(audit.Bytes))
 	switch {
 	case len(audit.Damage) == 0 && len(own) > 0:
 		cmd.PrintErrln("the cache is sound.")

@@ -80,10 +80,11 @@ func (u *Upgrade) Unused() error {
 		}
 		slices.Sort(known)
 		err := fmt.Errorf("--upgrade: none of the chosen units uses %s", name.text)
+		advice := "name a locked module by its call, like module.network"
 		if len(known) > 0 {
-			err = remedy.Add(err, "name one of "+strings.Join(slices.Compact(known), ", "))
+			advice = "name one of " + strings.Join(slices.Compact(known), ", ") + ", or a locked module by its call, like module.network"
 		}
-		return err
+		return remedy.Add(err, advice)
 	}
 	return nil
 }
