@@ -178,8 +178,13 @@ func (w *workbench) listEstate(ctx context.Context, dir string, list *warm.List)
 	}
 	surveyor.Fresh = true
 	add := func(_ int, unit *survey.Survey) error {
-		w.noteLacks(unit, list)
-		return list.AddUnit(unit)
+		for _, environment := range append([]*survey.Survey{unit}, unit.Others...) {
+			w.noteLacks(environment, list)
+			if err := list.AddUnit(environment); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	for i, failure := range surveyor.Each(ctx, units, add) {
 		if failure != nil {

@@ -183,6 +183,19 @@ func TestEachEnvironmentsSourceIsLocked(t *testing.T) {
 	}
 }
 
+func TestABundleHasTheProvidersOfEachEnvironmentsSource(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, tofu(t))
+	w.git.Commit("net", map[string]string{"main.tf": testbed.Requires("acme/gadget 1.9.0")}, "v2")
+	unit := w.unit("u", "variable \"at\" {}\n"+computed("net", netRepo+"?ref=${var.at}"))
+	unit.Write("tfcache.hcl", "unit \".\" {\n  environments = [\"v1\", \"v2\"]\n  vars = { at = unit.environment }\n}\n")
+	unit.OK("tfcache", "export", w.Path("bundle.tar"))
+
+	inside := unit.With("TFCACHE_CACHE_DIR=" + w.Path("inside"))
+	wantText(t, inside.OK("tfcache", "import", w.Path("bundle.tar")).Stdout, "acme/gadget")
+	inside.OK("tfcache", "run", "--offline", "--", "init")
+}
+
 func TestALockedVersionThatIsDeniedStopsTheUnit(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, tofu(t))

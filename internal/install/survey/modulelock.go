@@ -54,7 +54,7 @@ func (v *Survey) locksModules() bool {
 }
 
 // getModulesAfresh ignores the modules that the unit has installed, as a new checkout would
-// have none. If a source uses variables, it also fetches those of the other environments.
+// have none. If a source uses variables, it also fetches and reads those of the other environments.
 func (v *Survey) getModulesAfresh(ctx context.Context) error {
 	v.dataDir = v.surveyor.Scratch // which has no manifest
 	if err := v.getModules(ctx); err != nil {
@@ -67,9 +67,15 @@ func (v *Survey) getModulesAfresh(ctx context.Context) error {
 		other := *v
 		other.Env, other.VarFiles, other.Vars = environment.Env, environment.VarFiles, environment.Vars
 		other.dataDir = filepath.Join(v.scratch, fmt.Sprint("environment", i))
-		if err := other.run(ctx, []string{"get"}); err != nil {
+		other.Others = nil
+		err := other.run(ctx, []string{"get"})
+		if err == nil {
+			err = other.readNeeds(true)
+		}
+		if err != nil {
 			return fmt.Errorf("environment %s: %w", environment.Name, err)
 		}
+		v.Others = append(v.Others, &other)
 	}
 	if lock := v.Resolver.ModuleLock; lock != nil && !v.OmitsEnvironments {
 		lock.SeenEveryEnvironment()

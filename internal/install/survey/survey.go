@@ -75,6 +75,8 @@ type Survey struct {
 	// Lock is the lock file as the client reads it. LockBytes is nil if there is none.
 	Lock      lockfile.File
 	LockBytes []byte
+	// Others are the surveys of OtherEnvironments, if a source uses variables and the modules were fetched afresh.
+	Others []*Survey
 
 	surveyor *Surveyor
 	dataDir  string // where the modules that Needs were read from are recorded
