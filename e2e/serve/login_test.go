@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"net/http"
 	"os"
 	"regexp"
 	"strings"
@@ -17,6 +18,26 @@ func serveWithLogin(t *testing.T, bed *testbed.Bed) (*testbed.Server, *idp.Provi
 		"--login-claim", "groups=engineering", "--oidc-grant", "read:acme if groups=platform", "--restrict", "acme")
 	provider.Register(server.URL)
 	return server, provider
+}
+
+// signIn follows a client's link, and takes the code back to the client.
+func signIn(t *testing.T, person idp.Person, link string) {
+	t.Helper()
+	person.Browser.CheckRedirect = func(next *http.Request, _ []*http.Request) error {
+		if next.URL.Scheme == "http" && next.URL.Path == "/login" {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}
+	page := person.Visit(link)
+	back := page.Header.Get("Location")
+	if !strings.Contains(back, "code=") {
+		t.Fatalf("the sign-in ended with %+v", page)
+	}
+	// A client that has its code may close its listener before it has answered.
+	if response, err := person.Browser.Get(back); err == nil {
+		response.Body.Close()
+	}
 }
 
 func TestTheClientsLogInThroughAnIdentityProvider(t *testing.T) {
@@ -39,9 +60,7 @@ func TestTheClientsLogInThroughAnIdentityProvider(t *testing.T) {
 			logIn := func(name string) {
 				login := shell.With("PATH="+browsers).Typing("yes\n").Start(client.Path, "login", "-no-color", host)
 				login.Until("it shows its link", func() bool { return link.MatchString(login.Output()) })
-				if page := provider.Person(t, name).Visit(link.FindStringSubmatch(login.Output())[1]); page.Status != 200 {
-					t.Fatalf("the sign-in ended with %+v", page)
-				}
+				signIn(t, provider.Person(t, name), link.FindStringSubmatch(login.Output())[1])
 				succeeds(t, login)
 			}
 			open, restricted := unit(shell, client.Name+"/open", "hashicorp/null"), unit(shell, client.Name+"/restricted", "acme/gadget")
