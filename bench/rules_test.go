@@ -9,7 +9,7 @@ import (
 	"github.com/tfcache/tfcache/internal/testbed"
 )
 
-// BenchmarkRules compares warm commands in one unit and in eight, with and without a server's rules, the
+// BenchmarkRules compares warm commands in one unit and in fifty, with and without a server's rules, the
 // machine's own, a waiting time, the check of signers, locked modules and the report of uses.
 func BenchmarkRules(b *testing.B) {
 	const units, rounds = 8, 7
