@@ -12,7 +12,7 @@ import (
 // BenchmarkRules compares warm commands in one unit and in fifty, with and without a server's rules, the
 // machine's own, a waiting time, the check of signers, locked modules and the report of uses.
 func BenchmarkRules(b *testing.B) {
-	const units, rounds = 8, 7
+	const units, rounds = 50, 5
 	bed := testbed.New(b)
 	testbed.Must(b, bed.Registry.PublishModule("acme/net/aws", "1.0.0", map[string]string{"main.tf": `output "it" { value = 1 }`}))
 	rules := []string{"--allow-provider=acme/*", "--allow-module=acme/*/*", "--min-release-age=7d"}
