@@ -32,7 +32,10 @@ A flag beats the environment, which beats the file.`,
 			if err := g.sources.Apply(cmd.Context(), cmd.Flags()); err != nil {
 				return err
 			}
-			return g.complete()
+			if err := g.complete(); err != nil {
+				return err
+			}
+			return g.checkRules(cmd.Flags())
 		},
 	}
 	g.bind(root.PersistentFlags())

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/tfcache/tfcache/cmd/tfcache/internal/settings"
 	"github.com/tfcache/tfcache/internal/quantity"
+	"github.com/tfcache/tfcache/internal/rules"
 	"github.com/tfcache/tfcache/orchestrator"
 )
 
@@ -24,6 +28,36 @@ func (r ruleFlags) bind(flags *pflag.FlagSet) {
 	flags.StringArrayVar(r.denyModules, "deny-module", nil, "refuse the modules that match this `rule`, like 'acme/network/aws 2.1.0 # the reason'")
 	flags.Var((*quantity.Duration)(r.minReleaseAge), "min-release-age", "have ranges pass over versions of providers and registry modules that are younger than this, like 7d")
 	flags.StringArrayVar(r.exceptions, "min-release-age-except", nil, "let what matches this `rule` be chosen at any age, like 'hashicorp/aws 6.1.1', 'acme/*' for providers or 'acme/*/*' for modules")
+}
+
+// checkRules finds a bad rule while it is still known where that was written.
+func (g *globals) checkRules(flags *pflag.FlagSet) (faults error) {
+	kinds := map[string]rules.Kind{
+		"allow-provider": rules.KindProvider, "deny-provider": rules.KindProvider,
+		"allow-module": rules.KindModule, "deny-module": rules.KindModule, "min-release-age-except": rules.KindAny,
+	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		kind, isRule := kinds[flag.Name]
+		if !isRule {
+			return
+		}
+		place := g.sources.Place(flag.Name)
+		for _, text := range flag.Value.(pflag.SliceValue).GetSlice() {
+			if _, err := rules.ParseRule(kind, text); err != nil {
+				faults = errors.Join(faults, fmt.Errorf("%s %w", place, err))
+			} else if kind == rules.KindProvider && looksLikeModule(text) {
+				g.Log.Warn(fmt.Sprintf("%s %q is read as host/namespace/type; for a module, use --%s", place, text, strings.Replace(flag.Name, "provider", "module", 1)))
+			}
+		}
+	})
+	return faults
+}
+
+// looksLikeModule reports whether a rule's address has three parts, of which the first is an unlikely host.
+func looksLikeModule(rule string) bool {
+	address, _, _ := strings.Cut(strings.TrimSpace(rule), " ")
+	parts := strings.Split(address, "/")
+	return len(parts) == 3 && parts[0] != "localhost" && !strings.ContainsAny(parts[0], ".:*")
 }
 
 // bindRules adds the flags that say what may be installed.

@@ -25,6 +25,8 @@ func TestADeniedVersionIsNotChosenThoughItIsCached(t *testing.T) {
 	wantSaid(t, newUnit(ruled, "pinned", testbed.Requires("acme/gadget 1.10.0")).Run("tfcache", "run", "--", "init"), 1, "eats state")
 	wantSaid(t, bed.Run("tfcache", "warm", "--allow-provider=hashicorp/*", "acme/gadget"), 1, "matches none of this machine's rules: allow hashicorp/*")
 	wantSaid(t, bed.Run("tfcache", "exec", "--deny-module=acme", "--", "true"), 1, `--deny-module "acme"`)
+	wantSaid(t, bed.Run("tfcache", "exec", "--config", bed.Write("bad.hcl", "\ndeny_module = [\"acme\"]\n"), "--", "true"), 1, `bad.hcl:2: deny_module "acme"`)
+	wantSaid(t, bed.Run("tfcache", "exec", "--deny-provider=acme/pet/null", "--", "true"), 0, "for a module, use --deny-module")
 }
 
 func TestAProviderFromALocalMirrorIsJudgedToo(t *testing.T) {

@@ -4,6 +4,7 @@
 package settings
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ type Sources struct {
 	Default string
 
 	typed  map[string][]string // by flag: what the command line gave
+	places map[string]string   // by flag: the variable or the line that last gave its value
 	getenv func(string) string
 	known  []*pflag.Flag
 	pipes  userfile.Pipes[map[string]setting]
@@ -38,7 +40,7 @@ type Sources struct {
 // New notes which of the parsed flags were typed. Known lists the flags of all
 // commands, since one file may serve several.
 func New(parsed *pflag.FlagSet, getenv func(string) string, known []*pflag.Flag) *Sources {
-	s := &Sources{typed: map[string][]string{}, getenv: getenv, known: known}
+	s := &Sources{typed: map[string][]string{}, places: map[string]string{}, getenv: getenv, known: known}
 	parsed.Visit(func(flag *pflag.Flag) {
 		s.typed[flag.Name] = []string{flag.Value.String()}
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
@@ -129,9 +131,13 @@ func (s *Sources) apply(flag *pflag.Flag, file map[string]setting) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", found.place, err)
 	}
-	flag.Changed = true
+	flag.Changed, s.places[flag.Name] = true, found.place
 	return nil
 }
+
+// Place names the variable, or the file and line, that gave a flag its value. It is
+// for a value whose fault shows only after Apply.
+func (s *Sources) Place(flag string) string { return cmp.Or(s.places[flag], "--"+flag) }
 
 // meantForAnother reports whether a value suits only another command's flag of
 // the same name. For example, format = "dot" is for graph, and export ignores it.
