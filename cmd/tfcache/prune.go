@@ -126,11 +126,13 @@ func printRemoved(cmd *cobra.Command, removed []upkeep.PrunedArchive, asJSON boo
 		for _, client := range archive.Clients {
 			l.Packages, names = append(l.Packages, nameOfClient(client)), append(names, client.String())
 		}
-		if archive.Module && len(names) == 0 {
+		switch {
+		case len(names) > 0:
+		case archive.Module:
 			names = append(names, fmt.Sprintf("module archive %.12s", archive.Digest))
-		} else if archive.PublishedCopy && len(names) == 0 {
+		case archive.PublishedCopy:
 			names = append(names, fmt.Sprintf("local copy of published archive %.12s", archive.Digest))
-		} else if len(names) == 0 {
+		default:
 			names = append(names, fmt.Sprintf("unpacked files %.12s", archive.Digest))
 		}
 		lines, rows = append(lines, l), append(rows, []string{strings.Join(names, ", "), quantity.Size(archive.Size).String(), daysAgo(archive.LastUse)})

@@ -14,7 +14,7 @@ func TestOfReplicasThatRaceOneWinsOnEachCloud(t *testing.T) {
 	clouds.Each(t, func(t *testing.T, cloud clouds.Cloud) {
 		w, bucket := newWorld(t), cloud.Bucket(t)
 		w.Shell = w.With(bucket.Env...)
-		replicas := []*testbed.Server{w.Bed.Serve("--storage", bucket.URL), w.Bed.Serve("--storage", bucket.URL)}
+		replicas := []*testbed.Server{w.Serve("--storage", bucket.URL), w.Serve("--storage", bucket.URL)}
 		var racers []*testbed.Process
 		for n, replica := range replicas {
 			w.Write(fmt.Sprint(n, "/main.tf"), fmt.Sprint("# from replica ", n))
