@@ -76,7 +76,12 @@ func (w *world) unit(dir, text string) testbed.Shell {
 }
 
 // askGit is what a module's script could learn from its repository.
-const askGit = `git log -1 --format='%H %D'; git describe --tags --always; git rev-list --count HEAD; git status --short --branch
+//
+// Git trusts a file's time unless the index was written in the same moment. A copy of
+// the index that is older than every file makes it compare the contents, on every run.
+const askGit = `git log -1 --format='%H %D'; git describe --tags --always; git rev-list --count HEAD
+index=$(mktemp); cp "$(git rev-parse --git-path index)" "$index"; touch -t 198001010000 "$index"
+GIT_INDEX_FILE=$index git status --short --branch; rm "$index"
 git config --get-regexp '^(remote|branch|submodule)\.'; true`
 
 // installed describes a modules folder: each entry's mode and content, and what
