@@ -115,13 +115,10 @@ func (b *cloudBucket) Delete(ctx context.Context, key string) error {
 
 func (b *cloudBucket) List(ctx context.Context, folder string) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
-		folder, err := checkFolder(folder)
+		folder, err := folderPrefix(folder)
 		if err != nil {
 			yield(Info{}, err)
 			return
-		}
-		if folder != "" {
-			folder += "/"
 		}
 		for info, err := range b.service.list(ctx, b.prefix+folder) {
 			if err != nil {

@@ -74,13 +74,10 @@ func (s *S3) Delete(ctx context.Context, key string) error {
 // List yields the blobs below a folder. The empty folder is the top.
 func (s *S3) List(ctx context.Context, folder string) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
-		folder, err := checkFolder(folder)
+		folder, err := folderPrefix(folder)
 		if err != nil {
 			yield(Info{}, err)
 			return
-		}
-		if folder != "" {
-			folder += "/"
 		}
 		for object := range s.client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: s.prefix + folder, Recursive: true}) {
 			if object.Err != nil {

@@ -81,6 +81,15 @@ func checkKey(key string) error {
 	return nil
 }
 
+// folderPrefix is what a bucket's keys below List's argument start with.
+func folderPrefix(folder string) (string, error) {
+	folder, err := checkFolder(folder)
+	if folder == "" || err != nil {
+		return "", err
+	}
+	return folder + "/", nil
+}
+
 // checkFolder returns List's argument with no final slash. Empty is the top.
 func checkFolder(folder string) (string, error) {
 	if folder == "" {
