@@ -18,39 +18,8 @@ import (
 	"github.com/tfcache/tfcache/registry"
 )
 
-// packageName is how the API names a package.
-type packageName struct {
-	Provider string            `json:"provider"`
-	Version  string            `json:"version"`
-	Platform registry.Platform `json:"platform"`
-}
-
-func nameOf(pkg registry.Package) packageName {
-	return packageName{pkg.Provider.String(), pkg.Version.String(), pkg.Platform}
-}
-
-type packageList struct {
-	Packages []listedPackage          `json:"packages"`
-	Modules  []listedModule           `json:"modules"`
-	Clients  []serverapi.ListedClient `json:"clients,omitempty"`
-	// Warning is set if the bucket could not be listed, so that only the disk was.
-	Warning string `json:"warning,omitempty"`
-}
-
-type listedPackage struct {
-	packageName
-	Digest  registry.Digest `json:"sha256"`
-	Size    int64           `json:"size"`
-	Via     string          `json:"via"`
-	LastUse time.Time       `json:"last_use,omitzero"`
-}
-
-type listedModule struct {
-	Module  string          `json:"module"`
-	Version string          `json:"version"`
-	Digest  registry.Digest `json:"sha256"`
-	Size    int64           `json:"size"`
-	LastUse time.Time       `json:"last_use,omitzero"`
+func nameOf(pkg registry.Package) serverapi.PackageName {
+	return serverapi.PackageName{Provider: pkg.Provider.String(), Version: pkg.Version.String(), Platform: pkg.Platform}
 }
 
 // recentList is how old a list may be for a caller who asks again and again, as the page does.
@@ -68,7 +37,7 @@ func (s *server) packages(w *protocol.Response, r *http.Request) error {
 		maxAge = recentList
 	}
 	stored, p := s.inventory.list(maxAge), s.policy.Load()
-	list := packageList{Packages: []listedPackage{}, Modules: []listedModule{}, Clients: p.offeredClients(stored.clients)}
+	list := serverapi.PackageList{Packages: []serverapi.ListedPackage{}, Modules: []serverapi.ListedModule{}, Clients: p.offeredClients(stored.clients)}
 	if stored.err != nil {
 		list.Warning = "the list is not whole: a part of the store cannot be read"
 		if rights.Of(r).MayReadAll() {
@@ -77,12 +46,16 @@ func (s *server) packages(w *protocol.Response, r *http.Request) error {
 	}
 	for _, e := range stored.providers {
 		if p.offers(r, e.Package.Provider.Hostname, e.Package.Provider.Namespace, registry.ProvidersService, e.Via) {
-			list.Packages = append(list.Packages, listedPackage{nameOf(e.Package), e.Digest, e.Size, e.Via, e.LastUse.UTC().Truncate(time.Second)})
+			list.Packages = append(list.Packages, serverapi.ListedPackage{
+				PackageName: nameOf(e.Package), Digest: e.Digest, Size: e.Size, Via: e.Via, LastUse: e.LastUse.UTC().Truncate(time.Second),
+			})
 		}
 	}
 	for _, m := range stored.modules {
 		if source, err := hostname.Module(m.Address); err == nil && m.Version != "" && p.offers(r, source.Package.Host, source.Package.Namespace, registry.ModulesService, m.Via) {
-			list.Modules = append(list.Modules, listedModule{m.Address, m.Version, m.Digest, m.Size, m.LastUse.UTC().Truncate(time.Second)})
+			list.Modules = append(list.Modules, serverapi.ListedModule{
+				Module: m.Address, Version: m.Version, Digest: m.Digest, Size: m.Size, LastUse: m.LastUse.UTC().Truncate(time.Second),
+			})
 		}
 	}
 	protocol.SendJSON(w, http.StatusOK, list)
@@ -108,7 +81,7 @@ type serverStatus struct {
 }
 
 type listedFlight struct {
-	packageName
+	serverapi.PackageName
 	Done  int64 `json:"done"`
 	Total int64 `json:"total"`
 }

@@ -36,11 +36,10 @@ func (s *server) caller(w *protocol.Response, r *http.Request) error {
 
 // accessRoutes adds the routes below [route.API] that concern callers and tiers.
 func (s *server) accessRoutes(api chi.Router, p *policy) {
-	below := func(path string) string { return strings.TrimPrefix(path, route.API) }
-	protocol.Get(api, below(route.Caller), p.handlers.Handle(s.caller))
-	protocol.Get(api, below(route.Tier), p.handlers.Handle(p.describe))
+	protocol.Get(api, belowAPI(route.Caller), p.handlers.Handle(s.caller))
+	protocol.Get(api, belowAPI(route.Tier), p.handlers.Handle(p.describe))
 	if p.login != nil {
-		protocol.Get(api, below(route.Logins), p.handlers.Handle(p.login.List))
-		api.Delete(below(route.Logins), p.handlers.Handle(p.login.Revoke))
+		protocol.Get(api, belowAPI(route.Logins), p.handlers.Handle(p.login.List))
+		api.Delete(belowAPI(route.Logins), p.handlers.Handle(p.login.Revoke))
 	}
 }

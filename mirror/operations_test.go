@@ -44,7 +44,7 @@ func TestMetricsAndTheAPICountWhatHappened(t *testing.T) {
 		fmt.Sprintf("tfcache_received_bytes_total %d\n", size), fmt.Sprintf("tfcache_saved_bytes_total %d\n", 2*size),
 		fmt.Sprintf("tfcache_storage_bytes %d\n", size), `tfcache_requests_total{code="502",route="mirror"} 1`,
 		`tfcache_request_duration_seconds_count{route="files"} 5`).lacks("tfcache_sent_bytes_total 0\n")
-	listed := decode[packageList](f.get("/api/v1/packages").is(200)).Packages
+	listed := decode[serverapi.PackageList](f.get("/api/v1/packages").is(200)).Packages
 	if len(listed) != 1 || listed[0].Size != int64(size) || listed[0].Digest.Hash() != zh([]byte(f.gadget("1.0.0")))[0] || listed[0].LastUse.IsZero() {
 		t.Errorf("it lists %+v", listed)
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -22,9 +21,9 @@ import (
 
 // pageAPIRoutes adds the routes below [route.API] that only the page reads.
 func (s *server) pageAPIRoutes(api chi.Router, h *protocol.Handlers) {
-	protocol.Get(api, strings.TrimPrefix(route.Signers, route.API), h.Handle(s.signers))
-	protocol.Get(api, strings.TrimPrefix(route.Verdict, route.API), h.Handle(s.verdict))
-	protocol.Get(api, strings.TrimPrefix(route.PublishedAPI, route.API)+"/modules/{namespace}/{name}/{system}/{version}/readme", h.Handle(s.readme))
+	protocol.Get(api, belowAPI(route.Signers), h.Handle(s.signers))
+	protocol.Get(api, belowAPI(route.Verdict), h.Handle(s.verdict))
+	protocol.Get(api, belowAPI(route.PublishedAPI)+"/modules/{namespace}/{name}/{system}/{version}/readme", h.Handle(s.readme))
 }
 
 // readme gives a published module's README as HTML that is safe to show.

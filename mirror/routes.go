@@ -50,24 +50,26 @@ func (s *server) routes(p *policy) chi.Router {
 	group(route.Files, filesGroup, own.FileRoutes, batchWrites)
 	group(route.Clients, "clients", s.clientSite(p).Routes, batchWrites)
 	group(route.API, apiGroup, func(api chi.Router) {
-		below := func(path string) string { return strings.TrimPrefix(path, route.API) }
-		protocol.Get(api, below(route.Status), h.Handle(s.status))
-		protocol.Get(api, below(route.Packages), h.Handle(s.packages))
-		protocol.Get(api, below(route.Rules), h.Handle(p.tellRules))
-		protocol.Get(api, below(route.Releases), h.Handle(p.tellReleases))
-		protocol.Get(api, below(route.Warm)+"/{id}", h.Handle(s.jobs.get))
-		api.Post(below(route.Warm), h.Handle(s.jobs.post))
-		protocol.Get(api, below(route.Uses), h.Handle(s.listUses))
-		api.Post(below(route.Uses), h.Handle(s.takeReport))
+		protocol.Get(api, belowAPI(route.Status), h.Handle(s.status))
+		protocol.Get(api, belowAPI(route.Packages), h.Handle(s.packages))
+		protocol.Get(api, belowAPI(route.Rules), h.Handle(p.tellRules))
+		protocol.Get(api, belowAPI(route.Releases), h.Handle(p.tellReleases))
+		protocol.Get(api, belowAPI(route.Warm)+"/{id}", h.Handle(s.jobs.get))
+		api.Post(belowAPI(route.Warm), h.Handle(s.jobs.post))
+		protocol.Get(api, belowAPI(route.Uses), h.Handle(s.listUses))
+		api.Post(belowAPI(route.Uses), h.Handle(s.takeReport))
 		s.hosting.Routes(api, h)
 		s.accessRoutes(api, p)
 		s.pageAPIRoutes(api, h)
-		protocol.Get(api, below(route.Redirect), h.Handle(s.tellRedirect))
+		protocol.Get(api, belowAPI(route.Redirect), h.Handle(s.tellRedirect))
 	})
 	group(route.Metrics, metricsGroup, func(metrics chi.Router) { protocol.Get(metrics, "/", s.metrics.handler.ServeHTTP) })
 	group("/", pageGroup, page.Routes)
 	return router
 }
+
+// belowAPI is a path as the router of [route.API] sees it.
+func belowAPI(path string) string { return strings.TrimPrefix(path, route.API) }
 
 // labelled names a group of routes that admit does not guard.
 func labelled(group string) func(http.Handler) http.Handler {
