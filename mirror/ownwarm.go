@@ -44,9 +44,10 @@ func (s *server) findPublished(r *http.Request, p *policy, address string, wante
 		return err
 	}
 	ruled := rules.Provider(name.ProviderAt(protocol.AskedHost(r)))
+	inForce := p.rulesInForce()
 	for _, summary := range list.Versions {
 		version := summary.Version.Semantic()
-		if !wanted.Has(version) || summary.Withdrawn && !wanted.Requests(version) || p.rulesInForce().Check(ruled, version.String()) != nil {
+		if !wanted.Has(version) || summary.Withdrawn && !wanted.Requests(version) || inForce.Check(ruled, version.String()) != nil {
 			continue
 		}
 		record, err := s.hosting.Store.Get(r.Context(), name, summary.Version)

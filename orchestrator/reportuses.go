@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/tfcache/tfcache/internal/uses"
 	"github.com/tfcache/tfcache/orchestrator/internal/estate"
@@ -23,14 +22,14 @@ func (o Options) startUseReports(ctx context.Context, base string, units func() 
 }
 
 // startShimReport has an installed shim report its unit. One of exec's leaves a note
-// instead, so that one connection serves all the units. finish may be called twice.
+// instead, so that one connection serves all the units.
 func (o Options) startShimReport(ctx context.Context, me *shim.Shim, root, dataDir string) (finish func()) {
 	if me.Installed || !o.reportsUses() {
-		return sync.OnceFunc(o.startUseReports(ctx, root, func() []usereport.Unit { return []usereport.Unit{installedIn(root, dataDir)} }))
+		return o.startUseReports(ctx, root, func() []usereport.Unit { return []usereport.Unit{installedIn(root, dataDir)} })
 	}
-	return sync.OnceFunc(func() {
+	return func() {
 		_ = me.Journal.Add(shim.Entry{Root: root, Packages: installedIn(root, dataDir).Packages}) // a report may be lost
-	})
+	}
 }
 
 // installedIn reads what a root module uses. What cannot be read is for its client to complain of.

@@ -91,8 +91,9 @@ func (h *installedHashes) withHiddenFiles(key string, contents modulelock.Conten
 	if len(contents.Visible()) < len(contents) {
 		return contents
 	}
+	source := lockedSource(records[key].Source)
 	for _, other := range slices.Sorted(maps.Keys(records)) {
-		if other == key || records[other].Version != records[key].Version || lockedSource(records[other].Source) != lockedSource(records[key].Source) {
+		if other == key || records[other].Version != records[key].Version || lockedSource(records[other].Source) != source {
 			continue
 		}
 		if whole, err := modulelock.OfFolder(h.folder(other)); err == nil && len(whole) > len(contents) && maps.Equal(whole.Visible(), contents) {

@@ -29,11 +29,12 @@ func (w *unitWalk) entryOf(call tfconfig.KeyedCall) *modulelock.Entry {
 	if !w.isLockable(call) {
 		return nil
 	}
-	entry, found := w.unit.Lock.Find(lockedCall(call))
+	wanted := lockedCall(call)
+	entry, found := w.unit.Lock.Find(wanted)
 	if !found {
 		return nil
 	}
-	entry.Call = lockedCall(call)
+	entry.Call = wanted
 	return &entry
 }
 

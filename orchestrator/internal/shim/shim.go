@@ -99,10 +99,11 @@ func Started(args []string) (name string, _ []string) {
 func WithoutShims(path string) string {
 	dirs := filepath.SplitList(path)
 	onlyShims := func(dir string) bool { return holdsShims(dir) || dir != "" && shimfolder.HoldsOnlyShims(dir) }
-	if !slices.ContainsFunc(dirs, onlyShims) {
+	kept := slices.DeleteFunc(dirs, onlyShims)
+	if len(kept) == len(dirs) {
 		return path
 	}
-	return strings.Join(slices.DeleteFunc(dirs, onlyShims), string(os.PathListSeparator))
+	return strings.Join(kept, string(os.PathListSeparator))
 }
 
 func holdsShims(dir string) bool {
